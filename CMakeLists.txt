@@ -13,8 +13,8 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-# Most of a file's compile time is its headers, so compiling a folder as one unit is several times
-# faster, and so is linting it. Names in unnamed namespaces must differ within a folder.
+# Most of a file's compile time is its headers, so compiling many as one unit is several times
+# faster, and so is linting them. Names in unnamed namespaces must differ within a unit.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
 endif()

@@ -9,5 +9,7 @@ file(GLOB replay_sources CONFIGURE_DEPENDS replay/*.cpp)
 add_executable(replay ${replay_sources})
 target_include_directories(replay PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(replay PRIVATE tenure::tenure CLI11::CLI11 fmt::fmt ${CMAKE_DL_LIBS})
+# Optimising CLI11 would only slow the build.
+set_source_files_properties(replay/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_subdirectory(plan)

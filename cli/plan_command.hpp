@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cli/duration.hpp"
 #include "cli/exit_code.hpp"
-#include "cli/quantities.hpp"
 
 #include <optional>
 #include <string>

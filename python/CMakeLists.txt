@@ -4,10 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # The module and the PyTorch shim must share one copy of the library, however `tenure` is linked.
-add_library(python_runtime SHARED $<TARGET_OBJECTS:tenure_objects>)
-target_include_directories(python_runtime INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(python_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(python_runtime PRIVATE LINKER:-z,nodelete)
+tenure_add_runtime(python_runtime SHARED)
 set_target_properties(python_runtime PROPERTIES OUTPUT_NAME tenure)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)

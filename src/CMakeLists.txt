@@ -8,10 +8,12 @@ target_link_libraries(tenure_objects PRIVATE tenure_csv nlohmann_json::nlohmann_
 set_target_properties(tenure_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   UNITY_BUILD_MODE GROUP)
-foreach(source IN LISTS sources)
-  file(RELATIVE_PATH path ${CMAKE_CURRENT_SOURCE_DIR} ${source})
-  string(REGEX REPLACE "/.*" "" layer ${path})
-  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${layer})
+# Each unit compiles the standard headers and fmt again, so there are few.
+foreach(layers "base|device|workspace" "shape|array|layer|adapters" "trace|report" "plan")
+  file(GLOB_RECURSE unit RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  list(FILTER unit INCLUDE REGEX "^(${layers})/")
+  string(MAKE_C_IDENTIFIER ${layers} name)
+  set_source_files_properties(${unit} PROPERTIES UNITY_GROUP ${name})
 endforeach()
 
 # The report's page is compiled in, so that the library needs no data files.
@@ -24,12 +26,18 @@ string(CONFIGURE "${page_html}" page @ONLY)
 file(CONFIGURE OUTPUT report/page_template.inc CONTENT "R\"page(@page@)page\"" @ONLY)
 target_include_directories(tenure_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(tenure $<TARGET_OBJECTS:tenure_objects>)
+# Takes what add_library does.
+function(tenure_add_runtime target)
+  add_library(${target} ${ARGN} $<TARGET_OBJECTS:tenure_objects>)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  # Blocks may be freed during exit, and the fork handlers stay registered: never unload.
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/exports.map)
+endfunction()
+
+tenure_add_runtime(tenure)
 add_library(tenure::tenure ALIAS tenure)
-target_compile_features(tenure PUBLIC cxx_std_20)
-target_include_directories(tenure PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(tenure PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-# Blocks may be freed during exit, and the fork handlers stay registered: never unload.
-target_link_options(tenure PRIVATE LINKER:-z,nodelete)
 set_target_properties(tenure PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

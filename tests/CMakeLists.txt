@@ -14,13 +14,15 @@ else()  # a user's project would have to be built with the same sanitizer
   endforeach()
 endif()
 
-# One program per folder, from every *_test.cpp in it, linked with the libraries that follow.
-function(tenure_add_tests folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
-  string(REPLACE "/" "_" target ${folder}_tests)
+# A program from every *_test.cpp in some folders. There are few, because GoogleTest's headers take
+# longer to compile than most folders do.
+function(tenure_add_tests target)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "FOLDERS;LINK")
+  list(TRANSFORM given_FOLDERS APPEND /*_test.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${given_FOLDERS})
   add_executable(${target} ${sources})
   target_include_directories(${target} PRIVATE .)
-  target_link_libraries(${target} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${target} PRIVATE ${given_LINK} GTest::gmock GTest::gtest_main)
   # Tests spend their time in the library; optimising them only slows the build.
   target_compile_options(${target} PRIVATE -O0)
   target_compile_definitions(${target} PRIVATE
@@ -28,22 +30,17 @@ function(tenure_add_tests folder)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST)
 endfunction()
 
-tenure_add_tests(adapters tenure::tenure)
-tenure_add_tests(array tenure::tenure)
-tenure_add_tests(base tenure::tenure)
-tenure_add_tests(device tenure::tenure)
-tenure_add_tests(layer tenure::tenure)
-tenure_add_tests(shape tenure::tenure)
-tenure_add_tests(upstream tenure::tenure)
-tenure_add_tests(workspace tenure::tenure rapidcheck)
+tenure_add_tests(array_tests FOLDERS base device shape array layer adapters upstream
+  LINK tenure::tenure)
+
+tenure_add_tests(workspace_tests FOLDERS workspace workspace/paging LINK tenure::tenure rapidcheck)
 target_sources(workspace_tests PRIVATE ../bench/replay/script.cpp)
 target_include_directories(workspace_tests PRIVATE ../bench)
-tenure_add_tests(workspace/paging tenure::tenure)
-tenure_add_tests(trace tenure::tenure)
-tenure_add_tests(report tenure::tenure nlohmann_json::nlohmann_json)
-tenure_add_tests(plan tenure_objects rapidcheck)
-tenure_add_tests(cli tenure::tenure util)
-target_compile_definitions(cli_tests PRIVATE TENURE_COMMAND="$<TARGET_FILE:tenure_command>")
-add_dependencies(cli_tests tenure_command)
+
+tenure_add_tests(trace_tests FOLDERS trace plan report cli
+  LINK tenure_objects rapidcheck nlohmann_json::nlohmann_json util)
+target_compile_definitions(trace_tests PRIVATE TENURE_COMMAND="$<TARGET_FILE:tenure_command>")
+add_dependencies(trace_tests tenure_command)
+
 add_subdirectory(examples/train)
 add_subdirectory(gpu)

@@ -1,9 +1,12 @@
 #include "options.hpp"
 
+#include <tenure/base/bytes.hpp>
+
 #include <CLI/CLI.hpp>
 
 #include <cstdlib>
 #include <limits>
+#include <stdexcept>
 
 namespace train {
 
@@ -20,14 +23,16 @@ Options parse_options(int argc, const char* const* argv) {
   app.add_option("--batch-size", options.batch_size, "Examples in a step")->check(count);
   app.add_option("--location", location, "Keep the workspaces in RAM, or in mapped files in TMPDIR")
       ->check(CLI::IsMember({"ram", "mmap"}));
-  app.add_option("--ram-budget", options.ram_budget,
-                 "Page what waits for backward to disk, to stay within this, such as 16MiB")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-      ->transform(CLI::Validator(
-          [](const std::string& size) {
-            return size.starts_with('-') ? size + " is negative" : "";
-          },
-          ""))
+  const auto set_budget = [&](const std::string& size) {
+    try {
+      options.ram_budget = tenure::parse_bytes(size);
+    } catch (const std::invalid_argument& error) {
+      throw CLI::ValidationError("--ram-budget", error.what());
+    }
+  };
+  app.add_option_function<std::string>(
+         "--ram-budget", set_budget,
+         "Page what waits for backward to disk, to stay within this, such as 16MiB")
       ->type_name("SIZE")
       ->default_str("none");
   app.add_option("--report", options.report,

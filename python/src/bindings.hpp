@@ -6,7 +6,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
-#include <tenure/report/account.hpp>
 #include <tenure/tenure.hpp>
 
 #include <memory>
@@ -30,9 +29,8 @@ struct SharedWorkspace {
 
 /// Python's WorkspaceStats, which also knows what the process held at that moment.
 struct Snapshot : WorkspaceStats {
-  detail::Account account;
+  Summary summary;
 };
-Snapshot snapshot_of(const Workspace& workspace);
 
 /// Has PyTorch label its blocks, from when it is imported.
 void label_pytorch();

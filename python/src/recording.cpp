@@ -5,25 +5,18 @@
 namespace tenure::python {
 namespace {
 
-/// Owns the text that this thread's tag points to.
-class OwnedTag {
- public:
-  ~OwnedTag() { detail::this_thread_tag() = {}; }
+struct OwnedLabel {
+  OwnedLabel(std::string given_text, std::string given_type)
+      : text(std::move(given_text)), array_type(std::move(given_type)) {}
 
-  void set(std::string label, std::string array_type) {
-    label_ = std::move(label);
-    array_type_ = std::move(array_type);
-    detail::this_thread_tag() = {label_, array_type_};
-  }
-
- private:
-  std::string label_;
-  std::string array_type_;
+  std::string text;
+  std::string array_type;
+  Label label{text, array_type};
 };
 
 void set_tag(std::string label, std::string array_type) {
-  static thread_local OwnedTag tag;
-  tag.set(std::move(label), std::move(array_type));
+  static thread_local std::optional<OwnedLabel> current;
+  current.emplace(std::move(label), std::move(array_type));
 }
 
 bool is_recording() {

@@ -1,7 +1,5 @@
 // WorkspaceStats and its parts.
 
-#include <tenure/workspace/vitals.hpp>
-
 #include "bindings.hpp"
 
 namespace tenure::python {
@@ -17,21 +15,6 @@ std::string describe(const Snapshot& stats) {
 }
 
 }  // namespace
-
-Snapshot snapshot_of(const Workspace& workspace) {
-  const auto [stats, now, warm_heap_bytes, shapes_vary] = detail::vitals_of(workspace);
-  detail::Account account{.subject = "Workspace '" + workspace.name() + "' after " +
-                                     std::to_string(stats.cycles) +
-                                     (stats.cycles == 1 ? " cycle" : " cycles"),
-                          .live_bytes = stats.live_bytes,
-                          .floor_bytes = stats.floor_bytes,
-                          .measured = now};
-  if (auto finding = detail::judge_heap(warm_heap_bytes.value_or(now.heap_bytes), now.heap_bytes,
-                                        shapes_vary)) {
-    account.findings.push_back(std::move(*finding));
-  }
-  return {stats, std::move(account)};
-}
 
 void bind_stats(nb::module_& module) {
   nb::class_<PlanStats>(module, "PlanStats", "How the plans for a repeating cycle have fared.")
@@ -71,8 +54,8 @@ void bind_stats(nb::module_& module) {
       .def_ro("planning", &Stats::planning, "How its plans have fared.")
       .def_ro("paging", &Stats::paging, "Its traffic with the disk.")
       .def("__repr__", &describe)
-      .def("__str__", [](const Stats& self) { return to_text(self.account); })
-      .def("_repr_html_", [](const Stats& self) { return to_html(self.account); });
+      .def("__str__", [](const Stats& self) { return report_text(self.summary); })
+      .def("_repr_html_", [](const Stats& self) { return report_html(self.summary); });
 }
 
 }  // namespace tenure::python

@@ -37,8 +37,16 @@ void leave(const SharedWorkspace& self) {
 /// 0 for none.
 std::size_t to_bytes(const std::optional<Size>& size, const char* name) {
   if (!size) return 0;
-  return nb::cast<std::size_t>(
-      nb::module_::import_("tenure._sizes").attr("parse_size")(*size, name));
+  const auto* const count = std::get_if<std::int64_t>(&*size);
+  try {
+    const std::size_t bytes =
+        parse_bytes(count != nullptr ? std::to_string(*count) : std::get<std::string>(*size));
+    if (bytes == 0)
+      throw std::invalid_argument("nothing fits in 0 bytes; for no cap, leave it out");
+    return bytes;
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument(std::string("`") + name + "`: " + error.what());
+  }
 }
 
 constexpr const char* kWorkspaceDoc = R"(Learns what a loop needs, and serves it from warm memory.
@@ -142,7 +150,10 @@ void bind_workspace(nb::module_& module) {
       .def("step", &step, kStepDoc)
       .def("leave", &leave, "Closes what `step` opened on this thread, if anything.")
       .def(
-          "stats", [](const Self& self) { return snapshot_of(*self.workspace); },
+          "stats",
+          [](const Self& self) {
+            return Snapshot{self.workspace->stats(), self.workspace->summary()};
+          },
           "What the workspace holds now.")
       .def(
           "trace", [](const Self& self) { return self.workspace->trace(); },

@@ -8,6 +8,7 @@
 
 #include "array/array_access.hpp"
 #include "layer/manager_state.hpp"
+#include "workspace/recording/tag.hpp"
 #include "workspace/scope_stack.hpp"
 #include "workspace/workspace_state.hpp"
 
@@ -30,8 +31,8 @@ Workspace* newest_open(const std::vector<Workspace*>& workspaces) noexcept {
 }
 
 /// Recording workspaces give their blocks this type for as long as the result lives.
-detail::TagPart tag_as(ArrayType type) {
-  return {&detail::BlockTag::array_type, detail::EnumNames<ArrayType>::kNames[index_of(type)]};
+Label tag_as(ArrayType type) {
+  return {detail::this_thread_tag().label, detail::EnumNames<ArrayType>::kNames[index_of(type)]};
 }
 
 [[noreturn]] void fail(ArrayType type, const Workspace& workspace, std::string_view problem,
@@ -72,7 +73,7 @@ Array LayerWorkspaceMgr::State::counted(ArrayType type, Array array) const {
 
 Array LayerWorkspaceMgr::State::copy(ArrayType type, const Array& source, DataType data_type,
                                      char order, CallSite site) const {
-  const detail::TagPart tag = tag_as(type);
+  const Label tag = tag_as(type);
   return counted(type,
                  ArrayAccess::copy(state_of(open_workspace(type)), source, data_type, order, site));
 }
@@ -107,7 +108,7 @@ Array LayerWorkspaceMgr::create(ArrayType type, DataType data_type, Dims shape, 
 
 Array LayerWorkspaceMgr::create_uninitialized(ArrayType type, DataType data_type, Dims shape,
                                               char order, CallSite site) {
-  const detail::TagPart tag = tag_as(type);
+  const Label tag = tag_as(type);
   return state_->counted(
       type, ArrayAccess::make(state_of(state_->open_workspace(type)), Context::current(), shape,
                               data_type, order, site));

@@ -1,13 +1,14 @@
-#include <tenure/base/bytes.hpp>
-#include <tenure/report/account.hpp>
+#include "report/account.hpp"
 
-#include "report/account_rows.hpp"
+#include <tenure/base/bytes.hpp>
+#include <tenure/report/report.hpp>
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-namespace tenure::detail {
+namespace tenure {
+namespace detail {
 namespace {
 
 /// A label must not be able to send commands to a terminal.
@@ -38,6 +39,20 @@ std::string escaped(std::string_view text) {
     html += letter == '<' ? "&lt;" : letter == '&' ? "&amp;" : std::string(1, letter);
   }
   return html;
+}
+
+Account account_of(const Summary& summary) {
+  const CycleFigures& now = summary.now;
+  Account account{.subject = fmt::format("Workspace '{}' after {} cycle{}", summary.workspace_name,
+                                         now.cycle, now.cycle == 1 ? "" : "s"),
+                  .live_bytes = now.live_bytes,
+                  .floor_bytes = summary.floor_bytes,
+                  .measured = now};
+  if (now.warm_heap_bytes == 0) return account;
+  if (auto finding = judge_heap(now.warm_heap_bytes, now.heap_bytes, summary.shapes_vary)) {
+    account.findings.push_back(std::move(*finding));
+  }
+  return account;
 }
 
 }  // namespace
@@ -80,18 +95,26 @@ std::string to_text(const Account& account) {
   return text;
 }
 
-std::string to_html(const Account& account) {
+}  // namespace detail
+
+std::string report_text(const Summary& summary) {
+  return detail::to_text(detail::account_of(summary));
+}
+
+std::string report_html(const Summary& summary) {
+  using detail::escaped;
+  const detail::Account account = detail::account_of(summary);
   std::string html = fmt::format("<table><caption>{}</caption>", escaped(account.subject));
-  for (const AccountRow& row : rows_of(account)) {
+  for (const detail::AccountRow& row : rows_of(account)) {
     if (!row.bytes) continue;
     html += fmt::format(R"(<tr><th>{}</th><td>{}</td><td style="text-align:left">{}</td></tr>)",
                         row.name, format_bytes(*row.bytes), row.meaning);
   }
   html += "</table>";
-  for (const Finding& finding : account.findings) {
+  for (const detail::Finding& finding : account.findings) {
     html += fmt::format("<p><b>{}</b> {}</p>", escaped(finding.headline), escaped(finding.detail));
   }
   return html;
 }
 
-}  // namespace tenure::detail
+}  // namespace tenure

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tenure/report/account.hpp>
+#include "report/account.hpp"
 
 #include "report/analysis.hpp"
 

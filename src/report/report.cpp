@@ -2,7 +2,6 @@
 
 #include <tenure/report/report.hpp>
 
-#include "report/account_rows.hpp"
 #include "report/drawing.hpp"
 #include "report/findings.hpp"
 #include "trace/whole_file.hpp"

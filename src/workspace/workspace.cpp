@@ -1,5 +1,4 @@
 #include <tenure/base/bytes.hpp>
-#include <tenure/workspace/vitals.hpp>
 #include <tenure/workspace/workspace.hpp>
 
 #include <fmt/format.h>
@@ -117,15 +116,18 @@ void Workspace::trim() noexcept { state_->placement->trim(); }
 
 WorkspaceStats Workspace::stats() const { return state_->placement->stats(); }
 
+Summary Workspace::summary() const {
+  return detail::summary_of(*state_, stats(), state_->placement->heap_watch());
+}
+
 Trace Workspace::trace() const {
   if (!state_->recorder) {
     throw ScopeError(state_->describe(
         "it has kept no trace, because recording takes time; make it with `record` set to true"));
   }
-  const detail::Vitals vitals = detail::vitals_of(*this);
-  Trace trace = state_->recorder->trace(vitals.now);
-  if (!trace.figures.empty())
-    trace.figures.back().warm_heap_bytes = vitals.warm_heap_bytes.value_or(0);
+  const CycleFigures now = summary().now;
+  Trace trace = state_->recorder->trace(now);
+  if (!trace.figures.empty()) trace.figures.back().warm_heap_bytes = now.warm_heap_bytes;
   return trace;
 }
 

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "support/errors.hpp"
+
 namespace tenure {
 namespace {
 
@@ -13,6 +15,23 @@ TEST(FormatBytes, PicksTheUnitThatKeepsTheNumberShort) {
   EXPECT_EQ(format_bytes(1536), "1.5 KiB");
   EXPECT_EQ(format_bytes((1 << 20) - 1), "1.0 MiB");
   EXPECT_EQ(format_bytes(SIZE_MAX), "16.0 EiB");
+}
+
+TEST(ParseBytes, IsExactInDecimalAndBinaryUnits) {
+  EXPECT_EQ(parse_bytes("0"), 0);
+  EXPECT_EQ(parse_bytes("12 B"), 12);
+  EXPECT_EQ(parse_bytes(" 1.5 KiB\r\n"), 1536);
+  EXPECT_EQ(parse_bytes("4.35mb"), 4'350'000);
+  EXPECT_EQ(parse_bytes("0.001KIB"), 1);
+  EXPECT_EQ(parse_bytes("9223372036854775807"), SIZE_MAX / 2);
+  EXPECT_EQ(parse_bytes("7.99999999999999999999EiB"), SIZE_MAX / 2);
+}
+
+TEST(ParseBytes, RefusesWhatIsAmbiguousOrTooLarge) {
+  for (const char* text : {"", " ", "-1", "1.024", "1,024", "1.5B", "1.GiB", "1.2.3MB", "1G", "GiB",
+                           "1e6", "1 000", "8EiB", "9.3EB", "99999999999999999999"}) {
+    EXPECT_ERROR(parse_bytes(text), std::invalid_argument, "is not a size", "1.5GiB") << text;
+  }
 }
 
 }  // namespace

@@ -133,7 +133,7 @@ def test_the_limit_is_exact(limit, size):
 
 @pytest.mark.parametrize("limit", [0, -1, "", "lots", "1,5GiB", "4G", "0.1", "9999999TiB"])
 def test_a_bad_size_is_named(limit):
-    with pytest.raises(ValueError, match=r"`limit_bytes` is .*1.5GiB"):
+    with pytest.raises(ValueError, match=r"`limit_bytes`: .*(1.5GiB|leave it out)"):
         tenure.Workspace(limit_bytes=limit)
 
 

@@ -4,6 +4,7 @@
 // one with more columns tells more. A malformed one throws std::invalid_argument.
 
 #include <tenure/base/api.h>
+#include <tenure/trace/summary.hpp>
 #include <tenure/trace/trace.hpp>
 
 #include <filesystem>
@@ -20,5 +21,9 @@ TENURE_API void write_report(const Trace& trace, const std::filesystem::path& pa
 
 /// The same for scripts, with the tables of the page, as one JSON object.
 [[nodiscard]] TENURE_API std::string report_json(const Trace& trace);
+
+/// The short account of a running workspace, as text and as an HTML table for a notebook.
+[[nodiscard]] TENURE_API std::string report_text(const Summary& summary);
+[[nodiscard]] TENURE_API std::string report_html(const Summary& summary);
 
 }  // namespace tenure

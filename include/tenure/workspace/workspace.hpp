@@ -4,6 +4,7 @@
 #include <tenure/base/call_site.hpp>
 #include <tenure/base/errors.hpp>
 #include <tenure/device/gpu.hpp>
+#include <tenure/trace/summary.hpp>
 #include <tenure/trace/trace.hpp>
 #include <tenure/workspace/bump_cursor.hpp>
 #include <tenure/workspace/configuration.hpp>
@@ -71,6 +72,9 @@ class TENURE_API Workspace {
   void trim() noexcept;
 
   [[nodiscard]] WorkspaceStats stats() const;
+
+  /// Its memory beside the rest of the process's, which it reads from the kernel.
+  [[nodiscard]] Summary summary() const;
 
   /// The blocks of the last 32 cycles and the running one, and all that are live, oldest first;
   /// docs/reports.md has the details. Throws ScopeError unless the configuration has `record`.

@@ -1,13 +1,10 @@
 #include "workspace/recording/figures.hpp"
 
-#include <tenure/workspace/vitals.hpp>
-
 #include <algorithm>
 
 #include "device/cuda/device.hpp"
 #include "device/machine.hpp"
 #include "workspace/recording/recorder.hpp"
-#include "workspace/workspace_state.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -47,15 +44,17 @@ CycleFigures figures_of(const Settings& settings, const WorkspaceStats& stats) n
           .shared_bytes = others.shared_bytes};
 }
 
-Vitals vitals_of(const Workspace& workspace) {
-  const WorkspaceState& state = WorkspaceState::of(workspace);
-  const WorkspaceStats stats = workspace.stats();
-  const HeapWatch watch = state.placement->heap_watch();
-  Vitals vitals{stats, figures_of(state, stats), watch.warm_anonymous_bytes, watch.shapes_vary()};
-  if (vitals.warm_heap_bytes && is_in_private_ram(state.configuration)) {
-    deduct(*vitals.warm_heap_bytes, watch.warm_resident_bytes);
+Summary summary_of(const Settings& settings, const WorkspaceStats& stats, const HeapWatch& watch) {
+  CycleFigures now = figures_of(settings, stats);
+  now.cycle = static_cast<std::int64_t>(stats.cycles);
+  now.warm_heap_bytes = watch.warm_anonymous_bytes.value_or(0);
+  if (is_in_private_ram(settings.configuration)) {
+    deduct(now.warm_heap_bytes, watch.warm_resident_bytes);
   }
-  return vitals;
+  // Untouched pages can hide the whole heap, and 0 would mean that the loop is not warm yet.
+  if (watch.warm_anonymous_bytes)
+    now.warm_heap_bytes = std::max<std::size_t>(now.warm_heap_bytes, 1);
+  return {settings.name, stats.floor_bytes, now, watch.shapes_vary()};
 }
 
 }  // namespace tenure::detail

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <tenure/trace/cycle_figures.hpp>
+#include <tenure/trace/summary.hpp>
 #include <tenure/workspace/stats.hpp>
 
+#include "workspace/recording/heap_watch.hpp"
 #include "workspace/settings.hpp"
 
 namespace tenure::detail {
@@ -12,5 +13,8 @@ namespace tenure::detail {
 /// allocates.
 [[nodiscard]] CycleFigures figures_of(const Settings& settings,
                                       const WorkspaceStats& stats) noexcept;
+
+[[nodiscard]] Summary summary_of(const Settings& settings, const WorkspaceStats& stats,
+                                 const HeapWatch& watch);
 
 }  // namespace tenure::detail

@@ -11,11 +11,6 @@
 
 namespace tenure::detail {
 
-BlockTag& this_thread_tag() noexcept {
-  static constinit thread_local BlockTag tag;
-  return tag;
-}
-
 Recorder::Recorder() : origins_{{Names(), 0}} {
   freed_.reserve(kMostFreedRows);  // so that freeing a block never allocates
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <tenure/trace/trace.hpp>
-#include <tenure/workspace/label.hpp>
 
 #include <array>
 #include <cstdint>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "base/fork.hpp"
+#include "workspace/recording/tag.hpp"
 
 namespace tenure::detail {
 

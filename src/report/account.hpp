@@ -1,8 +1,7 @@
 #pragma once
 
-// The short account, which Python's statistics share with reports. Not for direct use.
+// The short account, of a trace or a summary.
 
-#include <tenure/base/api.h>
 #include <tenure/trace/cycle_figures.hpp>
 
 #include <optional>
@@ -31,12 +30,20 @@ struct Account {
   std::vector<Finding> findings = {};
 };
 
-/// Nothing unless the heap outside a workspace has grown by enough to matter since it was warm.
-[[nodiscard]] TENURE_API std::optional<Finding> judge_heap(std::size_t warm_bytes,
-                                                           std::size_t bytes, bool shapes_vary);
+struct AccountRow {
+  const char* key;  ///< in JSON
+  const char* name;
+  std::optional<std::size_t> bytes;  ///< nothing if the trace does not tell
+  const char* meaning;
+};
 
-[[nodiscard]] TENURE_API std::string to_text(const Account& account);
-/// A table, for a notebook.
-[[nodiscard]] TENURE_API std::string to_html(const Account& account);
+/// The figures of an account, in the order in which every format shows them.
+[[nodiscard]] std::vector<AccountRow> rows_of(const Account& account);
+
+/// Nothing unless the heap outside a workspace has grown by enough to matter since it was warm.
+[[nodiscard]] std::optional<Finding> judge_heap(std::size_t warm_bytes, std::size_t bytes,
+                                                bool shapes_vary);
+
+[[nodiscard]] std::string to_text(const Account& account);
 
 }  // namespace tenure::detail

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string_view>
+
+namespace tenure::detail {
+
+/// What a recording workspace writes beside the blocks that a thread makes. A Label sets it.
+struct BlockTag {
+  std::string_view label;
+  std::string_view array_type;
+};
+
+[[nodiscard]] const BlockTag& this_thread_tag() noexcept;
+
+}  // namespace tenure::detail

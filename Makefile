@@ -8,7 +8,7 @@ SITE := $(CURDIR)/build/$(PRESET)/site
 PYTHON := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" "$(PYTHON_ENV)/bin/python"
 STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
-.PHONY: build test run bench lint format configure clean
+.PHONY: build test soak run bench lint format configure clean
 .PHONY: python test-python test-wheels test-gpu bench-torch bench-paging lint-python
 
 build: configure
@@ -20,6 +20,15 @@ test: build
 ifeq ($(filter asan tsan,$(PRESET)),)
 	@$(MAKE) --no-print-directory test-python
 endif
+
+# The long forms of what `test` runs briefly.
+FUZZ_SECONDS ?= 180
+soak: build
+	@$(BIN)/soak 100000000
+	@for preset in asan tsan; do \
+	  $(MAKE) --no-print-directory build PRESET=$$preset && build/$$preset/bin/soak 2000000 || exit; done
+	@$(MAKE) --no-print-directory build PRESET=fuzz
+	@ls tests/fuzz/seeds | xargs -P $$(nproc) -I NAME tests/fuzz/run build/fuzz NAME -max_total_time=$(FUZZ_SECONDS)
 
 run: configure
 	@cmake --build --preset $(PRESET) --target train
@@ -84,6 +93,9 @@ format:
 
 configure:
 	@tools/install-packages build
+ifneq ($(filter asan fuzz,$(PRESET)),)
+	@tools/install-packages sanitizers
+endif
 	@test -f build/$(PRESET)/build.ninja || cmake --preset $(PRESET)
 
 clean:

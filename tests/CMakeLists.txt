@@ -7,6 +7,7 @@ add_test(NAME Layers.IncludesPointDownward
 
 if(TENURE_SANITIZE)
   add_compile_definitions(TENURE_SANITIZED)
+  add_compile_options(-fno-sanitize=undefined)  # it is the library's that matters, and this is slow
 else()  # a user's project would have to be built with the same sanitizer
   foreach(way find_package pkg-config subdirectory)
     add_test(NAME Package.${way}
@@ -33,9 +34,39 @@ endfunction()
 tenure_add_tests(array_tests FOLDERS base device shape array layer adapters upstream
   LINK tenure::tenure)
 
-tenure_add_tests(workspace_tests FOLDERS workspace workspace/paging LINK tenure::tenure rapidcheck)
+tenure_add_tests(workspace_tests FOLDERS workspace workspace/paging misuse
+  LINK tenure::tenure rapidcheck)
 target_sources(workspace_tests PRIVATE ../bench/replay/script.cpp)
 target_include_directories(workspace_tests PRIVATE ../bench)
+
+# As a user's program would be, with or without ASan, whichever way the library was built.
+function(tenure_add_culprit target)
+  add_executable(${target} misuse/misuse.cpp)
+  target_link_libraries(${target} PRIVATE tenure::tenure ${ARGN})
+  target_compile_options(${target} PRIVATE -O0 ${ARGN})
+  string(TOUPPER ${target} macro)
+  target_compile_definitions(workspace_tests PRIVATE ${macro}="$<TARGET_FILE:${target}>")
+  add_dependencies(workspace_tests ${target})
+endfunction()
+tenure_add_culprit(misuse)
+if(NOT TENURE_SANITIZE MATCHES thread)
+  tenure_add_culprit(misuse_with_asan -fsanitize=address)
+endif()
+
+tenure_add_tests(fault_tests FOLDERS faults LINK tenure_objects cuda_stand_in)
+target_sources(fault_tests PRIVATE faults/injector.cpp)
+file(STRINGS faults/injector.cpp wrapped REGEX "^FALLIBLE")
+list(TRANSFORM wrapped REPLACE "^FALLIBLE\\(([^,]+),.*" "LINKER:--wrap=\\1")
+target_link_options(fault_tests PRIVATE ${wrapped})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS faults/injector.cpp)
+
+foreach(program soak exit)
+  add_executable(${program} soak/${program}.cpp)
+  target_include_directories(${program} PRIVATE .)
+  target_link_libraries(${program} PRIVATE tenure::tenure)
+endforeach()
+add_test(NAME Soak.KeepsBytesAndMemoryOnEightThreads COMMAND soak 400000)
+add_test(NAME Exit.WithLiveBlocksIsClean COMMAND exit)
 
 tenure_add_tests(trace_tests FOLDERS trace plan report cli
   LINK tenure_objects rapidcheck nlohmann_json::nlohmann_json util)
@@ -43,4 +74,5 @@ target_compile_definitions(trace_tests PRIVATE TENURE_COMMAND="$<TARGET_FILE:ten
 add_dependencies(trace_tests tenure_command)
 
 add_subdirectory(examples/train)
+add_subdirectory(fuzz)
 add_subdirectory(gpu)

@@ -6,9 +6,14 @@
 #include <c10/core/CPUAllocator.h>
 #include <tenure/tenure.h>
 
+#include <cstdio>
+#include <cstdlib>
+
 void tenure::shim::release_block(void* block) {
   c10::profiledCPUMemoryReporter().Delete(block);
-  tenure_deallocate(block);
+  if (tenure_deallocate(block) == TENURE_OK) return;
+  std::fprintf(stderr, "tenure: %s\n", tenure_last_error());
+  std::abort();  // whoever freed it first may have corrupted another tensor
 }
 
 namespace {

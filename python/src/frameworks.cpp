@@ -34,6 +34,10 @@ std::size_t* header_of(void* data) {
   return reinterpret_cast<std::size_t*>(static_cast<std::byte*>(data) - kHeaderBytes);
 }
 
+void release_block(void* data) {
+  if (tenure_deallocate(header_of(data)) != TENURE_OK) Py_FatalError(tenure_last_error());
+}
+
 /// Returns false to leave the request to NumPy. Otherwise `data` is the block, or null on failure.
 bool ask_workspace(std::size_t bytes, void*& data) {
   data = nullptr;
@@ -67,7 +71,7 @@ void* allocate_zeros(void* /*context*/, std::size_t count, std::size_t element_b
 
 void release(void* /*context*/, void* data, std::size_t bytes) {
   if (tenure_owns(data) != 0) {
-    tenure_deallocate(header_of(data));
+    release_block(data);
   } else {
     numpy_allocator->free(numpy_allocator->ctx, data, bytes);
   }
@@ -82,7 +86,7 @@ void* reallocate(void* /*context*/, void* data, std::size_t bytes) {
   }
   if (moved == nullptr) return nullptr;
   std::memcpy(moved, data, std::min(bytes, *header_of(data)));
-  tenure_deallocate(header_of(data));
+  release_block(data);
   return moved;
 }
 

@@ -28,10 +28,7 @@ void SpinLock::wait_and_lock() noexcept {
   constexpr std::uint64_t kSpins = 128;
   constexpr std::uint64_t kYields = 32;
   for (std::uint64_t attempt = 0;; ++attempt) {
-    if (!held_.load(std::memory_order_relaxed) &&
-        !held_.exchange(true, std::memory_order_acquire)) {
-      return;
-    }
+    if (!held_.load(std::memory_order_relaxed) && try_lock()) return;
     if (attempt < kSpins) {
       relax_core();
     } else if (attempt < kSpins + kYields) {

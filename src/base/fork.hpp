@@ -11,8 +11,9 @@ namespace tenure::detail {
 class SpinLock {
  public:
   void lock() noexcept {
-    if (held_.exchange(true, std::memory_order_acquire)) wait_and_lock();
+    if (!try_lock()) wait_and_lock();
   }
+  bool try_lock() noexcept { return !held_.exchange(true, std::memory_order_acquire); }
   void unlock() noexcept { held_.store(false, std::memory_order_release); }
 
  private:

@@ -160,6 +160,7 @@ std::optional<Finding> judge_waste(const Trace& trace, const Account& account) {
   if (!account.measured) {
     if (!account.height_bytes) return std::nullopt;
     std::vector<std::size_t> offsets;
+    offsets.reserve(trace.blocks.size());
     for (const Block& block : trace.blocks) offsets.push_back(*block.offset);
     if (check_plan(trace.blocks, offsets)) {
       return Finding{"waste", Tone::Warning, "These offsets are no valid plan.",

@@ -12,7 +12,8 @@ namespace {
 void require_countable(const Trace& trace) {
   std::size_t total = 0;
   for (const Block& block : trace.blocks) {
-    if ((total += block.size) > std::size_t{1} << 62) {
+    total += block.size;
+    if (total > std::size_t{1} << 62) {
       throw std::invalid_argument("the sizes add up to more than 2^62; use a larger unit");
     }
   }

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/align.hpp"
+#include "base/fatal.hpp"
 #include "base/fork.hpp"
 #include "device/region.hpp"
 
@@ -72,6 +73,16 @@ Owner* owner_of(const void* address) noexcept {
     }
   }
   return heap_owner_of(address_of(address));
+}
+
+void free_or_abort(void* block) noexcept {
+  if (block == nullptr) return;
+  Owner* const owner = owner_of(block);
+  if (owner != nullptr && owner->take_back(block)) return;
+  abort_because(
+      "tenure: cannot free {}, which is not a live block of any workspace; an Array or a "
+      "PagedBlock frees its own block, so free it in no other way",
+      block);
 }
 
 Owner& scoped_owner() noexcept {

@@ -26,6 +26,9 @@ class Owner {
 /// Null if the address is nobody's. Lock-free for the pages of a region.
 Owner* owner_of(const void* address) noexcept;
 
+/// Frees a block for a destructor, which cannot throw. Ignores null, and aborts unless it is live.
+void free_or_abort(void* block) noexcept;
+
 /// The owner of blocks that die with their scope, so that freeing one does nothing.
 Owner& scoped_owner() noexcept;
 

@@ -1,9 +1,8 @@
 #include "workspace/scope_stack.hpp"
 
-#include <cstdio>
-#include <cstdlib>
 #include <utility>
 
+#include "base/fatal.hpp"
 #include "workspace/workspace_state.hpp"
 
 namespace tenure {
@@ -50,11 +49,9 @@ Scope*& ScopeStack::link_to(const Scope& scope) noexcept {
     if (*link == &scope) return *link;
   }
   // Its own thread may be using the workspace at this moment, so there is no safe way on.
-  std::fputs(
+  abort_because(
       "tenure: a Scope was moved or closed on another thread than the one that opened it; "
-      "enter the workspace on each thread that uses it\n",
-      stderr);
-  std::abort();
+      "enter the workspace on each thread that uses it");
 }
 
 WorkspaceState* ScopeStack::current() noexcept {

@@ -27,7 +27,7 @@ TEST(Enums, HaveUpstreamsNamesInUpstreamsOrder) {
   EXPECT_EQ(round_tripped_names<SpillPolicy>(), "EXTERNAL REALLOCATE FAIL ");
   EXPECT_EQ(round_tripped_names<LearningPolicy>(), "FIRST_LOOP OVER_TIME NONE ");
   EXPECT_EQ(round_tripped_names<ResetPolicy>(), "BLOCK_LEFT ENDOFBUFFER_REACHED ");
-  EXPECT_EQ(round_tripped_names<DebugMode>(), "DISABLED SPILL_EVERYTHING BYPASS_EVERYTHING ");
+  EXPECT_EQ(round_tripped_names<DebugMode>(), "DISABLED SPILL_EVERYTHING BYPASS_EVERYTHING GUARD ");
   EXPECT_EQ(enum_from_name<ArrayType>("FF_CACHE"), ArrayType::FfCache);
   EXPECT_EQ(enum_from_name<DataType>("BFLOAT16"), DataType::BFloat16);
 }

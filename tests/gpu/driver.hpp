@@ -26,8 +26,8 @@ TENURE_CUDA_TEST_FUNCTIONS(TENURE_DECLARE)
 // Only the stand-in has these. With a real driver they are null.
 /// How often a function has been called. An empty name counts all.
 [[gnu::weak]] std::size_t stand_in_calls(const char* name);
-/// Makes one call of a function fail, after so many have succeeded.
-[[gnu::weak]] void stand_in_fail(const char* name, int successes, Result result);
+/// From now on each call first asks `fault`, and fails with its answer. Null for none.
+[[gnu::weak]] void stand_in_fail_if(Result (*fault)(const char* name));
 }
 }  // namespace tenure::detail::cuda
 // NOLINTEND(readability-identifier-naming)

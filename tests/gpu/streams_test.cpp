@@ -81,8 +81,14 @@ TEST_P(Streams, TheSameStreamReusesAtOnceAndMakesNoNewEvent) {
 TEST_P(Streams, AnEventThatFailsCostsAWaitAndNoData) {
   SKIP_ON_HARDWARE();
   void* const block = one.allocate(ws, bytes);
-  cuda::stand_in_fail("cuEventRecord", 0, 999);
+  static bool has_failed;
+  has_failed = false;
+  cuda::stand_in_fail_if([](const char* call) {
+    return call == std::string("cuEventRecord") && !std::exchange(has_failed, true) ? 999 : 0;
+  });
   expect_no_overtaking(block, one, other);
+  EXPECT_TRUE(has_failed);
+  cuda::stand_in_fail_if(nullptr);
 }
 
 TEST_P(Streams, PinnedMemoryWaitsOnTheHostForARecordedCopy) {
@@ -184,6 +190,7 @@ TEST(Stream, ThreadsOnManyNeverSeeEachOthersBytes) {
   Workspace ws("gpu", on_gpu());
   for (unsigned seed = 0; seed < 3; ++seed) churn(ws, seed);
   std::vector<std::jthread> threads;
+  threads.reserve(3);
   for (unsigned seed = 0; seed < 3; ++seed) threads.emplace_back(churn, std::ref(ws), seed);
 }
 

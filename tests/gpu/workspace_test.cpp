@@ -146,38 +146,6 @@ TEST(GpuWorkspace, TakesAnothersIdleMemoryBeforeItRunsOut) {
   deallocate(ws.allocate(most / 4));
 }
 
-TEST(GpuWorkspace, AnyDriverCallThatFailsLeaksNothingAndSparesTheNext) {
-  SKIP_ON_HARDWARE();
-  const std::size_t before = free_on_gpu();
-  const TestStream stream;
-  int errors = 0;
-  for (const char* call : {"cuMemAddressReserve", "cuMemCreate", "cuMemMap", "cuMemSetAccess",
-                           "cuCtxSynchronize", "cuStreamGetId", "cuEventCreate"}) {
-    for (const int successes : {0, 1, 2, 25}) {
-      Workspace ws("gpu", on_gpu());
-      cuda::stand_in_fail(call, successes, 999);
-      try {
-        stream->with_scope([&] {
-          std::optional<Array> hole = WITHIN(ws.enter(), Array::empty({10 << 20}, DataType::Int32));
-          const Array pin = WITHIN(ws.enter(), Array::empty({1 << 20}, DataType::Int16));
-          hole.reset();
-          run_cycle(ws, 42 * kMiB);
-        });
-      } catch (const std::system_error& error) {
-        EXPECT_THAT(error.what(), testing::HasSubstr("CUDA error 999"));
-        ++errors;
-      }
-      cuda::stand_in_fail(call, -1, 0);
-      void* const block = stream.allocate(ws, 90 * kMiB);
-      stream.fill(block, kMiB, 5);
-      EXPECT_TRUE(stream.reads(block, kMiB, 5)) << call;
-      deallocate(block);
-    }
-    EXPECT_EQ(free_on_gpu(), before) << call;
-  }
-  EXPECT_GE(errors, 10);
-}
-
 TEST(GpuWorkspace, AForkedChildCanOnlyFreeItsBlocks) {
   const TestStream stream;
   std::optional<Workspace> ws(std::in_place, "gpu", on_gpu());

@@ -49,7 +49,7 @@ def test_a_file_without_utf8_text_is_named(tmp_path, content):
 
 
 def test_the_benchmark_reports_each_allocator():
-    options = ["--workloads", "tiny-mlp-train", "--allocators", "stock", "tenure", "--rounds", "1"]
+    options = ["--workloads", "big-relu", "--allocators", "stock", "tenure", "--rounds", "1"]
     table = python(ROOT / "bench/torch/compare.py", *options, OMP_NUM_THREADS=1).stdout
     assert "| Workload | stock | tenure |" in table
-    assert table.partition("| tiny-mlp-train |")[2].count(" / ") == 2
+    assert table.partition("| big-relu |")[2].count(" / ") == 2

@@ -362,7 +362,7 @@ def test_a_failed_write_is_an_error_and_the_next_step_works(ws):
 
 
 def test_a_bad_budget_or_directory_is_refused_at_once(disk):
-    with pytest.raises(ValueError, match="`ram_budget` is 'lots'"):
+    with pytest.raises(ValueError, match="`ram_budget`: 'lots' is not a size"):
         tenure.Workspace(ram_budget="lots")
     with pytest.raises(FileNotFoundError, match="set `directory`"):
         tenure.Workspace(ram_budget="1GiB", directory=disk / "missing")

@@ -62,6 +62,14 @@ def test_training_is_bit_identical(ws, forward):
     assert ws.stats().peak_live_bytes > MIB
 
 
+def test_guard_mode_lets_correct_training_through(monkeypatch):
+    monkeypatch.setenv("TENURE_DEBUG", "GUARD")
+    guarded = tenure.Workspace()
+    results = train(guarded, steps=2)
+    assert_identical(results, train(contextlib.nullcontext(), steps=2))
+    assert guarded.stats().spilled_bytes == guarded.stats().live_bytes > 0
+
+
 def test_compiled_code_takes_its_buffers_from_the_workspace(ws):
     compiled = torch.compile(lambda x: (x * 2).sin(), fullgraph=True)
     values = torch.randn(MIB)

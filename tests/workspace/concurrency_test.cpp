@@ -26,9 +26,9 @@ TEST(Threads, ShareAWorkspaceAndFreeEachOthersBlocks) {
     if (block != nullptr && !is_filled(block + 1, *block, static_cast<int>(*block))) ++damaged;
     deallocate(block);
   };
-  on_threads(4, [&](int index) {
+  on_threads(8, [&](int index) {
     std::mt19937 random(index);
-    for (int step = 0; step < 2000; ++step) {
+    for (int step = 0; step < 1000; ++step) {
       const Scope cycle = workspace.enter();
       const std::size_t bytes = 1 + random() % (random() % 8 == 0 ? 500'000 : 2000);
       auto* const block =

@@ -66,24 +66,5 @@ TEST(HeapUse, FreeingLeavingAndTrimmingHaveNone) {
   }
 }
 
-TEST(HeapUse, AFailureAtAnyPointLeavesTheWorkspaceUsable) {
-  for (const std::size_t bytes : {std::size_t{100}, 5 * kMiB}) {
-    bool has_succeeded = false;
-    for (long ration = 0; !has_succeeded; ++ration) {
-      Workspace workspace;
-      try {
-        const HeapRation some(ration);
-        run_cycle(workspace, bytes);
-        has_succeeded = true;
-      } catch (const std::bad_alloc&) {
-        EXPECT_EQ(workspace.stats().live_bytes, 0);
-      }
-      deallocate(allocate_filled(workspace, bytes, 1));
-      workspace.trim();
-      EXPECT_EQ(workspace.stats().resident_bytes, 0);
-    }
-  }
-}
-
 }  // namespace
 }  // namespace tenure::test

@@ -42,6 +42,9 @@ enum class DebugMode {
   Disabled,
   SpillEverything,   ///< each block is its own heap allocation, which ASan and Valgrind can watch
   BypassEverything,  ///< the same, and arrays are detached, so no scope ends their life
+  /// Each block in RAM lies between inaccessible pages, so that an overrun or a use after free
+  /// stops the program with an explanation, in any build. It handles SIGSEGV before passing it on.
+  Guard,
 };
 
 /// A block is valid until it is freed, and the pages follow the live bytes. Nothing to tune.
@@ -129,8 +132,8 @@ struct EnumNames<ResetPolicy> {
 template <>
 struct EnumNames<DebugMode> {
   static constexpr std::string_view kType = "DebugMode";
-  static constexpr auto kNames =
-      std::to_array<std::string_view>({"DISABLED", "SPILL_EVERYTHING", "BYPASS_EVERYTHING"});
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"DISABLED", "SPILL_EVERYTHING", "BYPASS_EVERYTHING", "GUARD"});
 };
 }  // namespace detail
 

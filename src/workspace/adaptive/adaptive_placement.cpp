@@ -20,10 +20,7 @@ namespace {
 
 class FreeableLease final : public Lease {
  public:
-  ~FreeableLease() override {
-    Owner* const owner = owner_of(data);
-    if (owner != nullptr) owner->take_back(data);
-  }
+  ~FreeableLease() override { free_or_abort(data); }
 };
 
 std::string describe_largest(std::vector<std::size_t> sizes) {

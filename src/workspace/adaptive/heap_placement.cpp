@@ -4,12 +4,11 @@
 #include <utility>
 
 #include "base/fork.hpp"
-#include "device/heap_buffer.hpp"
 #include "workspace/adaptive/adaptive_placement.hpp"
 #include "workspace/adaptive/recent_peak.hpp"
 #include "workspace/adaptive/young_bytes.hpp"
 #include "workspace/ledger.hpp"
-#include "workspace/owner.hpp"
+#include "workspace/lone_memory.hpp"
 #include "workspace/recording/recorder.hpp"
 
 namespace tenure::detail {
@@ -31,12 +30,11 @@ struct Accounts {
 /// Owns itself until it is freed.
 class LoneBlock final : public Owner {
  public:
-  LoneBlock(std::shared_ptr<Accounts> accounts, Occupancy::Note note, Context context,
+  LoneBlock(std::shared_ptr<Accounts> accounts, Occupancy::Note note, const Settings& settings,
             std::size_t alignment)
       : accounts_(std::move(accounts)),
         note_(note),
-        memory_(context, note.requested, alignment),
-        claim_(memory_.data(), note.requested, *this) {}
+        memory_(settings, note.requested, alignment, *this) {}
 
   [[nodiscard]] void* data() const noexcept { return memory_.data(); }
 
@@ -55,15 +53,14 @@ class LoneBlock final : public Owner {
  private:
   std::shared_ptr<Accounts> accounts_;
   Occupancy::Note note_;
-  HeapBuffer memory_;
-  HeapClaim claim_;
+  LoneMemory memory_;
 };
 
 class HeapPlacement final : public Placement {
  public:
   explicit HeapPlacement(const Settings& settings)
       : settings_(settings), accounts_(std::make_shared<Accounts>(settings)) {
-    HeapClaim::prepare();
+    LoneMemory::prepare(settings);
   }
 
   std::size_t enter(CallSite /*site*/) override { return 0; }
@@ -81,8 +78,7 @@ class HeapPlacement final : public Placement {
       settings_.throw_over_limit(bytes, accounts_->ledger.live(), "");
     }
     try {
-      const auto* const block =
-          new LoneBlock(accounts_, note, *settings_.configuration.context, alignment);
+      const auto* const block = new LoneBlock(accounts_, note, settings_, alignment);
       accounts_->ledger.charge(bytes);
       accounts_->young.add(note);
       if (accounts_->recorder)

@@ -27,7 +27,7 @@ PageTable::~PageTable() {
   for (const Segment& segment : segments_) {
     for (std::size_t index = 0; index < segment.pages.size(); ++index) {
       if (segment.pages[index].is_unmapped) continue;
-      set_page_owner(segment.region->data() + index * kPageBytes, kPageBytes, nullptr);
+      disown({segment.region->data() + index * kPageBytes, kPageBytes});
     }
   }
 }
@@ -52,7 +52,7 @@ std::span<std::byte> PageTable::first_cold_run(std::uintptr_t address, std::size
 void PageTable::unmap(std::span<std::byte> cold_run) {
   const PageRun run = pages_under(address_of(cold_run.data()), cold_run.size());
   if (run.end > run.segment.pages.size()) extend(run.segment, run.end);
-  set_page_owner(cold_run.data(), cold_run.size(), nullptr);
+  disown(cold_run);
   run.segment.region->unmap(run.first * kPageBytes, cold_run.size());
   for (std::size_t index = run.first; index < run.end; ++index) {
     run.segment.pages[index].is_unmapped = true;
@@ -194,13 +194,19 @@ std::optional<PageTable::PageRun> PageTable::highest_idle(std::size_t most,
   return std::nullopt;
 }
 
+void PageTable::disown(std::span<std::byte> pages) noexcept {
+  set_page_owner(pages.data(), pages.size(), nullptr);
+  poisoner_.unpoison(pages.data(), pages.size());
+}
+
 void PageTable::extend(Segment& segment, std::size_t pages) {
   const std::size_t known = segment.pages.size();
   segment.idle.grow_to(pages);
   segment.pages.resize(pages);
+  const std::span added(segment.region->data() + known * kPageBytes, (pages - known) * kPageBytes);
   try {
-    set_page_owner(segment.region->data() + known * kPageBytes, (pages - known) * kPageBytes,
-                   &owner_);
+    set_page_owner(added.data(), added.size(), &owner_);
+    poisoner_.poison(added.data(), added.size());
   } catch (...) {
     segment.pages.resize(known);
     throw;

@@ -10,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include "device/poison.hpp"
 #include "device/region.hpp"
 #include "workspace/adaptive/bit_set.hpp"
 #include "workspace/adaptive/recent_peak.hpp"
@@ -31,9 +32,10 @@ struct OverBudget : std::bad_alloc {
 /// tighter about taking them unless the loop varies. Not thread-safe.
 class PageTable {
  public:
-  /// Pages that come into use are registered to `owner`. A budget of 0 is none.
-  PageTable(Owner& owner, std::size_t budget_bytes, bool are_pages_dear) noexcept
+  /// Pages that come into use are registered to `owner`, and poisoned. A budget of 0 is none.
+  PageTable(Owner& owner, Poisoner poisoner, std::size_t budget_bytes, bool are_pages_dear) noexcept
       : owner_(owner),
+        poisoner_(poisoner),
         are_pages_dear_(are_pages_dear),
         budget_(budget_bytes != 0 ? budget_bytes / kPageBytes : SIZE_MAX) {}
   PageTable(const PageTable&) = delete;
@@ -128,6 +130,7 @@ class PageTable {
   PageRun pages_under(std::uintptr_t address, std::size_t bytes) noexcept;
   PageRun highest_idle(std::size_t most) noexcept;
   std::optional<PageRun> highest_idle(std::size_t most, const Planned& spared) noexcept;
+  void disown(std::span<std::byte> pages) noexcept;
   void extend(Segment& segment, std::size_t pages);
   void warm(const PageRun& run, std::size_t allowed);
   void release(const PageRun& run) noexcept;
@@ -136,6 +139,7 @@ class PageTable {
   void mark_cold(Segment& segment, std::size_t idle_page) noexcept;
 
   Owner& owner_;
+  Poisoner poisoner_;
   bool are_pages_dear_;
   std::size_t budget_;
   std::vector<Segment> segments_;

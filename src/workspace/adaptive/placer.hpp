@@ -34,9 +34,9 @@ enum class Company {
 /// miss it is split into the blocks that are live there, and best fit carries on in its warm pages.
 class Placer {
  public:
-  /// Pages that come into use are registered to `owner`.
-  Placer(Backing& backing, Owner& owner, std::size_t budget_bytes) noexcept
-      : backing_(backing), pages_(owner, budget_bytes, backing.are_pages_dear()) {}
+  /// Pages that come into use are registered to `owner`, and poisoned.
+  Placer(Backing& backing, Owner& owner, Poisoner poisoner, std::size_t budget_bytes) noexcept
+      : backing_(backing), pages_(owner, poisoner, budget_bytes, backing.are_pages_dear()) {}
 
   /// `in_cycle` says whether the request is part of the loop, and so is recorded.
   std::uintptr_t take(std::size_t size, std::size_t alignment, Occupancy::Note note, bool in_cycle,

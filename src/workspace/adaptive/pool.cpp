@@ -28,10 +28,11 @@ Pool::Pool(std::unique_ptr<Backing> backing, const Settings& settings, std::size
     : backing_(std::move(backing)),
       is_shared_(backing_->is_shared()),
       has_budget_(settings.configuration.ram_budget != 0),
+      poisoner_(*settings.configuration.context),
       recorder_(settings.recorder),
       stream_order_(StreamOrder::of(*settings.configuration.context)),
       ledger_(settings.configuration.limit_bytes),
-      placer_(*backing_, *this, settings.configuration.ram_budget) {
+      placer_(*backing_, *this, poisoner_, settings.configuration.ram_budget) {
   while (lanes_.size() < lanes) lanes_.push_back(std::make_unique<Lane>(*this));
 }
 
@@ -52,6 +53,7 @@ void* Pool::allocate(std::size_t bytes, std::size_t alignment, std::size_t lane)
                             ? lanes_[lane == kNoLane ? 0 : lane]->allocate(bytes, alignment)
                             : pointer_to(place_large(bytes, alignment, lane != kNoLane));
     ledger_.charge(bytes);
+    poisoner_.unpoison(block, bytes);
     if (recorder_) [[unlikely]]
       record(block, bytes);
     return block;
@@ -102,7 +104,9 @@ std::optional<Occupancy::Note> Pool::hand_to_pager(void* block) noexcept {
 void Pool::page_out(void* block) noexcept {
   const std::lock_guard guard(lock_);
   placer_.note_of(address_of(block))->position = CycleLog::kNever;
-  note_free(block, placer_.give_back(address_of(block), cycle())->requested);
+  // With its padding, which a transfer exposes.
+  note_free(block,
+            align_up(placer_.give_back(address_of(block), cycle())->requested, kDiskBlockBytes));
 }
 
 void* Pool::page_in(const Occupancy::Note& note) {

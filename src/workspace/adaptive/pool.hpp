@@ -58,6 +58,7 @@ class Pool final : public Owner {
   void take_back_page(std::uintptr_t page) noexcept;
   /// Call under the lock that keeps the addresses from being handed out again.
   void note_free(const void* block, std::size_t requested) const noexcept {
+    poisoner_.poison(block, requested);
     if (stream_order_ && requested != 0) [[unlikely]]
       stream_order_->end_use(block, requested);
     if (recorder_) [[unlikely]]
@@ -80,6 +81,7 @@ class Pool final : public Owner {
   /// Frees a block that is paged out.
   void forget(const Occupancy::Note& note) noexcept;
   [[nodiscard]] std::size_t room_bytes() noexcept;
+  [[nodiscard]] const Poisoner& poisoner() const noexcept { return poisoner_; }
 
  private:
   Pool(std::unique_ptr<Backing> backing, const Settings& settings, std::size_t lanes);
@@ -98,6 +100,7 @@ class Pool final : public Owner {
   std::unique_ptr<Backing> backing_;
   bool is_shared_;
   bool has_budget_;
+  Poisoner poisoner_;
   std::shared_ptr<Recorder> recorder_;
   std::unique_ptr<StreamOrder> stream_order_;
   std::weak_ptr<Pager> pager_;

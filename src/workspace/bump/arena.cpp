@@ -27,13 +27,14 @@ class Arena final : public BumpPlacement {
     if (fits) {
       check_limit(start + padded - offset());
       block = base_ + start;
+      poisoner.unpoison(block, bytes);
       cursor.next.store(base_ + start + padded, std::memory_order_relaxed);
     } else {
       // With the most that aligning could skip, so that a buffer learnt from this will fit it.
       const std::size_t counted = padded + alignment - usual_alignment;
       check_limit(counted);
       check_may_spill(bytes, padded, "the buffer is too small");
-      block = spills_.emplace_front(*settings.configuration.context, bytes, alignment).data();
+      block = spills_.emplace_front(settings, bytes, alignment, scoped_owner()).data();
       spilled_ += counted;
     }
     if (settings.recorder) settings.recorder->made(block, bytes, {.is_spilled = !fits});
@@ -71,6 +72,7 @@ class Arena final : public BumpPlacement {
     if (generation_) generation_->has_ended.store(true, std::memory_order_release);
     generation_.reset();
     if (settings.recorder) settings.recorder->freed_all();
+    poisoner.poison(base_, offset());
     spills_.clear();
     spilled_ = 0;
     cursor.next.store(base_, std::memory_order_relaxed);
@@ -98,10 +100,12 @@ class Arena final : public BumpPlacement {
   }
 
   /// Lets the inline path run as far as the buffer and the limit allow. A shared buffer gets no
-  /// such room, because every request there must notice a fork, and nor does one that is recorded.
+  /// such room, because every request there must notice a fork, and nor does one that is recorded
+  /// or poisoned.
   void open_cursor() noexcept {
     const WorkspaceConfiguration& configuration = settings.configuration;
-    std::size_t room = is_shared() || configuration.record ? 0 : usable_buffer().size() - offset();
+    const bool is_watched = is_shared() || configuration.record || poisoner.is_on();
+    std::size_t room = is_watched ? 0 : usable_buffer().size() - offset();
     if (configuration.limit_bytes != 0) {
       room =
           std::min(room, align_down(configuration.limit_bytes - live(), configuration.alignment));
@@ -110,7 +114,7 @@ class Arena final : public BumpPlacement {
   }
 
   std::byte* base_ = nullptr;
-  std::forward_list<Spill> spills_;
+  std::forward_list<LoneMemory> spills_;
   std::size_t spilled_ = 0;
   CallSite entered_;
   std::shared_ptr<Generation> generation_;  // made for the cycle's first array

@@ -12,9 +12,10 @@ namespace tenure::detail {
 BumpPlacement::BumpPlacement(const Settings& workspace_settings, BumpCursor& workspace_cursor)
     : settings(workspace_settings),
       cursor(workspace_cursor),
+      poisoner(*settings.configuration.context),
       backing_(settings.open_backing()),
       sizing_(settings.configuration, backing_->existing_bytes()) {
-  HeapClaim::prepare();
+  LoneMemory::prepare(settings);
   cursor.alignment_mask = settings.configuration.alignment - 1;
   prepare_buffer();
 }
@@ -116,7 +117,7 @@ void BumpPlacement::prepare_buffer() {
   if (sizing_.capacity() == 0) return;
   if (!buffer_ || buffer_->size() != sizing_.capacity()) {
     buffer_.reset();  // first, so that the two are never held together
-    buffer_ = std::make_shared<Buffer>(*backing_, sizing_.capacity());
+    buffer_ = std::make_shared<Buffer>(*backing_, sizing_.capacity(), poisoner);
   }
   buffer_->commit();
 }

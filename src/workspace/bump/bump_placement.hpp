@@ -8,6 +8,7 @@
 #include "base/fork.hpp"
 #include "workspace/bump/buffer.hpp"
 #include "workspace/bump/sizing.hpp"
+#include "workspace/lone_memory.hpp"
 #include "workspace/placement.hpp"
 #include "workspace/settings.hpp"
 
@@ -53,6 +54,7 @@ class BumpPlacement : public Placement {
 
   const Settings& settings;
   BumpCursor& cursor;
+  const Poisoner poisoner;
   ForkSafeLock lock{LockRank::Placement};
 
  private:

@@ -46,6 +46,7 @@ class RingLease final : public Lease {
     if (spill) {
       holds->spilled -= padded;
     } else {
+      buffer->poisoner().poison(data, padded);
       holds->end_by_start.erase(address_of(data));
     }
   }
@@ -54,7 +55,7 @@ class RingLease final : public Lease {
   std::size_t padded = 0;
   std::size_t cycle = 0;
   std::shared_ptr<Buffer> buffer;
-  std::optional<Spill> spill;
+  std::optional<LoneMemory> spill;
 };
 
 class Ring final : public BumpPlacement {
@@ -89,10 +90,11 @@ class Ring final : public BumpPlacement {
                       block->padded > usable_buffer().size()
                           ? "the ring is too small"
                           : "the ring would overwrite a block that is still held");
-      block->data = block->spill.emplace(*configuration.context, bytes, alignment).data();
+      block->data = block->spill.emplace(settings, bytes, alignment, scoped_owner()).data();
     }
 
     const std::lock_guard guard(holds_->lock);
+    if (!block->spill) poisoner.unpoison(block->data, bytes);
     block->holds = holds_;
     block->cycle = holds_->cycle;
     holds_->live += block->padded;

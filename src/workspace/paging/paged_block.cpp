@@ -14,18 +14,18 @@ PagedBlock::PagedBlock(void* block) : unpaged_(block) {
   detail::Owner* const owner = detail::owner_of(block);
   if (owner != nullptr) pager_ = owner->pager();
   if (pager_) entry_ = pager_->take_over(block);
-  if (owner != nullptr && (entry_ || !pager_)) return;
-  throw std::invalid_argument(
-      fmt::format("cannot page {}, which is not a live block of any workspace; hand each block "
-                  "over once, by the address that allocate returned",
-                  block));
+  if (owner != nullptr && owner != &detail::scoped_owner() && (entry_ || !pager_)) return;
+  throw std::invalid_argument(fmt::format(
+      "cannot page {}, which is not a live block of an adaptive workspace; hand each block "
+      "over once, by the address that allocate returned",
+      block));
 }
 
 PagedBlock::~PagedBlock() {
   if (entry_) {
     pager_->free(*entry_);
-  } else if (detail::Owner* const owner = detail::owner_of(unpaged_)) {
-    owner->take_back(unpaged_);
+  } else {
+    detail::free_or_abort(unpaged_);
   }
 }
 

@@ -118,10 +118,12 @@ std::unique_ptr<PagerEntry> Pager::take_over(void* block) {
 
 void Pager::stash(PagerEntry& entry) noexcept {
   const auto guard = lock();
-  if (entry.users == 0 || --entry.users != 0) return;
+  if (entry.users == 0) return;
+  if (--entry.users != 0) return;
   entry.ticket =
       timetable_.note_stash(entry.note.requested, entry.was_fetched, pool_->ledger().live());
   shelve(entry, &in_ram_);
+  pool_->poisoner().poison(entry.data, entry.note.requested);
   try {
     if (entry.ticket.will_be_paged_out) start_write(entry);
   } catch (const std::exception&) {
@@ -146,6 +148,8 @@ void* Pager::fetch(PagerEntry& entry) {
       disk_.complete(entry.transfer);
     }
     leave_disk(entry);  // its owner may change it now
+    pool_->poisoner().poison(entry.data, padded_size(entry));
+    pool_->poisoner().unpoison(entry.data, entry.note.requested);
     entry.was_fetched = true;
     timetable_.note_fetch(entry.ticket, pool_->ledger().live());
     work_ahead();
@@ -255,6 +259,7 @@ void Pager::start_write(PagerEntry& entry) {
   cycles_since_write_ = 0;
   transfer.direction = Direction::Write;
   transfer.memory = {entry.data, padded_size(entry)};
+  pool_->poisoner().unpoison(transfer.memory.data(), transfer.memory.size());
   disk_.start(transfer);
   shelve(entry, &in_both_);
 }
@@ -263,6 +268,7 @@ void Pager::start_read(PagerEntry& entry, void* memory) {
   Transfer& transfer = entry.transfer;
   transfer.direction = Direction::Read;
   transfer.memory = {static_cast<std::byte*>(memory), padded_size(entry)};
+  pool_->poisoner().unpoison(transfer.memory.data(), transfer.memory.size());
   try {
     disk_.start(transfer);
   } catch (...) {

@@ -16,7 +16,7 @@ struct Machine {
   pid_t process = 0;  // that called cuInit
   std::array<CUctx_st, kDevices> contexts;
   std::map<std::string, std::size_t> calls;
-  std::map<std::string, std::pair<int, cuda::Result>> failures;
+  cuda::Result (*fault)(const char* name) = nullptr;
 };
 
 Machine& machine() {
@@ -41,10 +41,7 @@ Call::Call(const char* name) : guard_(machine().lock) {
   require(state.process == getpid(), "cuInit comes first, in the same process");
   ++state.calls[name];
   ++state.calls[""];
-  const auto planned = state.failures.find(name);
-  if (planned != state.failures.end() && planned->second.first-- == 0) {
-    failure = planned->second.second;
-  }
+  if (state.fault != nullptr) failure = state.fault(name);
 }
 
 CUctx_st& context_of(int device) {
@@ -70,9 +67,9 @@ std::size_t stand_in_calls(const char* name) {
   return stand_in::machine().calls[name];
 }
 
-void stand_in_fail(const char* name, int successes, Result result) {
+void stand_in_fail_if(Result (*fault)(const char* name)) {
   const std::lock_guard guard(stand_in::machine().lock);
-  stand_in::machine().failures[name] = {successes, result};
+  stand_in::machine().fault = fault;
 }
 
 Result cuInit(unsigned flags) {

@@ -1,4 +1,5 @@
 # A thin front on the CMake presets: make test PRESET=asan, make run ARGS="--network lstm".
+MAKEFLAGS += --no-print-directory
 PRESET ?= release
 BIN := build/$(PRESET)/bin
 # PyTorch is large, so its environment is kept outside the checkout.
@@ -8,7 +9,7 @@ SITE := $(CURDIR)/build/$(PRESET)/site
 PYTHON := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" "$(PYTHON_ENV)/bin/python"
 STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
-.PHONY: build test soak run bench lint format configure clean
+.PHONY: build test test-sanitizers soak run bench lint format configure clean
 .PHONY: python test-python test-wheels test-gpu bench-torch bench-paging lint-python
 
 build: configure
@@ -18,16 +19,22 @@ test: build
 	@ctest --preset $(PRESET) --parallel $$(nproc)
 # An interpreter cannot load a library that was built with a sanitizer.
 ifeq ($(filter asan tsan,$(PRESET)),)
-	@$(MAKE) --no-print-directory test-python
+	@$(MAKE) test-python
 endif
 
-# The long forms of what `test` runs briefly.
+# The library's tests and the fuzzers under ASan with UBSan, and those with threads under TSan.
+test-sanitizers:
+	@for preset in asan tsan; do \
+	  $(MAKE) configure PRESET=$$preset && cmake --build --preset quick-$$preset && \
+	  ctest --preset quick-$$preset --parallel $$(nproc) || exit; done
+
+# The long forms: 10^8 operations, every test under each sanitizer, and minutes of each fuzzer.
 FUZZ_SECONDS ?= 180
 soak: build
 	@$(BIN)/soak 100000000
 	@for preset in asan tsan; do \
-	  $(MAKE) --no-print-directory build PRESET=$$preset && build/$$preset/bin/soak 2000000 || exit; done
-	@$(MAKE) --no-print-directory build PRESET=fuzz
+	  $(MAKE) test PRESET=$$preset && build/$$preset/bin/soak 2000000 || exit; done
+	@$(MAKE) build PRESET=fuzz
 	@ls tests/fuzz/seeds | xargs -P $$(nproc) -I NAME tests/fuzz/run build/fuzz NAME -max_total_time=$(FUZZ_SECONDS)
 
 run: configure

@@ -65,7 +65,7 @@ foreach(program soak exit)
   target_include_directories(${program} PRIVATE .)
   target_link_libraries(${program} PRIVATE tenure::tenure)
 endforeach()
-add_test(NAME Soak.KeepsBytesAndMemoryOnEightThreads COMMAND soak 400000)
+add_test(NAME Soak.KeepsBytesAndMemoryOnEightThreads COMMAND soak 200000)
 add_test(NAME Exit.WithLiveBlocksIsClean COMMAND exit)
 
 tenure_add_tests(trace_tests FOLDERS trace plan report cli

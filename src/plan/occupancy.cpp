@@ -48,7 +48,7 @@ void Occupancy::unite(Ranges& ranges, Range range) {
   for (; last != ranges.end() && last->low <= range.high; ++last) {
     range = {std::min(range.low, last->low), std::max(range.high, last->high)};
   }
-  if (last != first + 1) budget_.charge(20 + static_cast<std::uint64_t>(ranges.end() - last) / 3);
+  if (last - first != 1) budget_.charge(20 + static_cast<std::uint64_t>(ranges.end() - last) / 3);
   if (first == last) {
     ranges.insert(first, range);
   } else {

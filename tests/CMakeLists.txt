@@ -73,6 +73,9 @@ tenure_add_tests(trace_tests FOLDERS trace plan report cli
 target_compile_definitions(trace_tests PRIVATE TENURE_COMMAND="$<TARGET_FILE:tenure_command>")
 add_dependencies(trace_tests tenure_command)
 
+if(NOT TENURE_SANITIZE)
+  add_subdirectory(docs)
+endif()
 add_subdirectory(examples/train)
 add_subdirectory(fuzz)
 add_subdirectory(gpu)

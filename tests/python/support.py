@@ -9,6 +9,8 @@ import tenure
 
 MIB = 1 << 20
 SCRIPTS = Path(__file__).parent / "scripts"
+STAND_IN = os.environ.get("TENURE_STAND_IN")
+DRIVER = {"LD_PRELOAD": Path(STAND_IN) / "libcudart_stand_in.so"} if STAND_IN else {}
 
 
 def python(*arguments, check=True, **environment):

@@ -1,16 +1,11 @@
 """On the stand-in driver in the folder TENURE_STAND_IN or, without that, on a real GPU."""
 
-import os
-from pathlib import Path
-
 import pytest
 import torch
 
 import tenure
-from support import SCRIPTS, python, run_code
+from support import DRIVER, SCRIPTS, STAND_IN, python, run_code
 
-STAND_IN = os.environ.get("TENURE_STAND_IN")
-DRIVER = {"LD_PRELOAD": Path(STAND_IN) / "libcudart_stand_in.so"} if STAND_IN else {}
 needs_a_driver = pytest.mark.skipif(not (STAND_IN or tenure.gpu_count()), reason="needs a GPU")
 
 

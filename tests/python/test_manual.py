@@ -1,0 +1,111 @@
+"""The manual's Python snippets and commands run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy
+import pytest
+import torch
+
+import tenure
+from support import DRIVER, run_code
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+FILES = {
+    "train.py": "import torch\nnet = torch.nn.Linear(4, 4)\nfor _ in range(20): net(torch.ones(4))",
+    "overrun.py": "import ctypes, tenure, torch\ntenure.Workspace().step()\n"
+    "x = torch.ones(1024)\nctypes.c_char.from_address(x.data_ptr() + 4096).value",
+}
+
+
+def snippets(language, on_gpu=False):
+    return [
+        pytest.param(code, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, code in enumerate(re.findall(f"```{language}\n(.*?)```", page.read_text(), re.S))
+        if ("serve_cuda" in code) == on_gpu
+    ]
+
+
+def trainer_names(folder):
+    import transformers
+
+    config = transformers.GPT2Config(vocab_size=5, n_layer=1, n_embd=16, n_head=2)
+    return {
+        "transformers": transformers,
+        "Trainer": transformers.Trainer,
+        "model": transformers.GPT2LMHeadModel(config),
+        "arguments": transformers.TrainingArguments(str(folder), max_steps=2, use_cpu=True),
+        "examples": [{"input_ids": [1, 2], "labels": [1, 2]}],
+    }
+
+
+@pytest.mark.parametrize("code", snippets("python"))
+def test_a_python_snippet_runs(code, ws, tmp_path):
+    model = torch.nn.Linear(4, 4)
+    names = {"tenure": tenure, "torch": torch, "numpy": numpy, "ws": ws}
+    names |= {"loader": torch.ones(3, 4), "step": lambda batch: model(batch).sum().backward()}
+    if "Trainer" in code:
+        names |= trainer_names(tmp_path)
+    exec(code, names)
+    assert "with ws" not in code or names["ws"].stats().peak_live_bytes > 0
+
+
+@pytest.mark.skipif(torch.version.cuda is None, reason="needs PyTorch's build for GPUs")
+@pytest.mark.parametrize("code", snippets("python", on_gpu=True))
+def test_a_gpu_snippet_runs(code):
+    names = "import tenure, torch\nlocal_rank, loader, step = 0, torch.ones(3, 4), torch.Tensor.cuda"
+    run_code(f"{names}\n{code}\nassert ws.stats().peak_live_bytes > 0", **DRIVER)
+
+
+def shell(command, folder):
+    for name, text in FILES.items():
+        (folder / name).write_text(text)
+    return subprocess.run(
+        f"ulimit -c 0; {command}",
+        shell=True,
+        cwd=folder,
+        env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+@pytest.mark.parametrize("transcript", snippets("console"))
+def test_a_transcript_is_what_the_commands_print(transcript, tmp_path):
+    """Decimals are measurements, and a line of dots stands for any lines."""
+    for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", transcript, re.M):
+        if command.startswith("cat "):
+            (tmp_path / command[4:]).write_text(shown)
+        pattern = re.sub(r"\d+\\\.\d+", r"[0-9.]+", re.escape(shown))
+        pattern = pattern.replace(re.escape("...\n"), "(?s:.*)")
+        printed = shell(command, tmp_path).stdout
+        assert re.fullmatch(pattern, printed), printed
+
+
+def test_the_runners_commands_run(tmp_path):
+    text = "\n".join(page.read_text() for page in PAGES)
+    commands = set(re.findall(r"python -m tenure --[^`\n]*\.py", text))
+    assert commands
+    for command in commands:
+        done = shell(command, tmp_path)
+        assert (done.returncode, "20 cycles" in done.stdout) == (0, True), done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_make_targets_exist(page):
+    text = page.read_text()
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    for target in re.findall(r"(?:`|^)make ([a-z][\w/-]*)", text, re.M):
+        assert f"\n{target}:" in (ROOT / "Makefile").read_text()

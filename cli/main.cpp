@@ -55,7 +55,7 @@ void add_plan(CLI::App& app, ExitCode& exit_code) {
 void add_check(CLI::App& app, ExitCode& exit_code) {
   const auto arguments = std::make_shared<CheckArguments>();
   CLI::App& check = *app.add_subcommand("check", "Check a plan, whichever planner made it");
-  check.add_option("file,--input", arguments->input, "A CSV file with id,lower,upper,size,offset")
+  check.add_option("file", arguments->input, "A CSV file with id,lower,upper,size,offset")
       ->required();
   add_capacity(check, arguments->capacity, "No block may end above this many bytes");
   check.footer("Exit codes: 0 valid, 1 not valid, 2 error.");
@@ -65,8 +65,7 @@ void add_check(CLI::App& app, ExitCode& exit_code) {
 void add_report(CLI::App& app) {
   const auto arguments = std::make_shared<ReportArguments>();
   CLI::App& report = *app.add_subcommand("report", "Say where the memory of a trace goes");
-  report.add_option("file,--input", arguments->input, "A CSV file with id,lower,upper,size")
-      ->required();
+  report.add_option("file", arguments->input, "A CSV file with id,lower,upper,size")->required();
   report
       .add_option("-o,--output", arguments->output, "Write a page here, instead of printing text")
       ->check(check_output);

@@ -6,18 +6,14 @@
 #include <tenure/trace/trace.hpp>
 
 #include "cli/check_command.hpp"
+#include "cli/output_file.hpp"
 #include "cli/terminal.hpp"
 
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
 #include <stdexcept>
-#include <system_error>
 
 namespace tenure::cli {
 namespace {
@@ -56,13 +52,6 @@ std::string describe_gap(const PlanBounds& plan) {
   return fmt::format("{} ({:.3f}%)", format_bytes(gap), 100 * static_cast<double>(gap) / bound);
 }
 
-bool is_standard_output(const std::filesystem::path& path) {
-  struct stat file {};
-  struct stat output {};
-  return ::stat(path.c_str(), &file) == 0 && ::fstat(STDOUT_FILENO, &output) == 0 &&
-         file.st_dev == output.st_dev && file.st_ino == output.st_ino && !S_ISCHR(file.st_mode);
-}
-
 void print_result(const PlanArguments& arguments, const Plan& plan, const Outcome& outcome,
                   Seconds elapsed) {
   std::FILE* const out = is_standard_output(arguments.output) ? stderr : stdout;
@@ -86,30 +75,12 @@ void print_result(const PlanArguments& arguments, const Plan& plan, const Outcom
   fmt::print(out, "  gap          {}\n", describe_gap(plan));
 }
 
-/// Finds the usual mistakes before a long search, rather than after it.
-void require_writable(const std::filesystem::path& path) {
-  const auto fail = [&](int cause) {
-    throw std::system_error(cause, std::generic_category(), "cannot write " + path.string());
-  };
-  if (std::filesystem::is_directory(path)) fail(EISDIR);
-  const bool exists = std::filesystem::exists(path);
-  if (exists && ::access(path.c_str(), W_OK) != 0) fail(errno);
-  if (exists && !std::filesystem::is_regular_file(path)) return;
-  if (is_standard_output(path)) {
-    throw std::invalid_argument(fmt::format(
-        "{} is also the standard output, and would be replaced; give --output another file",
-        path.string()));
-  }
-  const auto folder = std::filesystem::weakly_canonical(path).parent_path() / ".";
-  if (::access(folder.c_str(), W_OK) != 0) fail(errno);
-}
-
 }  // namespace
 
 ExitCode run_plan(const PlanArguments& arguments) {
   const Clock::time_point started = Clock::now();
   const auto elapsed = [&] { return Seconds(Clock::now() - started); };
-  if (!arguments.output.empty()) require_writable(arguments.output);
+  if (!arguments.output.empty()) require_writable(arguments.output, arguments.input);
   Trace trace = read_trace(arguments.input);
   if (const auto fault = find_fault(trace)) {
     throw std::invalid_argument(fmt::format(
@@ -142,7 +113,7 @@ ExitCode run_plan(const PlanArguments& arguments) {
     for (std::size_t row = 0; row < trace.blocks.size(); ++row) {
       trace.blocks[row].offset = plan.offsets[row];
     }
-    write_trace(arguments.output, trace);
+    write_trace(trace, arguments.output);
   }
   const Outcome outcome = judge(plan, arguments.capacity, interrupt.has_caught());
   print_result(arguments, plan, outcome, elapsed());

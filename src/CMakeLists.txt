@@ -40,4 +40,6 @@ endfunction()
 
 tenure_add_runtime(tenure)
 add_library(tenure::tenure ALIAS tenure)
-set_target_properties(tenure PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+# Structures may grow from one minor version to the next.
+set_target_properties(tenure PROPERTIES VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -13,6 +13,9 @@ else()  # a user's project would have to be built with the same sanitizer
     add_test(NAME Package.${way}
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/consume ${way} ${PROJECT_BINARY_DIR})
   endforeach()
+  tenure_add_runtime(shared_runtime SHARED)
+  add_test(NAME Package.exports
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/exports $<TARGET_FILE:shared_runtime>)
 endif()
 
 # A program from every *_test.cpp in some folders. There are few, because GoogleTest's headers take

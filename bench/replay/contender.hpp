@@ -20,7 +20,8 @@ inline std::vector<Contender> all_contenders() {
   using enum Contender::Setup;
   return {
       {"tenure", Tenure},
-      {"tcmalloc", Malloc, "libtcmalloc_minimal.so.4", "TCMALLOC_RELEASE_RATE=0"},
+      {"tcmalloc", Malloc, "libtcmalloc_minimal.so.4"},
+      {"tcmalloc-tuned", Malloc, "libtcmalloc_minimal.so.4", "TCMALLOC_RELEASE_RATE=0"},
       {"jemalloc-tuned", Malloc, "libjemalloc.so.2",
        "MALLOC_CONF=oversize_threshold:1,background_thread:true,metadata_thp:auto,thp:always,"
        "dirty_decay_ms:-1,muzzy_decay_ms:-1"},

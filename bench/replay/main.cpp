@@ -61,8 +61,9 @@ void print_targets(const Script& script, const std::map<std::string, Measurement
       verdict(ours.peak_bytes <= 1.10 * static_cast<double>(script.floor) + 8 * kMiB),
       verdict(ours.late_peak_bytes <= 1.05 * static_cast<double>(script.late_floor) + 8 * kMiB),
       verdict(ours.faults <= 8));
-  if (results.contains("tcmalloc")) {
-    fmt::print(", time {}", verdict(ours.seconds <= 2 * results.at("tcmalloc").seconds + 50e-6));
+  if (results.contains("tcmalloc-tuned")) {
+    fmt::print(", time {}",
+               verdict(ours.seconds <= 2 * results.at("tcmalloc-tuned").seconds + 50e-6));
   }
   fmt::print("\n");
 }

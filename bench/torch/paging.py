@@ -4,6 +4,7 @@ Each runs in a fresh process, and they take turns. All are in memory at once: ab
 """
 
 import argparse
+import importlib.util
 import mmap
 import os
 import tempfile
@@ -91,6 +92,8 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=6, help="timed ones, after two to warm up")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="needs matplotlib")
     options = parser.parse_args()
+    if options.plot and not importlib.util.find_spec("matplotlib"):
+        parser.error("--plot needs matplotlib; install it with pip")
 
     results = {}
     for workload in options.workloads:

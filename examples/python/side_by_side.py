@@ -35,9 +35,8 @@ def _measure(prepare: Prepare, model: str, lines: list[str], with_tenure: bool) 
     job = prepare(model, lines)
     workspace = tenure.Workspace()
     if with_tenure:
-        with (
-            workspace
-        ):  # the first use on a machine compiles the shim, which is not the loop's time
+        # The first use on a machine compiles the shim, which is not the loop's time.
+        with workspace:
             pass
     Path("/proc/self/clear_refs").write_text("5")  # resets the kernel's peak
     loaded, start = _status_mib("VmRSS"), time.perf_counter()

@@ -22,7 +22,7 @@ typedef enum tenure_status {
   TENURE_SYSTEM_ERROR = 4
 } tenure_status;
 
-/* The fields of tenure::WorkspaceStats that an adaptive workspace has. */
+/* The main fields of tenure::WorkspaceStats. */
 typedef enum tenure_stat {
   TENURE_STAT_CYCLES = 0,
   TENURE_STAT_LIVE_BYTES = 1,
@@ -63,6 +63,9 @@ TENURE_API tenure_status tenure_allocate_current(size_t bytes, void** block);
 
 /* Frees a block of any workspace. Ignores null. */
 TENURE_API tenure_status tenure_deallocate(void* block);
+
+/* The bytes that were asked for, or 0 if no live block of an adaptive workspace starts there. */
+TENURE_API size_t tenure_block_size(const void* block);
 
 /* 1 if the address lies in memory that some workspace manages, and otherwise 0. */
 TENURE_API int tenure_owns(const void* address);

@@ -38,7 +38,7 @@ void label_pytorch();
 void start_labelled_cycle(const Workspace& workspace);
 
 using Shape = std::vector<std::int64_t>;
-using Size = std::variant<std::int64_t, std::string>;
+using Size = std::variant<std::int64_t, double, std::string>;
 
 WorkspaceConfiguration configure(const std::optional<Size>& limit_bytes,
                                  const std::optional<Size>& ram_budget,

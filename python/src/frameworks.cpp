@@ -24,35 +24,25 @@ namespace nb = nanobind;
 constexpr std::size_t kSmallestBytes = 1024;
 /// From here on glibc's calloc maps fresh pages, which cost nothing until they are touched.
 constexpr std::size_t kLazyZerosBytes = std::size_t{32} << 20;
-/// Holds the size, which NumPy does not pass to `realloc`. It keeps the data aligned.
-constexpr std::size_t kHeaderBytes = 64;
 
 PyObject* handler_capsule = nullptr;  // null until NumPy is attached; arrays may outlive us
 PyDataMemAllocator* numpy_allocator = nullptr;
 
-std::size_t* header_of(void* data) {
-  return reinterpret_cast<std::size_t*>(static_cast<std::byte*>(data) - kHeaderBytes);
-}
-
 void release_block(void* data) {
-  if (tenure_deallocate(header_of(data)) != TENURE_OK) Py_FatalError(tenure_last_error());
+  if (tenure_deallocate(data) != TENURE_OK) Py_FatalError(tenure_last_error());
 }
 
 /// Returns false to leave the request to NumPy. Otherwise `data` is the block, or null on failure.
 bool ask_workspace(std::size_t bytes, void*& data) {
   data = nullptr;
   if (bytes < kSmallestBytes) return false;
-  void* block = nullptr;
-  if (tenure_allocate_current(bytes + kHeaderBytes, &block) != TENURE_OK) {
+  if (tenure_allocate_current(bytes, &data) != TENURE_OK) {
     // NumPy raises a MemoryError of its own, which has no room for the cause.
     if (PyGILState_Check() != 0)
       PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", tenure_last_error());
     return true;
   }
-  if (block == nullptr) return false;
-  data = static_cast<std::byte*>(block) + kHeaderBytes;
-  *header_of(data) = bytes;
-  return true;
+  return data != nullptr;
 }
 
 void* allocate(void* /*context*/, std::size_t bytes) {
@@ -85,7 +75,7 @@ void* reallocate(void* /*context*/, void* data, std::size_t bytes) {
     moved = numpy_allocator->realloc(numpy_allocator->ctx, nullptr, bytes);
   }
   if (moved == nullptr) return nullptr;
-  std::memcpy(moved, data, std::min(bytes, *header_of(data)));
+  std::memcpy(moved, data, std::min(bytes, tenure_block_size(data)));
   release_block(data);
   return moved;
 }

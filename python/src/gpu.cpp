@@ -48,7 +48,8 @@ void empty_cache_for_torch() { cuda_workspace->trim(); }
 
 void refuse_fraction(double /*fraction*/, int /*device*/) {
   throw std::runtime_error(
-      "Tenure serves this process's CUDA tensors; cap them with the workspace's `limit_bytes`");
+      "cannot set a memory fraction, because Tenure serves this process's CUDA tensors; cap them "
+      "with the workspace's `limit_bytes`");
 }
 
 using PoolId = std::pair<unsigned long long, unsigned long long>;

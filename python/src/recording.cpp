@@ -59,9 +59,10 @@ void bind_recording(nb::module_& module) {
       .def_ro("labels", &Trace::labels, "The module that made each block, or ''.")
       .def(
           "save",
-          [](const Trace& self, const std::filesystem::path& path) { write_trace(path, self); },
+          [](const Trace& self, const std::filesystem::path& path) { write_trace(self, path); },
           nb::arg("path"), nb::call_guard<nb::gil_scoped_release>(),
-          "Writes the CSV file that `tenure report` and `tenure plan` read.");
+          "Writes the CSV file that `tenure report` reads. To `tenure plan` its offsets are pins, "
+          "so drop that column to plan it afresh.");
   module.def("set_tag", &set_tag, nb::arg("label"), nb::arg("array_type"),
              "Describes the blocks that this thread makes from now on.");
   module.def("is_recording", &is_recording, "Whether this thread's current workspace records.");

@@ -25,7 +25,7 @@ void bind_stats(nb::module_& module) {
       .def_ro("misses_unexpected", &PlanStats::misses_unexpected,
               "Plans ended by an extra, missing or resized request, or by a second thread.")
       .def_ro("misses_unavailable", &PlanStats::misses_unavailable,
-              "Plans ended because a place was not free yet.");
+              "Plans ended because a place was not free yet, or could not get memory.");
 
   nb::class_<PagingStats>(module, "PagingStats", "What keeping a `ram_budget` takes.")
       .def_ro("on_disk_bytes", &PagingStats::on_disk_bytes, "Live bytes that are not in RAM now.")
@@ -55,7 +55,7 @@ void bind_stats(nb::module_& module) {
       .def_ro("paging", &Stats::paging, "Its traffic with the disk.")
       .def("__repr__", &describe)
       .def("__str__", [](const Stats& self) { return report_text(self.summary); })
-      .def("_repr_html_", [](const Stats& self) { return report_html(self.summary); });
+      .def("_repr_html_", [](const Stats& self) { return report_table(self.summary); });
 }
 
 }  // namespace tenure::python

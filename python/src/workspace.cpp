@@ -37,10 +37,10 @@ void leave(const SharedWorkspace& self) {
 /// 0 for none.
 std::size_t to_bytes(const std::optional<Size>& size, const char* name) {
   if (!size) return 0;
-  const auto* const count = std::get_if<std::int64_t>(&*size);
+  const bool is_float = std::holds_alternative<double>(*size);
   try {
     const std::size_t bytes =
-        parse_bytes(count != nullptr ? std::to_string(*count) : std::get<std::string>(*size));
+        parse_bytes(nb::str(is_float ? "{:.0f}" : "{}").format(*size).c_str());
     if (bytes == 0)
       throw std::invalid_argument("nothing fits in 0 bytes; for no cap, leave it out");
     return bytes;

@@ -13,8 +13,11 @@ from tenure._core import (
     ArrayType,
     Context,
     DataType,
+    GpuInfo,
     LayerWorkspaceMgr,
     LocationPolicy,
+    PagingStats,
+    PlanStats,
     ScopeError,
     ShapeInfo,
     ShapeInfoProvider,
@@ -35,9 +38,12 @@ __all__ = [
     "Block",
     "Context",
     "DataType",
+    "GpuInfo",
     "LayerWorkspaceMgr",
     "LocationPolicy",
+    "PagingStats",
     "Plan",
+    "PlanStats",
     "ScopeError",
     "ShapeInfo",
     "ShapeInfoProvider",
@@ -51,3 +57,8 @@ __all__ = [
     "plan_offsets",
     "serve_cuda",
 ]
+
+# A pickle names its class's module, and only this one is promised to stay.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

@@ -63,7 +63,10 @@ def _run_as_main(script: Path) -> None:
 
 def _main() -> None:
     parser = argparse.ArgumentParser(
-        prog="python -m tenure", usage="%(prog)s [options] script [args ...]", description=__doc__
+        prog="python -m tenure",
+        usage="%(prog)s [options] script [args ...]",
+        description=__doc__,
+        allow_abbrev=False,
     )
     parser.add_argument(
         "--ram-budget",
@@ -88,6 +91,8 @@ def _main() -> None:
     script = Path(command[0])
     if not script.is_file():
         parser.error(f"{script} is not a file; name the script as you would to `python`")
+    if options.directory and not options.ram_budget:
+        parser.error("--directory has no use without --ram-budget; give both")
     if options.report and (problem := _problem_with(options.report, script)):
         parser.error(f"--report: {options.report} {problem}")
 

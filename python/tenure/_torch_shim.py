@@ -77,7 +77,9 @@ def load() -> ctypes.PyDLL:
         return ctypes.PyDLL(str(built_ahead))
     try:
         return ctypes.PyDLL(str(build(_cache_folder())))
-    except OSError:  # a home that is read-only, or mounted noexec
+    except ShimError:
+        raise
+    except (OSError, RuntimeError):  # a home that is unknown, read-only, or mounted noexec
         with tempfile.TemporaryDirectory() as folder:
             return ctypes.PyDLL(str(build(Path(folder))))
 

@@ -43,7 +43,9 @@ def _add_to_wheel(shim: Path, wheel: Path) -> None:
 
 
 def _main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m tenure.build_shim", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="python -m tenure.build_shim", description=__doc__, allow_abbrev=False
+    )
     parser.add_argument(
         "--wheel", type=Path, help="add it to this wheel of Tenure, and not to the installation"
     )

@@ -143,6 +143,8 @@ tenure_status tenure_deallocate(void* block) {
   return attempt([&] { tenure::deallocate(block); });
 }
 
+size_t tenure_block_size(const void* block) { return tenure::block_size(block); }
+
 int tenure_owns(const void* address) { return tenure::owns(address) ? 1 : 0; }
 
 tenure_status tenure_paged_block_create(void* block, tenure_paged_block** paged) {

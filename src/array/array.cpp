@@ -20,16 +20,20 @@ using detail::WorkspaceState;
 
 ShapeInfoProvider& ArrayAccess::shapes() { return process_wide<ShapeInfoProvider>(); }
 
+std::size_t ArrayAccess::checked_bytes(const ShapeInfo& info) {
+  std::int64_t bytes = 0;
+  if (__builtin_mul_overflow(info.size(), element_size(info.data_type()), &bytes)) {
+    throw std::invalid_argument(
+        fmt::format("an array {} overflows a 64-bit byte count; make it smaller", to_string(info)));
+  }
+  return static_cast<std::size_t>(bytes);
+}
+
 Array ArrayAccess::make(WorkspaceState* workspace, Context context, Dims shape, DataType type,
                         char order, CallSite site) {
   Array array;
   array.info_ = shapes().create_shape_information(shape, order, type);
-  std::int64_t bytes = 0;
-  if (__builtin_mul_overflow(array.info_.size(), element_size(type), &bytes)) {
-    throw std::invalid_argument(fmt::format(
-        "an array {} overflows a 64-bit byte count; make it smaller", to_string(array.info_)));
-  }
-  array.lease_ = make_lease(workspace, context, static_cast<std::size_t>(bytes), site);
+  array.lease_ = make_lease(workspace, context, checked_bytes(array.info_), site);
   return array;
 }
 

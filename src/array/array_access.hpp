@@ -13,6 +13,8 @@ namespace tenure::detail {
 struct ArrayAccess {
   /// The provider of every array's ShapeInfo.
   static ShapeInfoProvider& shapes();
+  /// Throws std::invalid_argument if the type has no fixed size, or the count overflows.
+  static std::size_t checked_bytes(const ShapeInfo& info);
 
   /// An uninitialised, packed array in `workspace` or, if that is null, on the heap of `context`.
   static Array make(WorkspaceState* workspace, Context context, Dims shape, DataType type,

@@ -1,6 +1,6 @@
 #include "array/copy.hpp"
 
-#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -80,7 +80,7 @@ void copy_elements(const ShapeInfo& source_info, const void* source, const Shape
   std::size_t axes = 0;
   const std::size_t rank = source_info.rank();
   for (std::size_t i = 0; i < rank; ++i) {
-    const std::size_t axis = target_info.order() == 'f' ? i : rank - 1 - i;
+    const std::size_t axis = nth_fastest(i, rank, target_info.order());
     const std::int64_t extent = source_info.shape()[axis];
     const std::int64_t step = source_info.strides()[axis];
     if (extent == 1) continue;

@@ -44,15 +44,16 @@ struct ForeignLease final : detail::Lease {
 
 std::int64_t extent_of(const Array& array, std::size_t axis) {
   if (axis >= array.rank()) {
-    reject(array,
-           fmt::format("has no axis {}; they count from 0", static_cast<std::int64_t>(axis)));
+    reject(array, fmt::format("has no axis {}; give one from 0 and below its rank",
+                              static_cast<std::int64_t>(axis)));
   }
   return array.shape()[axis];
 }
 
 void check_index(const Array& array, std::size_t axis, std::int64_t index) {
   if (index < 0 || index >= extent_of(array, axis)) {
-    reject(array, fmt::format("has no index {} on axis {}; they count from 0", index, axis));
+    reject(array, fmt::format("has no index {} on axis {}; give one from 0 and below that extent",
+                              index, axis));
   }
 }
 
@@ -60,9 +61,9 @@ void check_index(const Array& array, std::size_t axis, std::int64_t index) {
 
 Array Array::wrap(void* first_element, Dims shape, Dims strides, DataType type,
                   std::shared_ptr<void> owner) {
-  (void)element_size(type);
   Array array;
   array.info_ = ArrayAccess::shapes().create_shape_information(shape, strides, 0, 'c', type, false);
+  ArrayAccess::checked_bytes(array.info_);
   // Only now are the strides known to match the shape.
   const bool is_packed_as_f = detail::element_wise_stride(shape, strides, 'c') != 1 &&
                               detail::element_wise_stride(shape, strides, 'f') == 1;
@@ -90,7 +91,6 @@ Array Array::view(Dims shape, Dims strides, std::int64_t skipped_elements) const
   if (!result.info_.is_empty()) {
     result.offset_bytes_ += skipped_elements * static_cast<std::int64_t>(element_size(data_type()));
   }
-  result.is_view_ = true;
   return result;
 }
 
@@ -136,7 +136,6 @@ Array Array::reshape(Dims shape) const {
   ArrayAccess::live_lease(*this);
   Array result = *this;
   result.info_ = ArrayAccess::shapes().create_shape_information(shape, order(), data_type());
-  result.is_view_ = true;
   if (result.size() != size()) {
     reject(*this, fmt::format("cannot take the shape [{}]; keep its {} elements",
                               fmt::join(shape, ", "), size()));

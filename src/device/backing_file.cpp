@@ -15,8 +15,9 @@
 #include <cerrno>
 #include <cstdlib>
 #include <string>
-#include <system_error>
 #include <utility>
+
+#include "base/system_error.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -56,7 +57,7 @@ BackingFile::BackingFile(Kind kind, std::filesystem::path path)
     const int error = errno;
     close(descriptor_);
     fail(error, "lock",
-         "it is in use by another workspace, so destroy that one or use another file");
+         "if it is in use by another workspace, destroy that one or use another file");
   }
 }
 
@@ -122,8 +123,7 @@ void BackingFile::fail(int error, const std::string& action, const char* remedy)
                            : kind_ == Kind::Named
                                ? fmt::format("the file '{}'", path_.string())
                                : fmt::format("a temporary file in '{}'", path_.string());
-  throw std::system_error(error, std::generic_category(),
-                          fmt::format("cannot {} {}; {}", action, file, remedy));
+  throw SystemError(error, fmt::format("cannot {} {}", action, file), remedy);
 }
 
 }  // namespace tenure::detail

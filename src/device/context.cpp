@@ -43,7 +43,7 @@ Context::Context(DeviceType type, int device_id) : type_(type), id_(device_id) {
   const std::string_view name = name_of(type);
   if (device_id < 0) {
     throw std::invalid_argument(
-        fmt::format("{}({}) has a negative device id; ids count from 0", name, device_id));
+        fmt::format("{}({}) has a negative device id; give 0 or more", name, device_id));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/system_error.hpp"
 #include "device/backing_file.hpp"
 #include "device/host_region.hpp"
 #include "device/machine.hpp"
@@ -16,8 +17,8 @@ std::filesystem::path temporary_directory() {
   std::error_code error;
   std::filesystem::path directory = std::filesystem::temp_directory_path(error);
   if (error) {
-    throw std::system_error(
-        error, "cannot use the temporary directory; set TMPDIR or `directory` to one that exists");
+    throw SystemError(error.value(), "cannot use the temporary directory",
+                      "set TMPDIR or `directory` to one that exists");
   }
   return directory;
 }

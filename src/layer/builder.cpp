@@ -12,6 +12,8 @@ namespace tenure {
 
 using Builder = LayerWorkspaceMgr::Builder;
 
+Builder LayerWorkspaceMgr::builder() { return {}; }
+
 Builder& Builder::with(ArrayType type, const std::string& workspace_name,
                        const WorkspaceConfiguration& configuration) {
   return choose(type, {{workspace_name}, configuration});

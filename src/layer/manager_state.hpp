@@ -50,7 +50,8 @@ class UsageMeter final : public LeaseObserver {
 
 }  // namespace detail
 
-struct LayerWorkspaceMgr::State {
+// It would otherwise be exported with the class around it.
+struct [[gnu::visibility("hidden")]] LayerWorkspaceMgr::State {
   struct Binding {
     bool is_set = false;
     std::vector<Workspace*> workspaces;  // none if scoped out, two if they alternate

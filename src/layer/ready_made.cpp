@@ -25,8 +25,6 @@ bool needs_several_workspaces(const WorkspaceConfiguration& configuration) {
 
 }  // namespace
 
-LayerWorkspaceMgr::Builder LayerWorkspaceMgr::builder() { return {}; }
-
 LayerWorkspaceMgr LayerWorkspaceMgr::no_workspaces() {
   return builder().default_no_workspace().build();
 }

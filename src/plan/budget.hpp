@@ -12,6 +12,8 @@ namespace tenure::planner {
 class Budget {
  public:
   static constexpr std::uint64_t kUnlimited = std::numeric_limits<std::uint64_t>::max();
+  /// Up to about 50 ms: the default, and what workspaces spend on a cycle.
+  static constexpr std::uint64_t kQuick = 40'000'000;
 
   /// Until this is called, there is no end. `may_continue` is asked about once a millisecond.
   void end_at(std::uint64_t limit, std::function<bool()> may_continue) {
@@ -32,7 +34,6 @@ class Budget {
   }
 
   [[nodiscard]] std::uint64_t spent() const { return spent_; }
-  [[nodiscard]] bool can_afford(std::uint64_t steps) const { return spent_ + steps < limit_; }
 
  private:
   static constexpr std::uint64_t kStepsBetweenQuestions = 1'000'000;

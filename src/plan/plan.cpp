@@ -74,7 +74,7 @@ class Helpers {
 
 Plan plan_offsets(std::span<const Block> blocks, const PlanOptions& options) {
   const Clock::time_point started = options.timeout ? Clock::now() : Clock::time_point();
-  if (options.threads == 0) throw std::invalid_argument("threads is 0; planning needs at least 1");
+  if (options.threads == 0) throw std::invalid_argument("threads is 0; give 1 or more");
   if (options.timeout && !(options.timeout->count() >= 0)) {
     throw std::invalid_argument(
         fmt::format("the timeout is {} s; give 0 or more", options.timeout->count()));
@@ -89,8 +89,8 @@ Plan plan_offsets(std::span<const Block> blocks, const PlanOptions& options) {
   planner::Worker worker(reduction, best, budget, 0);
   worker.start();
 
-  const std::uint64_t steps =
-      options.steps.value_or(options.timeout ? planner::Budget::kUnlimited : kQuickPlanSteps);
+  const std::uint64_t steps = options.steps.value_or(options.timeout ? planner::Budget::kUnlimited
+                                                                     : planner::Budget::kQuick);
   budget.end_at(steps, [&] {
     if (best.is_settled()) return false;
     if (options.timeout && Clock::now() - started >= *options.timeout) return false;

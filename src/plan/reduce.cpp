@@ -3,38 +3,16 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
-#include <stdexcept>
 #include <tuple>
+
+#include "trace/block_rules.hpp"
+#include "trace/uses.hpp"
 
 namespace tenure::planner {
 namespace {
 
-constexpr Bytes kMaxTotal = Bytes{1} << 62;
-
-/// A piece that is still on the caller's clock.
-struct Use {
-  std::int64_t lower;
-  std::int64_t upper;
-  Bytes low;
-  Bytes high;
-};
-
-template <class Visit>
-void for_each_use(const Block& block, Visit&& visit) {
-  const auto offer = [&](std::int64_t lower, std::int64_t upper, std::size_t low,
-                         std::size_t high) {
-    if (lower < upper && low < high) {
-      visit(Use{lower, upper, static_cast<Bytes>(low), static_cast<Bytes>(high)});
-    }
-  };
-  std::int64_t resumed = block.lower;
-  for (const Gap& gap : block.gaps) {
-    offer(resumed, gap.lower, 0, block.size);
-    offer(gap.lower, gap.upper, gap.window_lower, gap.window_upper);
-    resumed = gap.upper;
-  }
-  offer(resumed, block.upper, 0, block.size);
-}
+using detail::for_each_use;
+using detail::Use;
 
 bool precedes(const Block& a, const Block& b) {
   const auto key = [](const Block& x) {
@@ -61,8 +39,8 @@ void measure(std::span<const Block> blocks, Reduction& reduction) {
     const auto top = static_cast<Bytes>(block.offset.value_or(0) + block.size);
     reduction.lower_bound = std::max(reduction.lower_bound, top);
     total += static_cast<Bytes>(block.size) + alignment;
-    if (total > kMaxTotal - reduction.lower_bound) {
-      throw std::invalid_argument("the sizes add up to more than 2^62; use a larger unit");
+    if (total > static_cast<Bytes>(detail::kMaxTotalBytes) - reduction.lower_bound) {
+      detail::throw_total_too_large();
     }
     divide(step, top);
     divide(step, static_cast<Bytes>(block.size));

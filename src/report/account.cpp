@@ -57,6 +57,19 @@ Account account_of(const Summary& summary) {
 
 }  // namespace
 
+std::optional<Finding> judge_heap(std::size_t warm_bytes, std::size_t bytes, bool shapes_vary) {
+  if (bytes < warm_bytes + kNotableBytes) return std::nullopt;
+  return Finding{
+      "heap", Finding::Tone::Warning,
+      fmt::format("The heap outside the workspace has grown by {}{}.",
+                  format_bytes(bytes - warm_bytes), shapes_vary ? ", while shapes vary" : ""),
+      shapes_vary ? "oneDNN, which runs convolutions, caches kernels and buffers for each shape. "
+                    "Set ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY to a small "
+                    "number, such as 8, before the program starts, or pad to fewer shapes."
+                  : "Look for objects or autograd graphs that are kept, and for tensors that "
+                    "are made outside the workspace."};
+}
+
 std::vector<AccountRow> rows_of(const Account& account) {
   const auto measured = [&](std::size_t CycleFigures::*field) {
     return account.measured ? std::optional(*account.measured.*field) : std::nullopt;
@@ -101,7 +114,7 @@ std::string report_text(const Summary& summary) {
   return detail::to_text(detail::account_of(summary));
 }
 
-std::string report_html(const Summary& summary) {
+std::string report_table(const Summary& summary) {
   using detail::escaped;
   const detail::Account account = detail::account_of(summary);
   std::string html = fmt::format("<table><caption>{}</caption>", escaped(account.subject));

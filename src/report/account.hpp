@@ -10,6 +10,9 @@
 
 namespace tenure::detail {
 
+/// Less than this is the rounding of a few pages, or the noise of a heap.
+inline constexpr std::size_t kNotableBytes = std::size_t{8} << 20;
+
 struct Finding {
   enum class Tone { Warning, Note, Good };
 

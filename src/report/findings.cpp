@@ -4,6 +4,7 @@
 #include <tenure/plan/check.hpp>
 
 #include "trace/passes.hpp"
+#include "trace/remembered_cycles.hpp"
 
 #include <fmt/format.h>
 
@@ -15,9 +16,6 @@ namespace tenure::detail {
 namespace {
 
 using Tone = Finding::Tone;
-
-/// Less than this is the rounding of a few pages, or the noise of a heap.
-constexpr std::size_t kNotableBytes = std::size_t{8} << 20;
 
 std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -226,7 +224,7 @@ Account figures_of(const Analysis& analysis) {
     account.measured = trace.figures.back();
     account.live_bytes = trace.figures.back().live_bytes;
     // As a workspace counts it, which has given back what older cycles needed.
-    constexpr std::size_t kRecentCycles = 17;
+    constexpr std::size_t kRecentCycles = kRememberedCycles + 1;
     if (trace.figures.size() > kRecentCycles && trace.figures.back().peak_bytes != 0)
       account.floor_bytes = 0;
     for (const CycleFigures& figures :
@@ -247,19 +245,6 @@ Account figures_of(const Analysis& analysis) {
 }
 
 }  // namespace
-
-std::optional<Finding> judge_heap(std::size_t warm_bytes, std::size_t bytes, bool shapes_vary) {
-  if (bytes < warm_bytes + kNotableBytes) return std::nullopt;
-  return Finding{
-      "heap", Tone::Warning,
-      fmt::format("The heap outside the workspace has grown by {}{}.",
-                  format_bytes(bytes - warm_bytes), shapes_vary ? ", while shapes vary" : ""),
-      shapes_vary ? "oneDNN, which runs convolutions, caches kernels and buffers for each shape. "
-                    "Set ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY to a small "
-                    "number, such as 8, before the program starts, or pad to fewer shapes."
-                  : "Look for objects or autograd graphs that are kept, and for tensors that "
-                    "are made outside the workspace."};
-}
 
 Account account_of(const Analysis& analysis) {
   Account account = figures_of(analysis);

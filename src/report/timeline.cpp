@@ -1,10 +1,11 @@
 #include "report/timeline.hpp"
 
+#include "trace/block_rules.hpp"
 #include "trace/trace_rules.hpp"
+#include "trace/uses.hpp"
 
 #include <algorithm>
 #include <map>
-#include <stdexcept>
 
 namespace tenure::detail {
 namespace {
@@ -13,26 +14,17 @@ void require_countable(const Trace& trace) {
   std::size_t total = 0;
   for (const Block& block : trace.blocks) {
     total += block.size;
-    if (total > std::size_t{1} << 62) {
-      throw std::invalid_argument("the sizes add up to more than 2^62; use a larger unit");
-    }
+    if (total > kMaxTotalBytes) throw_total_too_large();
   }
 }
 
 std::vector<Timeline::Piece> pieces_of(const Trace& trace) {
   std::vector<Timeline::Piece> pieces;
-  const auto add = [&](const Timeline::Piece& piece) {
-    if (piece.lower < piece.upper && piece.size > 0) pieces.push_back(piece);
-  };
   for (std::size_t row = 0; row < trace.blocks.size(); ++row) {
-    const Block& block = trace.blocks[row];
-    std::int64_t rest = block.lower;
-    for (const Gap& gap : block.gaps) {
-      add({row, rest, gap.lower, 0, block.size});
-      add({row, gap.lower, gap.upper, gap.window_lower, gap.window_upper - gap.window_lower});
-      rest = gap.upper;
-    }
-    add({row, rest, block.upper, 0, block.size});
+    for_each_use(trace.blocks[row], [&](const Use& use) {
+      pieces.push_back({row, use.lower, use.upper, static_cast<std::size_t>(use.low),
+                        static_cast<std::size_t>(use.high - use.low)});
+    });
   }
   return pieces;
 }

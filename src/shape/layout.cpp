@@ -15,11 +15,6 @@ namespace {
   throw std::invalid_argument(fmt::format("the shape [{}] {}", fmt::join(shape, ", "), reason));
 }
 
-/// The i-th axis, counting from the one that varies fastest.
-std::size_t nth_fastest(std::size_t i, std::size_t rank, char order) noexcept {
-  return order == 'f' ? i : rank - 1 - i;
-}
-
 std::int64_t checked_size(Dims shape, char order) {
   if (shape.size() > ShapeInfo::kMaxRank) {
     throw std::invalid_argument(fmt::format("a shape has {} axes, and the most is {}; merge some",

@@ -43,4 +43,9 @@ class Layout {
 /// The one step that visits a view's elements in the given order, or 0 if there is none.
 std::int64_t element_wise_stride(Dims shape, Dims strides, char order) noexcept;
 
+/// The i-th axis, counting from the one that varies fastest.
+inline std::size_t nth_fastest(std::size_t i, std::size_t rank, char order) noexcept {
+  return order == 'f' ? i : rank - 1 - i;
+}
+
 }  // namespace tenure::detail

@@ -22,7 +22,8 @@ std::optional<BlockDefect> find_gap_defect(const Block& block) {
     }
     if (gap.window_upper < gap.window_lower || gap.window_upper > block.size) {
       return BlockDefect{BlockField::Gaps,
-                         fmt::format("the window {}:{} must lie inside the block's {} bytes",
+                         fmt::format("the window {}:{} is not inside the block's {} bytes; give "
+                                     "one that starts before it ends, and ends there at the latest",
                                      gap.window_lower, gap.window_upper, block.size)};
     }
     earliest = gap.upper;
@@ -43,11 +44,16 @@ std::optional<BlockDefect> find_defect(const Block& block) {
   }
   if (block.size > kMaxBlockBytes) return too_large(BlockField::Size, block.size);
   if (block.alignment > kMaxBlockBytes) return too_large(BlockField::Alignment, block.alignment);
-  if (block.offset > 4 * kMaxBlockBytes) {
-    return BlockDefect{BlockField::Offset,
-                       "the offset is above the limit of 2^62; use a larger unit"};
+  if (block.offset > kMaxTotalBytes) {
+    return BlockDefect{
+        BlockField::Offset,
+        fmt::format("the offset {} is above the limit of 2^62; use a larger unit", *block.offset)};
   }
   return find_gap_defect(block);
+}
+
+void throw_total_too_large() {
+  throw std::invalid_argument("the sizes add up to more than 2^62; use a larger unit");
 }
 
 void require_well_formed(std::span<const Block> blocks) {

@@ -16,8 +16,14 @@ struct BlockDefect {
   std::string reason;
 };
 
-/// No size, alignment or offset is above this, so that a sum of a few cannot overflow.
+/// The most that a file or a plan may have.
+inline constexpr std::size_t kMaxBlocks = 50'000'000;
+/// No size or alignment is above this, so that a sum of a few cannot overflow.
 inline constexpr std::size_t kMaxBlockBytes = std::size_t{1} << 60;
+/// Nor is an offset, or the sum of all sizes, above this.
+inline constexpr std::size_t kMaxTotalBytes = std::size_t{1} << 62;
+
+[[noreturn]] void throw_total_too_large();
 
 [[nodiscard]] std::optional<BlockDefect> find_defect(const Block& block);
 

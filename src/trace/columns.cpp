@@ -131,9 +131,10 @@ Header read_header(CsvFile& file) {
     }
   }
   if (closest) {
-    throw std::invalid_argument(fmt::format(
-        "{}, line {}: the header has no column '{}'; it needs id, lower, upper and size", path,
-        closest->line, closest->missing.front()));
+    throw std::invalid_argument(
+        fmt::format("{}, line {}: the header has no column '{}'; add it, so that there are id, "
+                    "lower, upper and size",
+                    path, closest->line, closest->missing.front()));
   }
   throw std::invalid_argument(
       fmt::format("{}: {}; save it as UTF-8 CSV that starts with the line id,lower,upper,size",

@@ -7,7 +7,6 @@
 #include <cstdio>
 #include <limits>  // older releases of csv.h use it without including it
 #include <stdexcept>
-#include <system_error>
 #include <utility>
 
 #define CSV_IO_NO_THREAD
@@ -16,6 +15,8 @@
 #pragma GCC diagnostic ignored "-Wstringop-truncation"
 #endif
 #include <csv.h>
+
+#include "base/system_error.hpp"
 #pragma GCC diagnostic pop
 
 namespace tenure::detail {
@@ -52,7 +53,8 @@ class FileSource : public io::ByteSourceBase {
  private:
   [[noreturn]] void fail() const {
     const int cause = errno;
-    throw std::system_error(cause, std::generic_category(), "cannot read " + path_.string());
+    throw SystemError(cause, "cannot read '" + path_.string() + "'",
+                      "check the path and its permissions");
   }
 
   std::filesystem::path path_;
@@ -88,6 +90,20 @@ bool looks_like_a_row(std::string_view line, char separator) {
 }
 
 }  // namespace
+
+bool can_be_read_back(std::string_view text) {
+  constexpr int kTextsPerRow = 3;
+  int lines = 1;
+  for (std::size_t at = text.find('\n'); at != std::string_view::npos;
+       at = text.find('\n', at + 1)) {
+    const std::string_view rest = text.substr(at + 1);
+    if (++lines > kMaxLinesPerRow / kTextsPerRow || text.substr(0, at).ends_with('\r') ||
+        looks_like_a_row(rest.substr(0, rest.find('\n')), ',')) {
+      return false;
+    }
+  }
+  return text.find('\0') == std::string_view::npos;
+}
 
 CsvFile::CsvFile(std::filesystem::path path)
     : path_(std::move(path)),

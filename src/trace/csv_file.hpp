@@ -53,4 +53,7 @@ class CsvFile {
   std::vector<std::string_view> fields_;
 };
 
+/// Whether this text, in a quoted field between commas, would be read as it is.
+[[nodiscard]] bool can_be_read_back(std::string_view text);
+
 }  // namespace tenure::detail

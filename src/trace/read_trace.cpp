@@ -4,6 +4,7 @@
 #include "trace/columns.hpp"
 #include "trace/csv_file.hpp"
 #include "trace/formula_guard.hpp"
+#include "trace/trace_rules.hpp"
 
 #include <fmt/format.h>
 #include <strings.h>
@@ -150,7 +151,7 @@ class Row {
   [[nodiscard]] std::int64_t exclusive_end(std::int64_t end, Column column) const {
     if (!header_.inclusive_end) return end;
     if (end == std::numeric_limits<std::int64_t>::max()) {
-      fail(column, fmt::format("an inclusive end must be below {}", end));
+      fail(column, fmt::format("the inclusive end {} is too large; use a slower clock", end));
     }
     return end + 1;
   }
@@ -185,24 +186,9 @@ class Row {
 };
 
 void require_within_limit(const detail::CsvFile& file, std::size_t rows) {
-  if (rows <= kMaxBlocks) return;
+  if (rows <= detail::kMaxBlocks) return;
   throw std::invalid_argument(fmt::format("{}: there are more rows than the limit of {}; split it",
-                                          file.path().string(), kMaxBlocks));
-}
-
-/// A spreadsheet's row of sums is a well-formed block, so only its name and size give it away.
-void refuse_total_row(const detail::CsvFile& file, const Trace& trace) {
-  if (trace.blocks.size() < 3) return;
-  const std::string& id = trace.ids.back();
-  if (!id.empty() && ::strcasestr(id.c_str(), "total") == nullptr &&
-      ::strcasecmp(id.c_str(), "sum") != 0)
-    return;
-  std::size_t sum = 0;
-  for (const Block& block : trace.blocks) sum += block.size;
-  if (sum != 2 * trace.blocks.back().size) return;
-  throw std::invalid_argument(fmt::format(
-      "{}: the last row, '{}', adds up the others; delete it, or rename it if it is a block",
-      file.path().string(), trace.ids.back()));
+                                          file.path().string(), detail::kMaxBlocks));
 }
 
 }  // namespace
@@ -212,7 +198,7 @@ Trace read_trace(const std::filesystem::path& path) {
   const detail::Header header = detail::read_header(file);
   const std::size_t header_line = file.line_number();
   const std::size_t rows =
-      std::max(file.count_lines(header_line + kMaxBlocks), header_line) - header_line;
+      std::max(file.count_lines(header_line + detail::kMaxBlocks), header_line) - header_line;
   require_within_limit(file, rows);
 
   Trace trace;
@@ -240,7 +226,7 @@ Trace read_trace(const std::filesystem::path& path) {
     row.add_figures_to(figures);
   }
   for (const auto& [cycle, of_cycle] : figures) trace.figures.push_back(of_cycle);
-  refuse_total_row(file, trace);
+  detail::refuse_total_row(path, trace);
   return trace;
 }
 

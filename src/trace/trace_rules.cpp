@@ -4,6 +4,9 @@
 
 #include <fmt/format.h>
 
+#include <strings.h>
+
+#include <algorithm>
 #include <set>
 #include <stdexcept>
 
@@ -34,6 +37,21 @@ void require_well_formed(const Trace& trace) {
     }
     later_cycles.erase(later_cycles.begin(), later_cycles.upper_bound(figures.cycle));
   }
+}
+
+void refuse_total_row(const std::filesystem::path& path, const Trace& trace) {
+  if (trace.ids.size() < 3) return;
+  const auto names = {"", "total", "total:", "totals", "subtotal", "grand total", "sum"};
+  const auto is_id = [&](const char* name) {
+    return ::strcasecmp(trace.ids.back().c_str(), name) == 0;
+  };
+  if (std::none_of(names.begin(), names.end(), is_id)) return;
+  std::size_t sum = 0;
+  for (const Block& block : trace.blocks) sum += block.size;
+  if (sum != 2 * trace.blocks.back().size) return;
+  throw std::invalid_argument(fmt::format(
+      "{}: the last row, '{}', adds up the others; delete it, or rename it if it is a block",
+      path.string(), trace.ids.back()));
 }
 
 }  // namespace tenure::detail

@@ -6,8 +6,9 @@
 #include <cerrno>
 #include <random>
 #include <string>
-#include <system_error>
 #include <utility>
+
+#include "base/system_error.hpp"
 
 namespace tenure::detail {
 
@@ -43,7 +44,8 @@ void WholeFile::commit() {
 
 void WholeFile::fail() const {
   const int cause = errno;
-  throw std::system_error(cause, std::generic_category(), "cannot write " + path_.string());
+  throw SystemError(cause, "cannot write '" + path_.string() + "'",
+                    "name a file in a writable directory that has room");
 }
 
 }  // namespace tenure::detail

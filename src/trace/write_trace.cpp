@@ -1,5 +1,6 @@
 #include <tenure/trace/trace.hpp>
 
+#include "trace/csv_file.hpp"
 #include "trace/figure_columns.hpp"
 #include "trace/formula_guard.hpp"
 #include "trace/trace_rules.hpp"
@@ -11,6 +12,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <stdexcept>
 
 namespace tenure {
 namespace {
@@ -28,6 +30,12 @@ void append_number(std::string& line, Integer value) {
 }
 
 void append_text(std::string& line, std::string_view text) {
+  if (!detail::can_be_read_back(text)) {
+    throw std::invalid_argument(
+        fmt::format("the text that starts with '{}' could not be read back from CSV; remove its "
+                    "line breaks and zero bytes",
+                    text.substr(0, text.find_first_of(std::string_view("\r\n\0", 3)))));
+  }
   // Where a spreadsheet splits at semicolons, the rest of an unquoted text would start a cell.
   const bool quoted = text.find_first_of(",;\"\t\r\n") != std::string_view::npos ||
                       text.starts_with(' ') || text.ends_with(' ');
@@ -102,8 +110,9 @@ std::vector<OutputColumn> columns_of(const Trace& trace) {
 
 }  // namespace
 
-void write_trace(const std::filesystem::path& path, const Trace& trace) {
+void write_trace(const Trace& trace, const std::filesystem::path& path) {
   detail::require_well_formed(trace);
+  detail::refuse_total_row(path, trace);
   const std::vector<OutputColumn> columns = columns_of(trace);
 
   detail::WholeFile file(path);

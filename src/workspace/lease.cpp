@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "device/heap_buffer.hpp"
+#include "workspace/owner.hpp"
 #include "workspace/paging/paged_lease.hpp"
 #include "workspace/workspace_state.hpp"
 
@@ -24,6 +25,11 @@ class HeapLease final : public Lease {
   HeapBuffer buffer_;
 };
 
+class FreeableLease final : public Lease {
+ public:
+  ~FreeableLease() override { free_or_abort(data); }
+};
+
 std::string at(CallSite site) {
   return site.line == 0 ? "" : fmt::format(" at {}:{}", site.file, site.line);
 }
@@ -36,6 +42,13 @@ void Lease::throw_stale(const std::string& description) const {
       ", has ended; detach() or leverage() it before the scope ends, or use an adaptive workspace",
       description, at(made), generation->cycle, generation->workspace_name,
       generation->entered.line == 0 ? " with others" : at(generation->entered)));
+}
+
+std::shared_ptr<Lease> lease_freeable(Placement& placement, std::size_t bytes,
+                                      std::size_t alignment, std::size_t lane) {
+  auto block = std::make_shared<FreeableLease>();
+  block->data = static_cast<std::byte*>(placement.allocate(bytes, alignment, lane));
+  return block;
 }
 
 std::shared_ptr<Lease> make_lease(WorkspaceState* workspace, Context heap_context,

@@ -59,6 +59,7 @@ Owner* heap_owner_of(std::uintptr_t address) noexcept {
 
 struct ScopedOwner final : Owner {
   bool take_back(void* /*block*/) noexcept override { return true; }
+  std::size_t size_of(const void* /*block*/) noexcept override { return 0; }
 };
 
 }  // namespace
@@ -75,10 +76,14 @@ Owner* owner_of(const void* address) noexcept {
   return heap_owner_of(address_of(address));
 }
 
-void free_or_abort(void* block) noexcept {
-  if (block == nullptr) return;
+bool try_free(void* block) noexcept {
+  if (block == nullptr) return true;
   Owner* const owner = owner_of(block);
-  if (owner != nullptr && owner->take_back(block)) return;
+  return owner != nullptr && owner->take_back(block);
+}
+
+void free_or_abort(void* block) noexcept {
+  if (try_free(block)) return;
   abort_because(
       "tenure: cannot free {}, which is not a live block of any workspace; an Array or a "
       "PagedBlock frees its own block, so free it in no other way",

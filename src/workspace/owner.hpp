@@ -13,6 +13,8 @@ class Owner {
  public:
   /// Returns false if no live block starts at `block`. May destroy this owner.
   virtual bool take_back(void* block) noexcept = 0;
+  /// The bytes that were asked for, or 0 if `take_back` would free nothing.
+  [[nodiscard]] virtual std::size_t size_of(const void* block) noexcept = 0;
 
   /// Null unless its blocks can be paged.
   [[nodiscard]] virtual std::shared_ptr<Pager> pager() const noexcept { return nullptr; }
@@ -26,7 +28,9 @@ class Owner {
 /// Null if the address is nobody's. Lock-free for the pages of a region.
 Owner* owner_of(const void* address) noexcept;
 
-/// Frees a block for a destructor, which cannot throw. Ignores null, and aborts unless it is live.
+/// Ignores null. Returns false if no live block starts there.
+[[nodiscard]] bool try_free(void* block) noexcept;
+/// The same for a destructor, which cannot throw.
 void free_or_abort(void* block) noexcept;
 
 /// The owner of blocks that die with their scope, so that freeing one does nothing.

@@ -34,7 +34,13 @@ class Placement {
   virtual void initialize() {}
   virtual void trim() noexcept {}
   virtual WorkspaceStats stats() = 0;
+  /// The most that has been live since the last cycle ended.
+  virtual std::size_t cycle_peak() = 0;
   virtual HeapWatch heap_watch() { return {}; }
 };
+
+/// `Placement::lease` for a placement whose blocks are freed with tenure::deallocate.
+std::shared_ptr<Lease> lease_freeable(Placement& placement, std::size_t bytes,
+                                      std::size_t alignment, std::size_t lane);
 
 }  // namespace tenure::detail

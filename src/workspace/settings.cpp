@@ -64,7 +64,7 @@ const char* bump_problem(const BumpOptions& bump) {
     return "`overallocation` is negative or not finite; give a fraction such as 0.3";
   }
   if (std::max(bump.initial_bytes, bump.min_bytes) > kMaxBytes) {
-    return "`initial_bytes` or `min_bytes` is beyond any machine; was it negative?";
+    return "`initial_bytes` or `min_bytes` is beyond any machine; check that neither is negative";
   }
   if (bump.max_bytes != 0 && bump.min_bytes > bump.max_bytes) {
     return "`min_bytes` is above `max_bytes`; lower the one or raise the other";
@@ -141,7 +141,7 @@ void Settings::throw_over_limit(std::size_t bytes, std::size_t live_bytes,
       "cannot allocate {} bytes ({}) with {} live and a limit of {} bytes ({}){}{}; free some "
       "blocks, or raise `limit_bytes`",
       bytes, format_bytes(bytes), format_bytes(live_bytes), limit, format_bytes(limit),
-      detail.empty() ? "" : "; ", detail)));
+      detail.empty() ? "" : ", and ", detail)));
 }
 
 }  // namespace tenure::detail

@@ -1,4 +1,3 @@
-#include <tenure/base/bytes.hpp>
 #include <tenure/workspace/workspace.hpp>
 
 #include <fmt/format.h>
@@ -7,12 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "base/align.hpp"
 #include "device/stream_order.hpp"
-#include "workspace/adaptive/adaptive_placement.hpp"
-#include "workspace/adaptive/heap_placement.hpp"
-#include "workspace/bump/arena.hpp"
-#include "workspace/bump/ring.hpp"
 #include "workspace/census.hpp"
 #include "workspace/owner.hpp"
 #include "workspace/recording/figures.hpp"
@@ -21,46 +15,6 @@
 #include "workspace/workspace_state.hpp"
 
 namespace tenure {
-namespace detail {
-
-WorkspaceState::WorkspaceState(std::string workspace_name, const WorkspaceConfiguration& requested)
-    : Settings(std::move(workspace_name), requested) {
-  if (const auto* const bump = std::get_if<BumpOptions>(&configuration.placement)) {
-    placement = bump->reset == ResetPolicy::EndOfBuffer ? make_ring(*this, cursor)
-                                                        : make_arena(*this, cursor);
-  } else {
-    placement = configuration.debug == DebugMode::Disabled ? make_adaptive_placement(*this)
-                                                           : make_heap_placement(*this);
-  }
-}
-
-std::size_t WorkspaceState::lane_for_request(std::size_t bytes) const {
-  const std::size_t* const lane = ScopeStack::lane_in(*this);
-  if (std::holds_alternative<BumpOptions>(configuration.placement)) {
-    if (lane == nullptr) {
-      throw ScopeError(describe("a bump workspace is not open on this thread; enter() it first"));
-    }
-    if (configuration.context->type() == DeviceType::Gpu && Stream::current() != Stream()) {
-      throw ScopeError(describe(
-          "a bump workspace on a GPU serves only the default stream; use an adaptive one"));
-    }
-  }
-  if (bytes > kMaxBytes) {
-    throw OutOfMemory(describe(
-        fmt::format("cannot allocate {} bytes ({}), which no machine has; was the size negative?",
-                    bytes, format_bytes(bytes))));
-  }
-  return lane != nullptr ? *lane : kNoLane;
-}
-
-void WorkspaceState::leave_and_record(std::size_t lane) const noexcept {
-  CycleFigures figures = figures_of(*this, placement->stats());  // while a bump has its blocks
-  placement->leave(lane);
-  figures.peak_bytes = placement->stats().last_cycle_bytes;
-  recorder->end_cycle(figures);
-}
-
-}  // namespace detail
 
 using detail::ScopeStack;
 
@@ -116,9 +70,7 @@ void Workspace::trim() noexcept { state_->placement->trim(); }
 
 WorkspaceStats Workspace::stats() const { return state_->placement->stats(); }
 
-Summary Workspace::summary() const {
-  return detail::summary_of(*state_, stats(), state_->placement->heap_watch());
-}
+Summary Workspace::summary() const { return detail::summary_of(*state_, *state_->placement); }
 
 Trace Workspace::trace() const {
   if (!state_->recorder) {
@@ -140,13 +92,16 @@ const WorkspaceConfiguration& Workspace::configuration() const noexcept {
 bool Workspace::is_open() const noexcept { return ScopeStack::lane_in(*state_) != nullptr; }
 
 void deallocate(void* block) {
-  if (block == nullptr) return;
-  detail::Owner* const owner = detail::owner_of(block);
-  if (owner != nullptr && owner->take_back(block)) return;
+  if (detail::try_free(block)) return;
   throw std::invalid_argument(fmt::format(
       "cannot free {}, which is not a live block of any workspace; free each block once, by the "
       "address that allocate returned",
       block));
+}
+
+std::size_t block_size(const void* block) noexcept {
+  detail::Owner* const owner = detail::owner_of(block);
+  return owner != nullptr ? owner->size_of(block) : 0;
 }
 
 void record_stream(const void* address, Stream stream) {

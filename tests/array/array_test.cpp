@@ -70,7 +70,6 @@ TEST(Array, ViewsShareTheElements) {
 
   array.transpose().at<double>({3, 0}) = -1;
   EXPECT_EQ(array.at<double>({0, 3}), -1);
-  EXPECT_TRUE(array.transpose().is_view());
   EXPECT_FALSE(array.transpose().is_contiguous());
   EXPECT_FALSE(array.slice(1, 0, 2).is_contiguous());
 }
@@ -173,6 +172,12 @@ TEST(Array, BadInputIsNamedAndAllocatesNothing) {
   EXPECT_ERROR(array.transpose({0, 0}), BadInput, "each axis once");
   EXPECT_ERROR(Array().data(), BadInput, "holds nothing");
   EXPECT_EQ(workspace.stats().peak_live_bytes, 0);
+}
+
+TEST(Array, WrappingRefusesAByteCountThatOverflows) {
+  double element = 0;
+  EXPECT_ERROR(Array::wrap(&element, {std::int64_t{1} << 62}, {0}, DataType::Float64, nullptr),
+               std::invalid_argument, "overflows");
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ class Command : public testing::Test {
   /// Returns the floor, which no short search reaches.
   std::string write_hard_input() {
     const std::vector<Block> blocks = test::crowded_blocks(2000);
-    write_trace(folder.path("in.csv"), {.blocks = blocks});
+    write_trace({.blocks = blocks}, folder.path("in.csv"));
     return std::to_string(plan_offsets(blocks, {.steps = 0}).floor);
   }
 
@@ -102,11 +102,11 @@ TEST_F(Command, MiniMallocsFlagsAndColumnsWorkUnchanged) {
   ASSERT_EQ(blocks.size(), 3);
   EXPECT_EQ(blocks[0], (Block{0, 9, 4, 1, 0, {{3, 6}}}));
   EXPECT_EQ(blocks[2].offset, 6);
-  EXPECT_EQ(run("check --input=out.csv --capacity=8"), 0);
+  EXPECT_EQ(run("check out.csv --capacity=8"), 0);
 }
 
 TEST_F(Command, ACapacityThatCannotBeMetExitsWithOneAndKeepsAPlan) {
-  write_trace(folder.path("in.csv"), {.blocks = test::blocks_above_their_floor()});
+  write_trace({.blocks = test::blocks_above_their_floor()}, folder.path("in.csv"));
   EXPECT_EQ(run("plan in.csv -o out.csv --capacity 7 --timeout inf --json"), 1);
   EXPECT_THAT(out, HasSubstr(R"("status":"cannot_fit")"));
   EXPECT_THAT(out, HasSubstr(R"("lower_bound":8,"floor":7)"));
@@ -176,10 +176,10 @@ TEST_F(Command, ReportPrintsTextOrJsonOrWritesAPage) {
 
 TEST_F(Command, ReportKeepsItsInputAndNamesWhatIsWrong) {
   folder.write("in.csv", kSmall);
-  EXPECT_THAT(refusal_of("report in.csv -o ./in.csv"), HasSubstr("is the trace itself"));
+  EXPECT_THAT(refusal_of("report in.csv -o ./in.csv"), HasSubstr("is also the input"));
   EXPECT_EQ(folder.read("in.csv"), kSmall);
-  EXPECT_THAT(refusal_of("report none.csv"), HasSubstr("none.csv: No such file"));
-  EXPECT_THAT(refusal_of("report in.csv -o no/out.html"), HasSubstr("cannot write no/out.html"));
+  EXPECT_THAT(refusal_of("report none.csv"), HasSubstr("none.csv' (No such file"));
+  EXPECT_THAT(refusal_of("report in.csv -o no/out.html"), HasSubstr("cannot write 'no/out.html'"));
 }
 
 TEST_F(Command, BadInputLeavesTheOldOutput) {
@@ -188,7 +188,8 @@ TEST_F(Command, BadInputLeavesTheOldOutput) {
   folder.write("pins.csv", "id,lower,upper,size,offset\na,0,3,4,\nb,0,3,4,0\nc,0,3,4,2\n");
   EXPECT_THAT(refusal_of("plan value.csv -o out.csv"), HasSubstr("line 2, column 4 (size)"));
   EXPECT_THAT(refusal_of("plan pins.csv -o out.csv"), HasSubstr("'b' (row 2) and 'c' (row 3)"));
-  EXPECT_THAT(refusal_of("plan none.csv -o out.csv"), HasSubstr("none.csv: No such file"));
+  EXPECT_THAT(refusal_of("plan none.csv -o out.csv"), HasSubstr("none.csv' (No such file"));
+  EXPECT_THAT(refusal_of("plan out.csv -o ./out.csv"), HasSubstr("is also the input"));
   EXPECT_EQ(folder.read("out.csv"), "old");
   EXPECT_EQ(folder.file_count(), 3);
 }
@@ -197,7 +198,7 @@ TEST_F(Command, BadArgumentsAreRefusedBeforeAnyFileIsRead) {
   EXPECT_THAT(refusal_of(""), HasSubstr("subcommand"));
   EXPECT_THAT(refusal_of("plan"), HasSubstr("required"));
   EXPECT_THAT(refusal_of("plan none.csv --threads 0"), HasSubstr("--threads"));
-  EXPECT_THAT(refusal_of("plan none.csv -o no/out.csv"), HasSubstr("cannot write no/out.csv"));
+  EXPECT_THAT(refusal_of("plan none.csv -o no/out.csv"), HasSubstr("cannot write 'no/out.csv'"));
   EXPECT_THAT(refusal_of("plan none.csv -o ."), HasSubstr("Is a directory"));
   for (const std::string size : {"-1", "1.024", "1M", "99999999999999999999", "99999999TiB"}) {
     EXPECT_THAT(refusal_of("plan none.csv --capacity=" + size), HasSubstr("is not a size"));

@@ -192,7 +192,7 @@ TEST(Faults, WhileATraceIsReadPlannedAndWritten) {
     const bool is_written = survives([&] {
       Trace trace = read_trace(path);
       trace.blocks[0].size = plan_offsets(trace.blocks).height;
-      write_trace(path, trace);
+      write_trace(trace, path);
     });
     EXPECT_EQ(folder.read("trace.csv"),
               is_written ? "id,lower,upper,size\na,0,3,6\nb,1,9,2\n" : before);

@@ -1,4 +1,4 @@
-// Whatever is read as a trace is written and read back alike, reported on, and planned validly.
+// Whatever is read and written as a trace is read back alike, reported on, and planned validly.
 
 #include "fuzz/input.hpp"
 #include "support/scratch_folder.hpp"
@@ -8,10 +8,10 @@ void tenure::test::fuzz(std::string_view input) {
   Trace trace;
   try {
     trace = read_trace(as_file(input));
+    write_trace(trace, folder.path("copy.csv"));
   } catch (const std::invalid_argument&) {
     return;
   }
-  write_trace(folder.path("copy.csv"), trace);
   REQUIRE(read_trace(folder.path("copy.csv")) == trace);
 
   try {

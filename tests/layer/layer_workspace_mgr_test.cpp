@@ -159,5 +159,17 @@ TEST(ReadyMade, InferenceKeepsALayersOutputForOneMoreLayer) {
   EXPECT_EQ(values(input), (Values{1, 2, 3}));
 }
 
+TEST(Builder, AnAlternatingPairKeepsTheLastLayersOutput) {
+  auto builder = LayerWorkspaceMgr::builder();
+  EXPECT_ERROR(builder.with_alternating(ArrayType::Input, "a", "a", {}), std::invalid_argument,
+               "two different names");
+  auto manager = builder.with_alternating(ArrayType::Input, "a", "b", bump()).build();
+  Scope scope;
+  for (const char* name : {"a", "b", "a"}) {
+    scope = manager.enter(ArrayType::Input);
+    EXPECT_EQ(manager.create(ArrayType::Input, DataType::Int8, {1}).workspace()->name(), name);
+  }
+}
+
 }  // namespace
 }  // namespace tenure::test

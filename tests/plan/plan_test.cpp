@@ -1,6 +1,7 @@
 #include <tenure/plan/check.hpp>
 #include <tenure/plan/plan.hpp>
 
+#include "plan/budget.hpp"
 #include "support/child.hpp"
 #include "support/errors.hpp"
 #include "support/instances.hpp"
@@ -152,13 +153,13 @@ TEST(PlanOffsets, StopsOnceWithinTheCapacity) {
   EXPECT_EQ(checked_plan(blocks, {.capacity = first.height}).steps, first.steps);
   const Plan lower = checked_plan(blocks, {.capacity = first.height - 1});
   EXPECT_LT(lower.height, first.height);
-  EXPECT_LT(lower.steps, kQuickPlanSteps);
+  EXPECT_LT(lower.steps, planner::Budget::kQuick);
 }
 
 TEST(PlanOffsets, KeepsAPlanWhenNoneCanFit) {
   const Plan plan = checked_plan(crowded_blocks(500), {.capacity = 100});
   EXPECT_GT(plan.lower_bound, 100);
-  EXPECT_LT(plan.steps, kQuickPlanSteps);
+  EXPECT_LT(plan.steps, planner::Budget::kQuick);
 }
 
 TEST(PlanOffsets, TheOrderOfTheBlocksChangesNothing) {
@@ -213,7 +214,7 @@ TEST(PlanOffsets, RefusesWhatHasNoPlan) {
                "pinned blocks 1 and 2", "byte 3");
   EXPECT_ERROR(plan_offsets(Blocks{{0, 2, 4, 8, 4}}), invalid_argument, "pinned block 0");
   EXPECT_ERROR(plan_offsets(Blocks(5, {0, 1, std::size_t{1} << 60})), invalid_argument, "2^62");
-  EXPECT_ERROR(plan_offsets({}, {.threads = 0}), invalid_argument, "at least 1");
+  EXPECT_ERROR(plan_offsets({}, {.threads = 0}), invalid_argument, "1 or more");
   EXPECT_ERROR(plan_offsets({}, {.timeout = std::chrono::seconds(-1)}), invalid_argument, "-1");
 }
 

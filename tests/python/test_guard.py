@@ -18,14 +18,17 @@ PRELUDE = """
 @pytest.mark.parametrize(
     ("misuse", "diagnosis"),
     [
-        ("numpy.lib.stride_tricks.as_strided(numpy.ones(512), [513]).sum()", "out of bounds"),
-        ("import torch; ctypes.memset(torch.ones(16).data_ptr(), 0, 1)", "use after free"),
+        (
+            "numpy.lib.stride_tricks.as_strided(numpy.ones(512), [513]).sum()",
+            "out of bounds: an access at byte 4096 ",
+        ),
+        ("import torch; ctypes.memset(torch.ones(16).data_ptr(), 0, 1)", "use after free: "),
     ],
 )
 def test_guard_mode_explains_a_stray_access_and_python_shows_where(misuse, diagnosis):
     done = run_code(f"{PRELUDE}\n    {misuse}", check=False, TENURE_DEBUG="GUARD")
     assert done.returncode == -signal.SIGSEGV
-    assert f"tenure: {diagnosis}: " in done.stderr
+    assert f"tenure: {diagnosis}" in done.stderr
     assert "in workspace 'victim'" in done.stderr
     assert 'File "<string>", line 8' in done.stderr
 
@@ -33,12 +36,12 @@ def test_guard_mode_explains_a_stray_access_and_python_shows_where(misuse, diagn
 @pytest.mark.parametrize(
     "make",
     [
-        "data = numpy.ones(512); block = data.ctypes.data - 64",
+        "data = numpy.ones(512); block = data.ctypes.data",
         "import torch; data = torch.ones(16); block = data.data_ptr()",
     ],
 )
 def test_a_double_free_is_diagnosed(make):
-    misuse = "ctypes.CDLL(tenure._core.__file__).tenure_deallocate(ctypes.c_void_p(block)); del data"
-    done = run_code(f"{PRELUDE}\n    {make}; {misuse}", check=False)
+    misuse = "ctypes.CDLL(tenure._core.__file__).tenure_deallocate(ctypes.c_void_p(block))"
+    done = run_code(f"{PRELUDE}\n    {make}; {misuse}; del data", check=False)
     assert done.returncode == -signal.SIGABRT
     assert "not a live block" in done.stderr

@@ -24,10 +24,11 @@ FILES = {
 
 
 def snippets(language, on_gpu=False):
+    pattern = f"```{language}\n([^`]*)```"
     return [
         pytest.param(code, id=f"{page.stem}-{number}")
         for page in PAGES
-        for number, code in enumerate(re.findall(f"```{language}\n(.*?)```", page.read_text(), re.S))
+        for number, code in enumerate(re.findall(pattern, page.read_text()))
         if ("serve_cuda" in code) == on_gpu
     ]
 
@@ -59,7 +60,7 @@ def test_a_python_snippet_runs(code, ws, tmp_path):
 @pytest.mark.skipif(torch.version.cuda is None, reason="needs PyTorch's build for GPUs")
 @pytest.mark.parametrize("code", snippets("python", on_gpu=True))
 def test_a_gpu_snippet_runs(code):
-    names = "import tenure, torch\nlocal_rank, loader, step = 0, torch.ones(3, 4), torch.Tensor.cuda"
+    names = "import tenure, torch\nlocal_rank, loader, step = 0, torch.ones(3), torch.Tensor.cuda"
     run_code(f"{names}\n{code}\nassert ws.stats().peak_live_bytes > 0", **DRIVER)
 
 

@@ -15,7 +15,7 @@ def test_arrays_come_from_the_workspace_only_inside(ws):
         inside = before + 1
         del before
     after = inside + 1
-    assert MIB <= ws.stats().live_bytes < MIB + 1024
+    assert ws.stats().live_bytes == MIB
     assert inside.ctypes.data % 64 == 0
     assert get_handler_name(after) == get_handler_name() == "default_allocator"
     del inside

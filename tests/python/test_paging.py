@@ -337,7 +337,7 @@ def test_forking_a_loader_between_forward_and_backward_harms_neither(ws):
 
 def test_too_small_a_budget_names_one_that_would_do(disk):
     with tenure.Workspace(ram_budget="4MiB", directory=disk):
-        with pytest.raises(torch.OutOfMemoryError, match=r"`ram_budget` of \d+MiB would do"):
+        with pytest.raises(torch.OutOfMemoryError, match=r"raise it to \d+MiB for this request"):
             torch.ones(4 * MIB)
         assert torch.ones(1000).sum() == 1000
 

@@ -4,6 +4,7 @@ import pickle
 
 import pytest
 
+import tenure
 from tenure import ArrayType, Context, DataType, LocationPolicy, ShapeInfoProvider, Workspace
 
 
@@ -47,3 +48,9 @@ def test_the_four_overloads_agree_and_shapes_survive_a_purge():
     assert info.words == (2, 5, 3, 3, 1, 16384, 1, 99)
     with pytest.raises(ValueError, match="negative"):
         create([-1], DataType.INT8)
+
+
+def test_a_pickle_names_no_private_module():
+    for value in (Context(), tenure.DataType.INT8, tenure.Block(0, 1, 8), tenure.plan_offsets([])):
+        assert b"tenure._" not in pickle.dumps(value)
+        assert pickle.loads(pickle.dumps(value)) == value

@@ -123,7 +123,9 @@ def test_memory_shrinks_while_overlapping_blocks_never_all_close(ws):
     assert not array_of(1).is_attached
 
 
-@pytest.mark.parametrize(("limit", "size"), [(999, 999), ("1.5 KiB", 1536), ("2mb", 2_000_000)])
+@pytest.mark.parametrize(
+    ("limit", "size"), [(999, 999), (1e3, 1000), ("1.5 KiB", 1536), ("2mb", 2_000_000)]
+)
 def test_the_limit_is_exact(limit, size):
     with tenure.Workspace("capped", limit_bytes=limit):
         with pytest.raises(MemoryError, match=r"'capped'.*limit_bytes"):
@@ -131,7 +133,9 @@ def test_the_limit_is_exact(limit, size):
         assert array_of(size).is_attached
 
 
-@pytest.mark.parametrize("limit", [0, -1, "", "lots", "1,5GiB", "4G", "0.1", "9999999TiB"])
+@pytest.mark.parametrize(
+    "limit", [0, -1, float("inf"), "", "lots", "1,5GiB", "4G", "0.1", "9999999TiB"]
+)
 def test_a_bad_size_is_named(limit):
     with pytest.raises(ValueError, match=r"`limit_bytes`: .*(1.5GiB|leave it out)"):
         tenure.Workspace(limit_bytes=limit)

@@ -119,7 +119,7 @@ class Model {
                step.bytes,
                cycles_,
                static_cast<unsigned char>(1 + marks_++ % 255)};
-    REQUIRE(live_ + step.bytes <= kLimit);
+    REQUIRE(live_ + step.bytes <= kLimit && block_size(address) == step.bytes);
     REQUIRE(reinterpret_cast<std::uintptr_t>(address) % std::max<std::size_t>(step.alignment, 64) ==
             0);
     for_each_marked_byte(block, [&](unsigned char& byte) { byte = block.mark; });
@@ -144,7 +144,9 @@ class Model {
   void free(std::map<int, Live>::iterator block) {
     check_marks(block->second);
     live_ -= block->second.bytes;
+    const void* const address = block->second.owner.get();
     blocks_.erase(block);
+    REQUIRE(block_size(address) == 0);
   }
 
   static void stash(Live& block) {

@@ -2,6 +2,7 @@
 
 #include "support/errors.hpp"
 #include "support/scratch_folder.hpp"
+#include "trace/block_rules.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/resource.h>
@@ -115,7 +116,7 @@ TEST(ReadTrace, ABadHeaderNamesTheCause) {
 TEST(ReadTrace, ARowOfTotalsIsNotTakenForABlock) {
   const std::string rows = "id,lower,upper,size\na,0,3,4\nb,1,2,8\n";
   EXPECT_ERROR(parse(rows + "Total,1,5,12\n"), invalid_argument, "'Total'", "delete it");
-  EXPECT_EQ(parse(rows + "total_loss,1,5,4\n").blocks.size(), 3);
+  EXPECT_EQ(parse(rows + "total_loss,1,5,12\n").blocks.size(), 3);
 }
 
 TEST(ReadTrace, AnUnreadableFileIsASystemError) {
@@ -125,7 +126,8 @@ TEST(ReadTrace, AnUnreadableFileIsASystemError) {
 }
 
 TEST(ReadTrace, TooManyRowsAreRefusedBeforeAnyIsParsed) {
-  const std::string text = "id,lower,upper,size\nnot a block\n" + std::string(kMaxBlocks, '\n');
+  const std::string text =
+      "id,lower,upper,size\nnot a block\n" + std::string(detail::kMaxBlocks, '\n');
   EXPECT_ERROR(parse(text), invalid_argument, "limit of 50000000");
 }
 
@@ -133,14 +135,14 @@ TEST(WriteTrace, WritesTheSamplesBackUnchanged) {
   for (const fs::path& sample : {sample_path, recording_path}) {
     const test::ScratchFolder folder;
     fs::copy_file(sample, folder.path("in.csv"));
-    write_trace(folder.path("out.csv"), read_trace(sample));
+    write_trace(read_trace(sample), folder.path("out.csv"));
     EXPECT_EQ(folder.read("out.csv"), folder.read("in.csv"));
   }
 }
 
 TEST(WriteTrace, NumbersUnnamedBlocksAndOmitsUnusedColumns) {
   const test::ScratchFolder folder;
-  write_trace(folder.path("out.csv"), {.blocks = {{0, 3, 4}, {1, 2, 8}}});
+  write_trace({.blocks = {{0, 3, 4}, {1, 2, 8}}}, folder.path("out.csv"));
   EXPECT_EQ(folder.read("out.csv"), "id,lower,upper,size\n0,0,3,4\n1,1,2,8\n");
 }
 
@@ -148,7 +150,7 @@ TEST(WriteTrace, IdsStayText) {
   Trace trace{.ids = {"007", "1e5", "-1", "", " a ", "a,\"b\"\nc", "=1+1", "'=x", "@f", "-A1"}};
   trace.blocks.resize(trace.ids.size());
   const test::ScratchFolder folder;
-  write_trace(folder.path("out.csv"), trace);
+  write_trace(trace, folder.path("out.csv"));
   EXPECT_EQ(read_trace(folder.path("out.csv")), trace);
   EXPECT_THAT(folder.read("out.csv"), testing::HasSubstr("\n-1,"));
   EXPECT_THAT(folder.read("out.csv"), testing::HasSubstr("\n'=1+1,"));
@@ -159,7 +161,7 @@ TEST(WriteTrace, NoCellOfALabelOrAnArrayTypeIsAFormula) {
   trace.array_types = trace.labels;
   trace.blocks.resize(trace.labels.size());
   const test::ScratchFolder folder;
-  write_trace(folder.path("out.csv"), trace);
+  write_trace(trace, folder.path("out.csv"));
   EXPECT_EQ(folder.read("out.csv"),
             "id,lower,upper,size,array_type,label\n"
             "0,0,0,0,'=1+1,'=1+1\n"
@@ -173,10 +175,17 @@ TEST(WriteTrace, NoCellOfALabelOrAnArrayTypeIsAFormula) {
 TEST(WriteTrace, RefusesWhatCouldNotBeReadBack) {
   const test::ScratchFolder folder;
   const std::string path = folder.path("out.csv");
-  EXPECT_ERROR(write_trace(path, {.blocks = {{3, 0, 4}}}), invalid_argument, "block 0");
-  EXPECT_ERROR(write_trace(path, {.blocks = {{}}, .cycles = {1, 2}}), invalid_argument, "2 cycles");
-  EXPECT_ERROR(write_trace(path, {.blocks = {{}}, .cycles = {1}, .figures = {{2}}}),
+  EXPECT_ERROR(write_trace({.blocks = {{3, 0, 4}}}, path), invalid_argument, "block 0");
+  EXPECT_ERROR(write_trace({.blocks = {{}}, .cycles = {1, 2}}, path), invalid_argument, "2 cycles");
+  EXPECT_ERROR(write_trace({.blocks = {{}}, .cycles = {1}, .figures = {{2}}}, path),
                invalid_argument, "figures of cycle 2");
+  EXPECT_ERROR(write_trace({.blocks = {{}, {}, {}}, .ids = {"a", "b", "sum"}}, path),
+               invalid_argument, "adds up the others");
+  for (const std::string& label : {std::string("x\n1,2,3,4"), std::string("x\r\ny"),
+                                   std::string("x\0", 2), "x" + std::string(200, '\n')}) {
+    EXPECT_ERROR(write_trace({.blocks = {{}}, .labels = {label}}, path), invalid_argument,
+                 "starts with 'x'");
+  }
   EXPECT_EQ(folder.file_count(), 0);
 }
 
@@ -188,7 +197,7 @@ TEST(WriteTrace, AFailedWriteLeavesTheOldFile) {
   const rlimit small{1000, original.rlim_max};
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   ::setrlimit(RLIMIT_FSIZE, &small);
-  EXPECT_ERROR(write_trace(path, {.blocks = std::vector<Block>(1000)}), std::system_error, path);
+  EXPECT_ERROR(write_trace({.blocks = std::vector<Block>(1000)}, path), std::system_error, path);
   ::setrlimit(RLIMIT_FSIZE, &original);
   std::signal(SIGXFSZ, handler);
 
@@ -203,7 +212,7 @@ TEST(WriteTrace, KeepsLinksAndPermissions) {
   fs::permissions(target, private_file);
   fs::create_symlink(target, folder.path("link.csv"));
 
-  write_trace(folder.path("link.csv"), {});
+  write_trace({}, folder.path("link.csv"));
   EXPECT_EQ(folder.read("target.csv"), "id,lower,upper,size\n");
   EXPECT_EQ(fs::status(target).permissions(), private_file);
 }

@@ -176,7 +176,7 @@ TEST(UpstreamCase, ADetachedViewIsCompact) {  // testViewDetach_1
   for (int i = 0; i < 100; ++i) matrix.data<double>()[i] = 1 + i % 10;
   const Array column = matrix.select(1, 1).detach();
   EXPECT_EQ(values(column), Values(10, 2));
-  EXPECT_FALSE(column.is_view());
+  EXPECT_TRUE(column.is_contiguous());
   EXPECT_FALSE(column.is_attached());
 }
 

@@ -80,7 +80,7 @@ TEST(Recording, CountsEveryPageAgainstABlockAndSurvivesAFile) {
   EXPECT_EQ(trace.pages_committed[0], 20);
 
   const test::ScratchFolder folder;
-  write_trace(folder.path("trace.csv"), trace);
+  write_trace(trace, folder.path("trace.csv"));
   EXPECT_EQ(report_json(read_trace(folder.path("trace.csv"))), report_json(trace));
 }
 

@@ -119,5 +119,20 @@ TEST(DebugMode, ComesFromTheEnvironment) {
   });
 }
 
+TEST(Summary, HasThePeakOfTheRunningCycleAndPrintsAsTextOrATable) {
+  for (const WorkspaceConfiguration& configuration :
+       {WorkspaceConfiguration{}, bump(), {.debug = DebugMode::SpillEverything}}) {
+    Workspace workspace("a<b", configuration);
+    run_cycle(workspace, 9 * kMiB);
+    const Scope cycle = workspace.enter();
+    deallocate(workspace.allocate(5 * kMiB));
+    const Summary summary = workspace.summary();
+    EXPECT_EQ(summary.now.peak_bytes, 5 * kMiB);
+    EXPECT_THAT(report_text(summary),
+                testing::ContainsRegex("'a<b' after 1 cycle\n.*floor +9.0 MiB"));
+    EXPECT_THAT(report_table(summary), testing::StartsWith("<table><caption>Workspace 'a&lt;b'"));
+  }
+}
+
 }  // namespace
 }  // namespace tenure::test

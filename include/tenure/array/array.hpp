@@ -54,7 +54,6 @@ class TENURE_API Array {
 
   /// Whether the elements are packed, without gaps, in this array's order.
   [[nodiscard]] bool is_contiguous() const;
-  [[nodiscard]] bool is_view() const noexcept { return is_view_; }
   /// Whether the elements came from a workspace. An array without elements never did.
   [[nodiscard]] bool is_attached() const noexcept;
   /// False if the array is stale or holds nothing.
@@ -138,7 +137,6 @@ class TENURE_API Array {
   std::shared_ptr<detail::Lease> lease_;
   ShapeInfo info_;
   std::int64_t offset_bytes_ = 0;
-  bool is_view_ = false;
 };
 
 }  // namespace tenure

@@ -13,9 +13,6 @@
 
 namespace tenure {
 
-/// A budget that takes up to about 50 ms: the effort that workspaces spend on a cycle.
-inline constexpr std::uint64_t kQuickPlanSteps = 40'000'000;
-
 /// How good a plan is, in bytes: `floor <= lower_bound <= height`.
 struct PlanBounds {
   /// The largest `offset + size`.
@@ -39,7 +36,7 @@ struct PlanOptions {
   /// Stop as soon as the plan is within this height, or no plan can be. Without it, minimise.
   std::optional<std::size_t> capacity = {};
   /// Stop after this much work on each thread. A step is about a nanosecond, but is counted, not
-  /// timed. The default is kQuickPlanSteps, or no limit if there is a timeout.
+  /// timed. The default takes up to about 50 ms, or is no limit if there is a timeout.
   std::optional<std::uint64_t> steps = {};
   /// Stop after this long. Without it, no clock is read.
   std::optional<std::chrono::duration<double>> timeout = {};
@@ -58,7 +55,7 @@ struct PlanOptions {
 /// equal blocks lies where.
 ///
 /// Throws std::invalid_argument for a malformed block, pinned offsets that contradict each other,
-/// more than kMaxBlocks blocks, or sizes that add up to more than 2^62.
+/// more than 50 million blocks, or sizes that add up to more than 2^62.
 [[nodiscard]] TENURE_API Plan plan_offsets(std::span<const Block> blocks,
                                            const PlanOptions& options = {});
 

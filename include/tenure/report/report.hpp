@@ -24,6 +24,6 @@ TENURE_API void write_report(const Trace& trace, const std::filesystem::path& pa
 
 /// The short account of a running workspace, as text and as an HTML table for a notebook.
 [[nodiscard]] TENURE_API std::string report_text(const Summary& summary);
-[[nodiscard]] TENURE_API std::string report_html(const Summary& summary);
+[[nodiscard]] TENURE_API std::string report_table(const Summary& summary);
 
 }  // namespace tenure

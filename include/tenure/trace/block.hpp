@@ -7,9 +7,6 @@
 
 namespace tenure {
 
-/// The most blocks that a file or a plan may have.
-inline constexpr std::size_t kMaxBlocks = 50'000'000;
-
 /// A stretch [lower, upper) of a block's life in which it needs only its bytes
 /// [window_lower, window_upper): by default, none.
 struct Gap {

@@ -42,6 +42,6 @@ struct Trace {
 
 /// Replaces the file with the whole trace, or throws and leaves it as it was: std::system_error, or
 /// std::invalid_argument for a trace that could not be read back.
-TENURE_API void write_trace(const std::filesystem::path& path, const Trace& trace);
+TENURE_API void write_trace(const Trace& trace, const std::filesystem::path& path);
 
 }  // namespace tenure

@@ -41,7 +41,7 @@ enum class ResetPolicy {
 enum class DebugMode {
   Disabled,
   SpillEverything,   ///< each block is its own heap allocation, which ASan and Valgrind can watch
-  BypassEverything,  ///< the same, and arrays are detached, so no scope ends their life
+  BypassEverything,  ///< the same, but arrays are detached: no scope ends or limit counts them
   /// Each block in RAM lies between inaccessible pages, so that an overrun or a use after free
   /// stops the program with an explanation, in any build. It handles SIGSEGV before passing it on.
   Guard,

@@ -31,7 +31,8 @@ class TENURE_API PagedBlock {
   /// Once the last user has called this, the block's address means nothing.
   void stash() noexcept;
 
-  /// The block's address, which is valid until this use ends and may differ from the last.
+  /// The block's address, which is valid until this use ends and may differ from the last. Of an
+  /// alignment above 4 KiB, only the configured one is kept.
   ///
   /// Throws OutOfMemory if the budget has no room, std::system_error if the disk fails, and
   /// ScopeError in a child that was forked while it was stashed. It then stays stashed.

@@ -26,7 +26,7 @@ struct PagingStats {
 };
 
 /// What a workspace holds, and why. An adaptive workspace counts the bytes that were asked for;
-/// a bump one counts them with their padding, and keeps them live until the scope ends.
+/// a bump one counts them with their padding and, unless it is a ring, until the scope ends.
 struct WorkspaceStats {
   /// The unit of the `pages_` counters, on every machine.
   static constexpr std::size_t kPageBytes = std::size_t{2} << 20;

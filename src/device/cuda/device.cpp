@@ -9,10 +9,10 @@
 #include <array>
 #include <atomic>
 #include <string>
-#include <system_error>
 #include <vector>
 
 #include "base/fork.hpp"
+#include "base/system_error.hpp"
 
 namespace tenure {
 namespace detail::cuda {
@@ -74,11 +74,10 @@ bool is_from_driver(Context context) {
 Device::Device(int id) : functions_(&process_wide<Driver>().functions), id_(id) {
   auto& driver = process_wide<Driver>();
   if (id < 0 || id >= driver.count()) {
-    throw std::system_error(
-        std::make_error_code(std::errc::no_such_device),
-        fmt::format("cannot use gpu({}), because {}; use a cpu context, or a GPU that `tenure "
-                    "devices` lists",
-                    id, driver.why_no_more()));
+    throw SystemError(
+        std::errc::no_such_device,
+        fmt::format("cannot use gpu({}), because {}; use a cpu context{}", id, driver.why_no_more(),
+                    driver.count() == 0 ? "" : ", or a GPU that `tenure devices` lists"));
   }
   check(functions_->cuDeviceGet(&handle_, id), "be opened");
   std::atomic<CUctx_st*>& primary = driver.contexts[static_cast<std::size_t>(id)];
@@ -100,8 +99,7 @@ void Device::check(Result result, std::string_view action, std::string_view reme
   const std::string failure =
       fmt::format("gpu({}) cannot {} ({})", id_, action, process_wide<Driver>().describe(result));
   if (result == kOutOfMemory) throw OutOfMemory(failure + "; free some of its memory");
-  throw std::system_error(std::make_error_code(std::errc::io_error),
-                          fmt::format("{}; {}", failure, remedy));
+  throw SystemError(std::errc::io_error, fmt::format("{}; {}", failure, remedy));
 }
 
 void Device::check_memory(Result result, std::size_t bytes) const {
@@ -143,7 +141,7 @@ GpuInfo Device::info() const {
 int Device::numa_node() const {
   int node = 0;
   check(functions_->cuDeviceGetAttribute(&node, kNearestNumaNode, handle_),
-        "pin RAM for a workspace", "that needs a driver of CUDA 12.2 or later");
+        "pin RAM for a workspace", "install a driver of CUDA 12.2 or later");
   return node < 0 ? 0 : node;
 }
 

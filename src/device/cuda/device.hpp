@@ -29,7 +29,7 @@ class Device {
   /// Throws OutOfMemory or std::system_error, saying that the device cannot do `action`.
   void check(
       Result result, std::string_view action,
-      std::string_view remedy = "an earlier kernel may have failed, which needs a restart") const;
+      std::string_view remedy = "restart the process, as an earlier kernel may have failed") const;
   /// The same for a request for memory.
   void check_memory(Result result, std::size_t bytes) const;
 

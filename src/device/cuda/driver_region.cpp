@@ -6,11 +6,11 @@
 #include <array>
 #include <exception>
 #include <optional>
-#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "base/align.hpp"
+#include "base/system_error.hpp"
 #include "device/cuda/device.hpp"
 #include "device/machine.hpp"
 #include "device/region.hpp"
@@ -170,8 +170,8 @@ class DriverBacking final : public Backing {
         device->cuMemGetAllocationGranularity(&granule, &properties, cuda::kMinimumGranularity),
         "map virtual memory");
     if (kPageBytes % granule != 0) {
-      throw std::system_error(
-          std::make_error_code(std::errc::not_supported),
+      throw SystemError(
+          std::errc::not_supported,
           fmt::format("{} maps memory in units of {} bytes, and a workspace needs 2 MiB; use "
                       "arrays outside a workspace there",
                       to_string(context_), granule));

@@ -18,11 +18,6 @@
 namespace tenure::detail {
 namespace {
 
-class FreeableLease final : public Lease {
- public:
-  ~FreeableLease() override { free_or_abort(data); }
-};
-
 std::string describe_largest(std::vector<std::size_t> sizes) {
   if (sizes.empty()) return "";
   constexpr std::size_t kListed = 5;
@@ -89,6 +84,7 @@ class AdaptivePlacement final : public Placement {
     return stats;
   }
 
+  std::size_t cycle_peak() override { return pool_.load()->ledger().cycle_peak(); }
   HeapWatch heap_watch() override { return pool_.load()->heap_watch(); }
 
  private:
@@ -194,13 +190,6 @@ class AdaptivePlacement final : public Placement {
 
 std::unique_ptr<Placement> make_adaptive_placement(const Settings& settings) {
   return std::make_unique<AdaptivePlacement>(settings);
-}
-
-std::shared_ptr<Lease> lease_freeable(Placement& placement, std::size_t bytes,
-                                      std::size_t alignment, std::size_t lane) {
-  auto block = std::make_shared<FreeableLease>();
-  block->data = static_cast<std::byte*>(placement.allocate(bytes, alignment, lane));
-  return block;
 }
 
 }  // namespace tenure::detail

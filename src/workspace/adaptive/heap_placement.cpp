@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/fork.hpp"
-#include "workspace/adaptive/adaptive_placement.hpp"
 #include "workspace/adaptive/recent_peak.hpp"
 #include "workspace/adaptive/young_bytes.hpp"
 #include "workspace/ledger.hpp"
@@ -37,6 +36,10 @@ class LoneBlock final : public Owner {
         memory_(settings, note.requested, alignment, *this) {}
 
   [[nodiscard]] void* data() const noexcept { return memory_.data(); }
+
+  std::size_t size_of(const void* block) noexcept override {
+    return block == data() ? note_.requested : 0;
+  }
 
   bool take_back(void* block) noexcept override {
     if (block != data()) return false;
@@ -93,6 +96,8 @@ class HeapPlacement final : public Placement {
   std::shared_ptr<Lease> lease(std::size_t bytes, std::size_t lane) override {
     return lease_freeable(*this, bytes, settings_.configuration.alignment, lane);
   }
+
+  std::size_t cycle_peak() override { return accounts_->ledger.cycle_peak(); }
 
   WorkspaceStats stats() override {
     const std::lock_guard guard(accounts_->lock);

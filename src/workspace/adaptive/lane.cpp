@@ -49,6 +49,12 @@ bool Lane::take_back(void* block) noexcept {
   return true;
 }
 
+std::size_t Lane::size_of(const void* block) noexcept {
+  const std::lock_guard guard(lock_);
+  const Occupancy::Note* const note = occupancy_.note_of(address_of(block));
+  return note != nullptr ? note->requested : 0;
+}
+
 StreamOrder* Lane::stream_order() const noexcept { return pool_.stream_order(); }
 
 void Lane::return_spare_page() noexcept {

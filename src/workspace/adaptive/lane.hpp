@@ -24,6 +24,7 @@ class alignas(64) Lane final : public Owner {
 
   void* allocate(std::size_t bytes, std::size_t alignment);
   bool take_back(void* block) noexcept override;
+  [[nodiscard]] std::size_t size_of(const void* block) noexcept override;
   [[nodiscard]] StreamOrder* stream_order() const noexcept override;
 
   /// Returns the one empty page that a lane keeps so that its next request is quick.

@@ -116,7 +116,7 @@ std::optional<Occupancy::Note> Placer::give_back(std::uintptr_t address,
                                                  std::uint32_t cycle) noexcept {
   if (address == survivors_.unused_end()) return std::nullopt;
   std::optional<Occupancy::Freed> freed;
-  if (!plan_ || address - plan_address_ >= plan_->height()) {
+  if (!is_planned(address)) {
     freed = occupancy_.give_back(address);
   } else if (const PlannedRange::Slot* const slot = plan_->give_back(address - plan_address_)) {
     freed = {slot->size, slot->note, false};
@@ -127,6 +127,12 @@ std::optional<Occupancy::Note> Placer::give_back(std::uintptr_t address,
   if (freed->note.position == CycleLog::kNever) unrecorded_.refund(freed->size);
   --live_blocks_;
   return freed->note;
+}
+
+Occupancy::Note* Placer::note_of(std::uintptr_t address) noexcept {
+  if (!is_planned(address)) return occupancy_.note_of(address);
+  PlannedRange::Slot* const slot = plan_->taken_at(address - plan_address_);
+  return slot != nullptr ? &slot->note : nullptr;
 }
 
 bool Placer::begin_cycle(bool is_alone, std::size_t floor) noexcept {

@@ -56,10 +56,8 @@ class Placer {
   void trim() noexcept;
   [[nodiscard]] bool is_empty() const noexcept { return live_blocks_ == 0; }
   [[nodiscard]] std::size_t room_bytes() const noexcept { return pages_.room_bytes(); }
-  /// Of a block that no plan placed. Null if none starts at `address`.
-  [[nodiscard]] Occupancy::Note* note_of(std::uintptr_t address) noexcept {
-    return occupancy_.note_of(address);
-  }
+  /// Null if no block starts at `address`.
+  [[nodiscard]] Occupancy::Note* note_of(std::uintptr_t address) noexcept;
   /// Fills in the figures on pages and plans.
   void report(WorkspaceStats& stats) const noexcept;
 
@@ -74,6 +72,9 @@ class Placer {
                               std::size_t floor);
   std::uintptr_t take_addresses(std::size_t size, std::size_t alignment,
                                 const Occupancy::Note& note);
+  [[nodiscard]] bool is_planned(std::uintptr_t address) const noexcept {
+    return plan_ && address - plan_address_ < plan_->height();
+  }
   void add_range_for(std::size_t size);
   void unmap_cold_pages() noexcept;
   [[nodiscard]] std::size_t pages_outside(const PlannedRange& plan, std::uint32_t cycle) const;

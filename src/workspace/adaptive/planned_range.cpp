@@ -53,13 +53,17 @@ std::optional<std::size_t> PlannedRange::take(const Occupancy::Note& note) noexc
   return slot.offset;
 }
 
-const PlannedRange::Slot* PlannedRange::give_back(std::size_t offset) noexcept {
+PlannedRange::Slot* PlannedRange::taken_at(std::size_t offset) noexcept {
   const auto first = std::partition_point(slots_.begin(), slots_.end(),
                                           [&](const Slot& slot) { return slot.offset < offset; });
   const std::size_t rank = taken_.first_from(static_cast<std::size_t>(first - slots_.begin()));
-  if (rank == BitSet::kNone || slots_[rank].offset != offset) return nullptr;
-  taken_.set(rank, false);
-  return &slots_[rank];
+  return rank != BitSet::kNone && slots_[rank].offset == offset ? &slots_[rank] : nullptr;
+}
+
+const PlannedRange::Slot* PlannedRange::give_back(std::size_t offset) noexcept {
+  const Slot* const slot = taken_at(offset);
+  if (slot != nullptr) taken_.set(static_cast<std::size_t>(slot - slots_.data()), false);
+  return slot;
 }
 
 }  // namespace tenure::detail

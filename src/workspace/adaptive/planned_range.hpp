@@ -45,6 +45,8 @@ class PlannedRange {
   std::optional<std::size_t> take(const Occupancy::Note& note) noexcept;
 
   /// Null if no live block starts at `offset`.
+  [[nodiscard]] Slot* taken_at(std::size_t offset) noexcept;
+  /// The same, and frees it.
   const Slot* give_back(std::size_t offset) noexcept;
 
   /// In order of offset.

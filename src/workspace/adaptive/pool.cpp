@@ -28,6 +28,7 @@ Pool::Pool(std::unique_ptr<Backing> backing, const Settings& settings, std::size
     : backing_(std::move(backing)),
       is_shared_(backing_->is_shared()),
       has_budget_(settings.configuration.ram_budget != 0),
+      paged_alignment_(std::max(settings.configuration.alignment, kDiskBlockBytes)),
       poisoner_(*settings.configuration.context),
       recorder_(settings.recorder),
       stream_order_(StreamOrder::of(*settings.configuration.context)),
@@ -82,6 +83,12 @@ bool Pool::take_back(void* block) noexcept {
   return true;
 }
 
+std::size_t Pool::size_of(const void* block) noexcept {
+  const std::lock_guard guard(lock_);
+  const Occupancy::Note* const note = placer_.note_of(address_of(block));
+  return note != nullptr && note->position != kPaged ? note->requested : 0;
+}
+
 std::uintptr_t Pool::lend_page(Lane& lane) {
   const std::uintptr_t page = place(kPageBytes, kPageBytes, 0, false);
   set_page_owner(pointer_to(page), kPageBytes, &lane);
@@ -111,8 +118,9 @@ void Pool::page_out(void* block) noexcept {
 
 void* Pool::page_in(const Occupancy::Note& note) {
   std::unique_lock guard(lock_);
-  const std::uintptr_t address = placer_.take(align_up(note.requested, kDiskBlockBytes),
-                                              kDiskBlockBytes, note, false, floor());
+  const std::uintptr_t address =
+      placer_.take(align_up(note.requested, kDiskBlockBytes), paged_alignment_,
+                   {note.requested, note.cycle}, false, floor());
   placer_.note_of(address)->position = kPaged;
   guard.unlock();
   if (recorder_) record(pointer_to(address), note.requested, note.position);

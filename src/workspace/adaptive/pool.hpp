@@ -38,6 +38,7 @@ class Pool final : public Owner {
   /// Null if the block would pass the limit. Throws OverBudget.
   void* allocate(std::size_t bytes, std::size_t alignment, std::size_t lane);
   bool take_back(void* block) noexcept override;
+  [[nodiscard]] std::size_t size_of(const void* block) noexcept override;
   [[nodiscard]] StreamOrder* stream_order() const noexcept override { return stream_order_.get(); }
 
   void begin_cycle(bool is_alone) noexcept;
@@ -100,6 +101,7 @@ class Pool final : public Owner {
   std::unique_ptr<Backing> backing_;
   bool is_shared_;
   bool has_budget_;
+  std::size_t paged_alignment_;
   Poisoner poisoner_;
   std::shared_ptr<Recorder> recorder_;
   std::unique_ptr<StreamOrder> stream_order_;

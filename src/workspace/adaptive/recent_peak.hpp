@@ -4,11 +4,9 @@
 #include <array>
 #include <cstddef>
 
-namespace tenure::detail {
+#include "trace/remembered_cycles.hpp"
 
-/// How long a peak is remembered. Long enough that a loop of varying shapes rarely has to grow
-/// again, and short enough that an outlier's memory soon goes back.
-inline constexpr std::size_t kRememberedCycles = 16;
+namespace tenure::detail {
 
 /// The largest of the last kRememberedCycles values.
 class RecentPeak {

@@ -6,6 +6,7 @@
 
 #include "base/align.hpp"
 #include "workspace/bump/bump_placement.hpp"
+#include "workspace/lone_memory.hpp"
 #include "workspace/recording/recorder.hpp"
 
 namespace tenure::detail {

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <mutex>
 
+#include "workspace/lone_memory.hpp"
+
 namespace tenure::detail {
 
 BumpPlacement::BumpPlacement(const Settings& workspace_settings, BumpCursor& workspace_cursor)
@@ -71,6 +73,11 @@ WorkspaceStats BumpPlacement::stats() {
           .capacity_bytes = sizing_.capacity(),
           .spilled_bytes = now.spilled,
           .used_bytes = now.offset};
+}
+
+std::size_t BumpPlacement::cycle_peak() {
+  const std::lock_guard guard(lock);
+  return is_open() ? usage().cycle_peak : usage().live;
 }
 
 std::span<std::byte> BumpPlacement::usable_buffer() const noexcept {

@@ -8,7 +8,6 @@
 #include "base/fork.hpp"
 #include "workspace/bump/buffer.hpp"
 #include "workspace/bump/sizing.hpp"
-#include "workspace/lone_memory.hpp"
 #include "workspace/placement.hpp"
 #include "workspace/settings.hpp"
 
@@ -23,6 +22,7 @@ class BumpPlacement : public Placement {
   void initialize() final;
   void trim() noexcept final;
   WorkspaceStats stats() final;
+  std::size_t cycle_peak() final;
 
  protected:
   struct Usage {

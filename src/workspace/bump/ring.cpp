@@ -4,11 +4,11 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "base/align.hpp"
 #include "workspace/bump/bump_placement.hpp"
+#include "workspace/lone_memory.hpp"
 #include "workspace/recording/recorder.hpp"
 
 namespace tenure::detail {

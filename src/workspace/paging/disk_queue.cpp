@@ -4,8 +4,9 @@
 #include <chrono>
 #include <csignal>
 #include <mutex>
-#include <system_error>
 #include <utility>
+
+#include "base/system_error.hpp"
 
 namespace tenure::detail {
 
@@ -100,8 +101,7 @@ void DiskQueue::start_thread() {
   const int error = pthread_create(&thread, nullptr, run, this);
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   if (error != 0) {
-    throw std::system_error(error, std::generic_category(),
-                            "cannot start the thread that pages to disk; check `ulimit -u`");
+    throw SystemError(error, "cannot start the thread that pages to disk", "check `ulimit -u`");
   }
   thread_ = thread;
 }

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <stdexcept>
-#include <utility>
 
 #include "workspace/owner.hpp"
 #include "workspace/paging/pager.hpp"
@@ -14,7 +13,7 @@ PagedBlock::PagedBlock(void* block) : unpaged_(block) {
   detail::Owner* const owner = detail::owner_of(block);
   if (owner != nullptr) pager_ = owner->pager();
   if (pager_) entry_ = pager_->take_over(block);
-  if (owner != nullptr && owner != &detail::scoped_owner() && (entry_ || !pager_)) return;
+  if (entry_ || (owner != nullptr && !pager_ && owner->size_of(block) != 0)) return;
   throw std::invalid_argument(fmt::format(
       "cannot page {}, which is not a live block of an adaptive workspace; hand each block "
       "over once, by the address that allocate returned",

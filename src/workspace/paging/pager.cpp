@@ -211,18 +211,17 @@ void Pager::throw_over_budget(std::size_t bytes, std::size_t needed_bytes) const
   for (const std::size_t size : pool_->block_sizes()) {
     if (size < Lane::kSmallBytes) in_small_blocks += size;
   }
-  const std::string alternative =
+  const std::string small =
       in_small_blocks > in_use / 2
-          ? fmt::format("Blocks under 64 KiB are never paged, and hold {}",
+          ? fmt::format(", and {} of that is in blocks under 64 KiB, which are never paged",
                         format_bytes(in_small_blocks))
-          : "Or use a smaller batch; with torch.compile, which holds all that a graph saves, "
-            "compile per block";
+          : "";
   throw OutOfMemory(settings_.describe(fmt::format(
-      "cannot fit {} more in a `ram_budget` of {}, because {} is in use and only idle blocks can "
-      "be paged. A `ram_budget` of {}MiB would do for this request; as gradients and optimizer "
-      "state may be still to come, try {}MiB. {}",
+      "cannot fit {} more in a `ram_budget` of {}, because only idle blocks can be paged and {} is "
+      "in use{}; raise it to {}MiB for this request, or to {}MiB if gradients and optimizer state "
+      "are still to come, or use a smaller batch, or with torch.compile compile per block",
       format_bytes(bytes), format_bytes(settings_.configuration.ram_budget), format_bytes(in_use),
-      enough_mib, 2 * enough_mib, alternative)));
+      small, enough_mib, 2 * enough_mib)));
 }
 
 void Pager::work_ahead() noexcept try {

@@ -44,9 +44,12 @@ CycleFigures figures_of(const Settings& settings, const WorkspaceStats& stats) n
           .shared_bytes = others.shared_bytes};
 }
 
-Summary summary_of(const Settings& settings, const WorkspaceStats& stats, const HeapWatch& watch) {
+Summary summary_of(const Settings& settings, Placement& placement) {
+  const WorkspaceStats stats = placement.stats();
+  const HeapWatch watch = placement.heap_watch();
   CycleFigures now = figures_of(settings, stats);
   now.cycle = static_cast<std::int64_t>(stats.cycles);
+  now.peak_bytes = std::max(now.live_bytes, placement.cycle_peak());
   now.warm_heap_bytes = watch.warm_anonymous_bytes.value_or(0);
   if (is_in_private_ram(settings.configuration)) {
     deduct(now.warm_heap_bytes, watch.warm_resident_bytes);

@@ -3,7 +3,7 @@
 #include <tenure/trace/summary.hpp>
 #include <tenure/workspace/stats.hpp>
 
-#include "workspace/recording/heap_watch.hpp"
+#include "workspace/placement.hpp"
 #include "workspace/settings.hpp"
 
 namespace tenure::detail {
@@ -14,7 +14,6 @@ namespace tenure::detail {
 [[nodiscard]] CycleFigures figures_of(const Settings& settings,
                                       const WorkspaceStats& stats) noexcept;
 
-[[nodiscard]] Summary summary_of(const Settings& settings, const WorkspaceStats& stats,
-                                 const HeapWatch& watch);
+[[nodiscard]] Summary summary_of(const Settings& settings, Placement& placement);
 
 }  // namespace tenure::detail

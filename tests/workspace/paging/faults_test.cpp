@@ -48,14 +48,16 @@ TEST(PagingFault, TooSmallABudgetNamesOneThatDoes) {
     message = error.what();
   }
   std::smatch match;
-  ASSERT_TRUE(std::regex_search(message, match, std::regex("of ([0-9]+)MiB would do"))) << message;
+  ASSERT_TRUE(std::regex_search(message, match, std::regex("to ([0-9]+)MiB for this request")))
+      << message;
   EXPECT_LE(std::stoul(match[1]), 44);
   EXPECT_NO_THROW(run(std::stoul(match[1]) * kMiB));
 }
 
 TEST(PagingFault, SmallBlocksAreNamedWhenTheyFillTheBudget) {
   Workspace ws("paged", budget(4 * kMiB));
-  EXPECT_ERROR(run_forward(ws, 200, 32 * kKiB), OutOfMemory, "never paged, and hold 4.0 MiB");
+  EXPECT_ERROR(run_forward(ws, 200, 32 * kKiB), OutOfMemory,
+               "4.0 MiB of that is in blocks under 64 KiB");
 }
 
 TEST(PagingFault, AFullDiskIsReportedAndLosesNothing) {
@@ -145,6 +147,10 @@ TEST(PagingFault, ABlockIsHandedOverOnce) {
   const PagedBlock block(address);
   EXPECT_ERROR(PagedBlock(address), std::invalid_argument, "once");
   EXPECT_THROW(deallocate(address), std::invalid_argument);
+  Workspace plain;
+  PagedBlock unpaged(plain.allocate(kMiB));
+  EXPECT_ERROR(PagedBlock(static_cast<std::byte*>(unpaged.fetch()) + 64), std::invalid_argument,
+               "not a live block");
   int foreign = 0;
   EXPECT_ERROR(PagedBlock(&foreign), std::invalid_argument, "not a live block");
 }

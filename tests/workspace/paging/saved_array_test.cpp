@@ -18,6 +18,16 @@ TEST(SavedArray, ComesBackAsTheSameViewOfTheSameValues) {
   }
 }
 
+TEST(SavedArray, ComesBackAtTheConfiguredAlignment) {
+  Workspace ws("paged", {.alignment = 64 * kKiB, .ram_budget = 4 * kMiB, .directory = kDisk});
+  const Scope cycle = ws.enter();
+  const std::array saved = {SavedArray(counting({9000})), SavedArray(counting({9000}))};
+  deallocate(ws.allocate(4 * kMiB));
+  for (const Array& array : {saved[0].fetch(), saved[1].fetch()}) {
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(array.data()) % (64 * kKiB), 0);
+  }
+}
+
 TEST(SavedArray, StaysInRamWhileAnArraySharesItsElements) {
   Workspace ws("paged", budget(8 * kMiB));
   const Scope cycle = ws.enter();

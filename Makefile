@@ -20,6 +20,7 @@ test: build
 # An interpreter cannot load a library that was built with a sanitizer.
 ifeq ($(filter asan tsan,$(PRESET)),)
 	@$(MAKE) test-python
+	@tests/package/install-wheel "$(PYTHON_ENV)/bin/python"
 endif
 
 # The library's tests and the fuzzers under ASan with UBSan, and those with threads under TSan.

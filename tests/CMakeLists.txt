@@ -7,7 +7,6 @@ add_test(NAME Layers.IncludesPointDownward
 
 if(TENURE_SANITIZE)
   add_compile_definitions(TENURE_SANITIZED)
-  add_compile_options(-fno-sanitize=undefined)  # it is the library's that matters, and this is slow
 else()  # a user's project would have to be built with the same sanitizer
   foreach(way find_package pkg-config subdirectory)
     add_test(NAME Package.${way}
@@ -21,17 +20,17 @@ endif()
 # A program from every *_test.cpp in some folders. There are few, because GoogleTest's headers take
 # longer to compile than most folders do.
 function(tenure_add_tests target)
-  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "FOLDERS;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "FOLDERS;LINK;PROPERTIES")
   list(TRANSFORM given_FOLDERS APPEND /*_test.cpp)
   file(GLOB sources CONFIGURE_DEPENDS ${given_FOLDERS})
   add_executable(${target} ${sources})
   target_include_directories(${target} PRIVATE .)
   target_link_libraries(${target} PRIVATE ${given_LINK} GTest::gmock GTest::gtest_main)
-  # Tests spend their time in the library; optimising them only slows the build.
-  target_compile_options(${target} PRIVATE -O0)
+  # Tests spend their time in the library; optimising them, or UBSan, only slows the build.
+  target_compile_options(${target} PRIVATE -O0 -fno-sanitize=undefined)
   target_compile_definitions(${target} PRIVATE
     TENURE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST)
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST PROPERTIES ${given_PROPERTIES})
 endfunction()
 
 tenure_add_tests(array_tests FOLDERS base device shape array layer adapters upstream
@@ -56,7 +55,9 @@ if(NOT TENURE_SANITIZE MATCHES thread)
   tenure_add_culprit(misuse_with_asan -fsanitize=address)
 endif()
 
-tenure_add_tests(fault_tests FOLDERS faults LINK tenure_objects cuda_stand_in)
+# glibc counts the blocks in its thread caches as live, which would hide a small leak.
+tenure_add_tests(fault_tests FOLDERS faults LINK tenure_objects cuda_stand_in
+  PROPERTIES ENVIRONMENT GLIBC_TUNABLES=glibc.malloc.tcache_count=0)
 target_sources(fault_tests PRIVATE faults/injector.cpp)
 file(STRINGS faults/injector.cpp wrapped REGEX "^FALLIBLE")
 list(TRANSFORM wrapped REPLACE "^FALLIBLE\\(([^,]+),.*" "LINKER:--wrap=\\1")

@@ -4,6 +4,7 @@
 
 #include <nanobind/nanobind.h>
 #include <tenure/tenure.h>
+#include <tenure/workspace/workspace.hpp>
 
 #define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
 #define NPY_TARGET_VERSION NPY_1_22_API_VERSION
@@ -32,10 +33,16 @@ void release_block(void* data) {
   if (tenure_deallocate(data) != TENURE_OK) Py_FatalError(tenure_last_error());
 }
 
+/// A debug mode must see every array, whatever that costs.
+bool is_debugging() {
+  const Workspace* const current = Workspace::current();
+  return current != nullptr && current->configuration().debug != DebugMode::Disabled;
+}
+
 /// Returns false to leave the request to NumPy. Otherwise `data` is the block, or null on failure.
 bool ask_workspace(std::size_t bytes, void*& data) {
   data = nullptr;
-  if (bytes < kSmallestBytes) return false;
+  if (bytes < kSmallestBytes && !is_debugging()) return false;
   if (tenure_allocate_current(bytes, &data) != TENURE_OK) {
     // NumPy raises a MemoryError of its own, which has no room for the cause.
     if (PyGILState_Check() != 0)
@@ -53,7 +60,7 @@ void* allocate(void* /*context*/, std::size_t bytes) {
 void* allocate_zeros(void* /*context*/, std::size_t count, std::size_t element_bytes) {
   const std::size_t bytes = count * element_bytes;  // NumPy has checked this product
   void* data = nullptr;
-  if (bytes >= kLazyZerosBytes || !ask_workspace(bytes, data)) {
+  if ((bytes >= kLazyZerosBytes && !is_debugging()) || !ask_workspace(bytes, data)) {
     return numpy_allocator->calloc(numpy_allocator->ctx, count, element_bytes);
   }
   return data != nullptr ? std::memset(data, 0, bytes) : nullptr;

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,6 +14,7 @@
 #include "base/align.hpp"
 #include "device/cuda/device.hpp"
 #include "device/machine.hpp"
+#include "device/poison.hpp"
 
 namespace tenure::detail {
 
@@ -23,7 +25,7 @@ HeapBuffer::HeapBuffer(Context context, std::size_t bytes, std::size_t alignment
   if (is_from_driver_) {
     allocate_from_driver(alignment <= kGpuAlignment ? bytes : bytes + alignment);
   } else if (context.type() == DeviceType::CpuShared) {
-    mapped_bytes_ = bytes + alignment;
+    mapped_bytes_ = align_up(bytes + alignment, static_cast<std::size_t>(getpagesize()));
     allocation_ =
         mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     failed = allocation_ == MAP_FAILED;
@@ -39,12 +41,16 @@ HeapBuffer::HeapBuffer(Context context, std::size_t bytes, std::size_t alignment
                         : ", each of which counts towards vm.max_map_count, or use a workspace"));
   }
   data_ = pointer_to(align_up(address_of(allocation_), alignment));
+  if (mapped_bytes_ == 0) return;
+  Poisoner(context).poison(allocation_, mapped_bytes_);
+  Poisoner(context).unpoison(data_, bytes);
 }
 
 HeapBuffer::~HeapBuffer() {
   if (is_from_driver_) {
     free_to_driver();
   } else if (mapped_bytes_ != 0) {
+    Poisoner(context_).unpoison(allocation_, mapped_bytes_);
     munmap(allocation_, mapped_bytes_);
   } else {
     std::free(allocation_);

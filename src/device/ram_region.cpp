@@ -23,7 +23,9 @@ constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 /// it. This counts them over the whole process, because the kernel's limit is per process.
 constinit std::atomic<std::size_t> graft_count = 0;
 
-bool is_mapped(void* page) noexcept { return msync(page, kPageBytes, MS_ASYNC) == 0; }
+bool is_mapped(void* page) noexcept {
+  return msync(page, kPageBytes, MS_ASYNC) == 0 || errno != ENOMEM;
+}
 
 [[noreturn]] void refuse(std::size_t bytes) {
   throw OutOfMemory(

@@ -1,9 +1,13 @@
 // Whichever call fails, the result is an error, no leak, and a workspace that still works.
 
+#include <gtest/gtest-spi.h>
+
+#include <forward_list>
 #include <optional>
 
 #include "faults/injector.hpp"
 #include "gpu/support.hpp"
+#include "support/child.hpp"
 #include "support/scratch_folder.hpp"
 #include "workspace/paging/support.hpp"
 
@@ -84,6 +88,17 @@ std::function<void()> loop_in(const WorkspaceConfiguration& configuration, int c
     cycle.close();
     destroy_exposed(workspace);
   };
+}
+
+TEST(Faults, TheSmallestLeakWouldBeFound) {
+  SKIP_IF_SANITIZED();
+  static std::forward_list<char> kept;
+  EXPECT_FATAL_FAILURE(fail_each_call(
+                           [] {
+                             if (!survives([] { delete new char; })) kept.push_front(0);
+                           },
+                           {}),
+                       "a leak");
 }
 
 TEST(Faults, InRam) {
@@ -198,7 +213,7 @@ TEST(Faults, WhileATraceIsReadPlannedAndWritten) {
               is_written ? "id,lower,upper,size\na,0,3,6\nb,1,9,2\n" : before);
     EXPECT_EQ(folder.file_count(), 1);
   };
-  fail_each_call(scenario, {"fopen", "fwrite", "fsync", "rename"});
+  fail_each_call(scenario, {"fopen", "fread", "fwrite", "fsync", "rename"});
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstdio>
 #include <filesystem>
 #include <set>
 
@@ -41,6 +42,12 @@ cuda::Result driver_fault(const char* call) {
       !is_driver_exposed || std::count(kGivingBack.begin(), kGivingBack.end(), call) != 0;
   // Once, because nothing could be given back to a driver that went on failing.
   return !is_spared && !has_fault_struck() && strikes(call) ? kUnknownError : cuda::kSuccess;
+}
+
+/// Sets the error flag of a stream that is open for reading.
+long fail_stream(std::FILE* stream) noexcept {
+  std::fputc(0, stream);
+  return 0;
 }
 
 struct Holdings {
@@ -103,7 +110,7 @@ void fail_each_call(const std::function<void()>& scenario,
         scenario();
       };
       if (leaks == Leaks::AreChecked) {
-        EXPECT_FALSE(keeps_growing(run)) << "a leak after a fault in " << first_failed_call;
+        ASSERT_FALSE(keeps_growing(run)) << "a leak after a fault in " << first_failed_call;
       } else {
         run();
       }
@@ -128,11 +135,13 @@ void fail_each_call(const std::function<void()>& scenario,
 FALLIBLE(_Znwm, throw std::bad_alloc())  // operator new
 FALLIBLE(_Znam, throw std::bad_alloc())  // of an array
 FALLIBLE(_ZnwmSt11align_val_t, throw std::bad_alloc())
+FALLIBLE(_ZnwmRKSt9nothrow_t, 0)
 FALLIBLE(posix_memalign, ENOMEM)
 FALLIBLE(mmap, (errno = ENOMEM, -1))
 FALLIBLE(mprotect, (errno = ENOMEM, -1))
 FALLIBLE(mremap, (errno = ENOMEM, -1))
 FALLIBLE(madvise, (errno = EAGAIN, -1))
+FALLIBLE(msync, (errno = EPERM, -1))
 FALLIBLE(sysinfo, (errno = EPERM, -1))
 FALLIBLE(getrlimit, (errno = EPERM, -1))
 FALLIBLE(pthread_create, EAGAIN)
@@ -152,6 +161,10 @@ FALLIBLE(pwrite, (errno = ENOSPC, -1))
 FALLIBLE(fdatasync, (errno = EIO, -1))
 FALLIBLE(posix_fadvise, EINVAL)
 FALLIBLE(fopen, (errno = EMFILE, 0))
+FALLIBLE(stat, (errno = EIO, -1))
+FALLIBLE(access, (errno = EACCES, -1))
+FALLIBLE(fchmod, (errno = EPERM, -1))
+FALLIBLE(fread, tenure::test::fail_stream(reinterpret_cast<std::FILE*>(d)))
 FALLIBLE(fwrite, (errno = ENOSPC, 0))
 FALLIBLE(fflush, (errno = ENOSPC, -1))
 FALLIBLE(fsync, (errno = EIO, -1))

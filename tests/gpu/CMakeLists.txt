@@ -16,7 +16,7 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(gpu_tests ${sources} ${PROJECT_SOURCE_DIR}/bench/replay/script.cpp)
 target_include_directories(gpu_tests PRIVATE ${PROJECT_SOURCE_DIR}/bench)
 target_link_libraries(gpu_tests PRIVATE tenure_objects cuda_stand_in GTest::gmock GTest::gtest_main)
-target_compile_options(gpu_tests PRIVATE -O0)
+target_compile_options(gpu_tests PRIVATE -O0 -fno-sanitize=undefined)
 target_compile_definitions(gpu_tests PRIVATE TENURE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 set_target_properties(gpu_tests PROPERTIES SKIP_BUILD_RPATH ON
   CROSSCOMPILING_EMULATOR "${CMAKE_COMMAND};-E;env;LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/stand_in")

@@ -22,6 +22,8 @@ tenure::WorkspaceConfiguration configuration_for(const std::string& placement) {
       {"file", {.location = tenure::LocationPolicy::Mmap}},
       {"budget", {.ram_budget = 64 << 20, .directory = "/var/tmp"}},
       {"arena", {.placement = BumpOptions{.initial_bytes = 8 << 20}}},
+      {"spill", {.placement = BumpOptions{}}},
+      {"shared-spill", {.placement = BumpOptions{}, .context = tenure::Context("cpu_shared")}},
       {"ring",
        {.placement = BumpOptions{.initial_bytes = 8 << 20,
                                  .allocation = tenure::AllocationPolicy::Strict,
@@ -35,6 +37,7 @@ int main(int argc, char** argv) {
   if (argc != 4) return 2;
   const std::string misuse = argv[2];
   if (misuse == "unrelated-fault-with-a-handler") std::signal(SIGSEGV, [](int) { _exit(7); });
+  if (misuse == "unrelated-fault-with-a-one-shot-handler") sysv_signal(SIGSEGV, [](int) {});
 
   const std::size_t bytes = tenure::parse_bytes(argv[3]);
   tenure::Workspace workspace("victim", configuration_for(argv[1]));
@@ -69,6 +72,13 @@ int main(int argc, char** argv) {
        [&] {
          data[0] = data[bytes];
          free_it();
+       }},
+      {"write-far-after-end", [&] { data[bytes + 60'000] = 0; }},
+      {"use-a-stale-array",
+       [&] {
+         const auto array = tenure::Array::empty({1}, tenure::DataType::Int8);
+         cycle.close();
+         (void)array.data();
        }},
       {"write-before-start",
        [&] {
@@ -108,6 +118,7 @@ int main(int argc, char** argv) {
       {"leave-on-another-thread", [&] { std::thread([&] { cycle.close(); }).join(); }},
       {"unrelated-fault", fault_elsewhere},
       {"unrelated-fault-with-a-handler", fault_elsewhere},
+      {"unrelated-fault-with-a-one-shot-handler", fault_elsewhere},
       {"sent-signal", [] { std::raise(SIGSEGV); }}};
   misuses.at(misuse)();
 }

@@ -38,8 +38,11 @@ TEST(Misuse, AFreeOfWhatIsNoLiveBlockIsDiagnosed) {
   for (const Culprit& culprit : {kPlain, kGuarded}) {
     for (const char* misuse :
          {"free-twice", "free-the-middle", "free-a-foreigner", "free-an-arrays-block"}) {
-      for (const char* bytes : {"1000", "1MiB"}) {
-        EXPECT_EXIT(culprit.commit(misuse, "adaptive", bytes), KilledBySignal(SIGABRT),
+      for (const auto& [placement, bytes] : {std::pair("adaptive", "1000"),
+                                             {"adaptive", "1MiB"},
+                                             {"file", "1MiB"},
+                                             {"budget", "1000"}}) {
+        EXPECT_EXIT(culprit.commit(misuse, placement, bytes), KilledBySignal(SIGABRT),
                     "cannot free 0x.*not a live block")
             << misuse;
       }
@@ -47,7 +50,8 @@ TEST(Misuse, AFreeOfWhatIsNoLiveBlockIsDiagnosed) {
   }
 }
 
-TEST(Misuse, LeavingOnAnotherThreadIsDiagnosed) {
+TEST(Misuse, AStaleArrayOrLeavingOnAnotherThreadIsDiagnosed) {
+  EXPECT_DEATH(kPlain.commit("use-a-stale-array", "arena", "1"), "is stale");
   EXPECT_EXIT(kPlain.commit("leave-on-another-thread", "adaptive", "1"), KilledBySignal(SIGABRT),
               "on another thread");
 }
@@ -67,6 +71,7 @@ TEST(Guard, StopsAnAccessBeyondABlock) {
           << placement;
     }
   }
+  EXPECT_DEATH(kGuarded.commit("write-far-after-end", "adaptive", "64"), "at byte 60064 of");
   EXPECT_EXIT(kGuarded.commit("write-before-start", "adaptive", "1MiB"), KilledBySignal(SIGSEGV),
               "out of bounds: an access at byte -1 of");
 }
@@ -93,7 +98,8 @@ TEST(Guard, StopsAUseAfterFree) {
 }
 
 TEST(Guard, PassesOtherFaultsOnInSilence) {
-  for (const char* misuse : {"unrelated-fault", "sent-signal"}) {
+  for (const char* misuse :
+       {"unrelated-fault", "unrelated-fault-with-a-one-shot-handler", "sent-signal"}) {
     EXPECT_EXIT(kGuarded.commit(misuse, "adaptive", "8"), KilledBySignal(SIGSEGV), "^$");
   }
   EXPECT_EXIT(kGuarded.commit("unrelated-fault-with-a-handler", "adaptive", "8"), ExitedWithCode(7),
@@ -141,6 +147,11 @@ TEST(Poison, ShowsAsanEveryByteThatIsInNoBlock) {
       }
     }
   }
+  for (const char* placement : {"spill", "shared-spill"}) {
+    EXPECT_DEATH(kWatched.commit("write-after-end", placement, "1001"), "AddressSanitizer");
+  }
+  const Culprit spilling{MISUSE_WITH_ASAN, "SPILL_EVERYTHING"};
+  EXPECT_DEATH(spilling.commit("write-before-start", "adaptive", "64"), "heap-buffer-overflow");
   EXPECT_DEATH(kWatched.commit("write-after-stash", "budget", "1MiB"), "use-after-poison");
 }
 

@@ -80,7 +80,7 @@ def test_kernels_on_two_streams_give_the_losses_of_stock_pytorch():
 def test_what_is_missing_is_named():
     with pytest.raises(ValueError, match=r"context=tenure\.Context"):
         tenure.serve_cuda(tenure.Workspace())
-    with pytest.raises(OSError, match=r"gpu\(99\).*tenure devices"):
+    with pytest.raises(OSError, match=r"gpu\(99\).*use a cpu context"):
         tenure.gpu_info(99)
     with pytest.raises((RuntimeError, OSError), match=r"has no CUDA|gpu\(99\)"):
         tenure.serve_cuda(tenure.Workspace(context=tenure.Context("gpu", 99)))

@@ -19,8 +19,8 @@ PRELUDE = """
     ("misuse", "diagnosis"),
     [
         (
-            "numpy.lib.stride_tricks.as_strided(numpy.ones(512), [513]).sum()",
-            "out of bounds: an access at byte 4096 ",
+            "numpy.lib.stride_tricks.as_strided(numpy.zeros(8), [9]).sum()",
+            "out of bounds: an access at byte 64 ",
         ),
         ("import torch; ctypes.memset(torch.ones(16).data_ptr(), 0, 1)", "use after free: "),
     ],

@@ -21,6 +21,8 @@ namespace {
 constexpr std::size_t kThreads = 8;
 constexpr std::size_t kRounds = 20;
 constexpr std::size_t kMiB = std::size_t{1} << 20;
+/// Each worker's loop has a floor of 8 MiB, and the rest is far less.
+[[maybe_unused]] constexpr std::size_t kMostResidentBytes = kThreads * 32 * kMiB;
 
 /// Visits a word in each 4 KiB of a block, and its last one.
 template <class Visit>
@@ -155,6 +157,9 @@ std::vector<std::size_t> soak(std::size_t operations) {
     for (auto& mailbox : shared.mailboxes) check_and_free(mailbox.exchange(nullptr));
     REQUIRE(shared.workspace.stats().live_bytes + shared.paged.stats().live_bytes == 0);
     const std::size_t peak = peak_resident_bytes();
+#ifndef TENURE_SANITIZED
+    REQUIRE(peak < kMostResidentBytes);
+#endif
     empty_cache(Context());
     resident.push_back(resident_bytes());
     std::printf("%12zu %12zu %13zu\n", done.load(), peak >> 10, resident.back() >> 10);

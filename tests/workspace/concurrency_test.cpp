@@ -113,7 +113,13 @@ TEST(Threads, FreeWhileTheWorkspaceIsDestroyed) {
 TEST(Fork, UnderLoadNeverDeadlocks) {
   SKIP_IF_SANITIZED();
   Workspace workspace;
+  Workspace guarded("guarded", {.debug = DebugMode::Guard});
+  Workspace paged("paged", {.ram_budget = 32 * kMiB, .directory = "/var/tmp"});
   const auto work = [&] {
+    run_cycle(guarded, 100);
+    PagedBlock saved(allocate_filled(paged, 64 * kKiB, 5));
+    saved.stash();
+    EXPECT_TRUE(is_filled(saved.fetch(), 64 * kKiB, 5));
     const Scope cycle = workspace.enter();
     deallocate(workspace.allocate(3 * kMiB));
     Workspace spilling("spilling", bump());

@@ -93,11 +93,13 @@ class TENURE_API Workspace {
   detail::BumpCursor* cursor_ = nullptr;  // in state_
 };
 
-/// Frees a block of any workspace, from any thread. Null, and any address in a bump workspace's
-/// memory, are ignored. Any other address that is not a live block throws std::invalid_argument.
+/// Frees a block of any workspace, from any thread. Null, and a bump block whose scope is open, are
+/// ignored, and one whose scope has ended may be. Any other address that is not a live block throws
+/// std::invalid_argument.
 TENURE_API void deallocate(void* block);
 
 /// The bytes that were asked for, or 0 if no live block of an adaptive workspace starts there.
+/// Do not ask about one that a PagedBlock has taken over.
 [[nodiscard]] TENURE_API std::size_t block_size(const void* block) noexcept;
 
 /// Says that work on a further stream uses the block around `address`, so that after the block is

@@ -26,7 +26,8 @@ struct sigaction earlier_action;
 void on_fault(int signal, siginfo_t* info, void* context) {
   const bool was_sent = info->si_code <= 0;
   if (!was_sent) GuardLog::the().explain("an access", info->si_addr);
-  if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN) {
+  if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN ||
+      (earlier_action.sa_flags & SA_RESETHAND) != 0) {
     // The access is tried again on return, so a core dump shows the instruction at fault.
     sigaction(signal, &earlier_action, nullptr);
     if (was_sent) raise(signal);

@@ -66,8 +66,10 @@ GuardedBuffer::GuardedBuffer(std::string_view workspace_name, Context context, s
 
 GuardedBuffer::~GuardedBuffer() {
   check_pattern();
+  // A new mapping also frees the memory, but there may be none left.
   const bool is_sealed =
-      map_inaccessible(accessible_.data(), accessible_.size(), MAP_FIXED) != MAP_FAILED;
+      map_inaccessible(accessible_.data(), accessible_.size(), MAP_FIXED) != MAP_FAILED ||
+      mprotect(accessible_.data(), accessible_.size(), PROT_NONE) == 0;
   is_sealed ? GuardLog::the().quarantine(reserved_) : GuardLog::the().release(reserved_);
 }
 

@@ -27,7 +27,7 @@ PageTable::~PageTable() {
   for (const Segment& segment : segments_) {
     for (std::size_t index = 0; index < segment.pages.size(); ++index) {
       if (segment.pages[index].is_unmapped) continue;
-      disown({segment.region->data() + index * kPageBytes, kPageBytes});
+      disown(segment, index);
     }
   }
 }
@@ -52,7 +52,7 @@ std::span<std::byte> PageTable::first_cold_run(std::uintptr_t address, std::size
 void PageTable::unmap(std::span<std::byte> cold_run) {
   const PageRun run = pages_under(address_of(cold_run.data()), cold_run.size());
   if (run.end > run.segment.pages.size()) extend(run.segment, run.end);
-  disown(cold_run);
+  for (std::size_t index = run.first; index < run.end; ++index) disown(run.segment, index);
   run.segment.region->unmap(run.first * kPageBytes, cold_run.size());
   for (std::size_t index = run.first; index < run.end; ++index) {
     run.segment.pages[index].is_unmapped = true;
@@ -74,6 +74,9 @@ void PageTable::occupy(std::uintptr_t address, std::size_t bytes, std::size_t fl
     if (page.blocks++ == 0) {
       if (page.is_resident) mark_idle(run.segment, index, false);
       if (page.last_busy_cycle != cycle_) ++span_;
+      if (page.last_busy_cycle == kNeverBusy) {
+        poisoner_.poison(run.segment.region->data() + index * kPageBytes, kPageBytes);
+      }
     }
     if (!page.is_resident) ++cold;
   }
@@ -194,19 +197,19 @@ std::optional<PageTable::PageRun> PageTable::highest_idle(std::size_t most,
   return std::nullopt;
 }
 
-void PageTable::disown(std::span<std::byte> pages) noexcept {
-  set_page_owner(pages.data(), pages.size(), nullptr);
-  poisoner_.unpoison(pages.data(), pages.size());
+void PageTable::disown(const Segment& segment, std::size_t page) noexcept {
+  const std::byte* const first = segment.region->data() + page * kPageBytes;
+  set_page_owner(first, kPageBytes, nullptr);
+  if (segment.pages[page].last_busy_cycle != kNeverBusy) poisoner_.unpoison(first, kPageBytes);
 }
 
 void PageTable::extend(Segment& segment, std::size_t pages) {
   const std::size_t known = segment.pages.size();
   segment.idle.grow_to(pages);
   segment.pages.resize(pages);
-  const std::span added(segment.region->data() + known * kPageBytes, (pages - known) * kPageBytes);
   try {
-    set_page_owner(added.data(), added.size(), &owner_);
-    poisoner_.poison(added.data(), added.size());
+    set_page_owner(segment.region->data() + known * kPageBytes, (pages - known) * kPageBytes,
+                   &owner_);
   } catch (...) {
     segment.pages.resize(known);
     throw;

@@ -97,9 +97,11 @@ class PageTable {
   void report(WorkspaceStats& stats) const noexcept;
 
  private:
+  static constexpr std::uint32_t kNeverBusy = 0;
+
   struct Page {
     std::uint32_t blocks = 0;
-    std::uint32_t last_busy_cycle = 0;
+    std::uint32_t last_busy_cycle = kNeverBusy;
     bool is_resident = false;
     bool is_unmapped = false;  // another region may have its address
   };
@@ -130,7 +132,7 @@ class PageTable {
   PageRun pages_under(std::uintptr_t address, std::size_t bytes) noexcept;
   PageRun highest_idle(std::size_t most) noexcept;
   std::optional<PageRun> highest_idle(std::size_t most, const Planned& spared) noexcept;
-  void disown(std::span<std::byte> pages) noexcept;
+  void disown(const Segment& segment, std::size_t page) noexcept;
   void extend(Segment& segment, std::size_t pages);
   void warm(const PageRun& run, std::size_t allowed);
   void release(const PageRun& run) noexcept;

@@ -4,6 +4,7 @@
 #include <limits>
 #include <mutex>
 #include <new>
+#include <utility>
 
 #include "base/align.hpp"
 #include "trace/passes.hpp"

@@ -35,12 +35,28 @@ typedef enum tenure_stat {
   TENURE_STAT_PAGES_RELEASED = 8
 } tenure_stat;
 
+/* The fields of tenure::WorkspaceConfiguration that C can set. Start from TENURE_OPTIONS_INIT. */
+typedef struct tenure_options {
+  size_t struct_bytes;      /* lets later releases add fields */
+  size_t limit_bytes;       /* 0 for no cap on live bytes */
+  size_t ram_budget;        /* 0 for no cap on resident bytes */
+  const char* directory;    /* where a budget pages to; null for TMPDIR or /var/tmp */
+  double keep_warm_seconds; /* negative to learn it; INFINITY to keep pages until a trim */
+} tenure_options;
+
+#define TENURE_OPTIONS_INIT \
+  { sizeof(tenure_options), 0, 0, NULL, -1.0 }
+
 /* Why this thread's last failed call failed. Valid until its next failure. */
 TENURE_API const char* tenure_last_error(void);
 
 /* `limit_bytes` caps live bytes; 0 for no cap. */
 TENURE_API tenure_status tenure_workspace_create(const char* name, size_t limit_bytes,
                                                  tenure_workspace** workspace);
+
+TENURE_API tenure_status tenure_workspace_create_with_options(const char* name,
+                                                              const tenure_options* options,
+                                                              tenure_workspace** workspace);
 
 /* Live blocks stay valid until they are freed, and open scopes must still be left. Ignores null. */
 TENURE_API void tenure_workspace_destroy(tenure_workspace* workspace);
@@ -54,6 +70,14 @@ TENURE_API tenure_status tenure_leave(tenure_scope* scope);
 /* `alignment` is a power of two, or 0 for 64 bytes. Zero bytes give a null block. */
 TENURE_API tenure_status tenure_allocate(tenure_workspace* workspace, size_t bytes,
                                          size_t alignment, void** block);
+
+/* The same, filled with zeros. Pages that are known to be zero are not touched. */
+TENURE_API tenure_status tenure_allocate_zeroed(tenure_workspace* workspace, size_t bytes,
+                                                size_t alignment, void** block);
+
+/* tenure::reallocate: the block at another size, in the same workspace, with its bytes kept. A null
+ * block comes from the current workspace, and zero bytes free the block and give null. */
+TENURE_API tenure_status tenure_reallocate(void* block, size_t bytes, void** resized);
 
 /* For a framework's CPU allocator: a block at 64 bytes from this thread's current workspace. It is
  * null for zero bytes, and if no workspace is current or its memory is pinned or a GPU's: the

@@ -1,4 +1,5 @@
 #include <tenure/tenure.h>
+#include <tenure/workspace/framework.hpp>
 #include <tenure/workspace/paged_block.hpp>
 #include <tenure/workspace/workspace.hpp>
 
@@ -67,18 +68,19 @@ T& required(T* pointer, const char* parameter) {
   return *pointer;
 }
 
-constexpr std::size_t kFrameworkAlignment = 64;
-
-bool serves_cpu_frameworks(const tenure::Workspace& workspace) {
-  const tenure::WorkspaceConfiguration& configuration = workspace.configuration();
-  if (std::holds_alternative<tenure::BumpOptions>(configuration.placement)) {
-    throw tenure::ScopeError("workspace '" + workspace.name() +
-                             "' is a bump workspace, whose blocks would die while a framework "
-                             "still holds them; use an adaptive one, or scope_out()");
+tenure::WorkspaceConfiguration configuration_of(const tenure_options& options) {
+  if (options.struct_bytes != sizeof(tenure_options)) {
+    throw std::invalid_argument(
+        "`options` was not set up for this release; start from TENURE_OPTIONS_INIT, with the "
+        "header "
+        "of the library that you link");
   }
-  // A framework would copy from pinned memory in the background, and free it without saying so.
-  const tenure::DeviceType type = configuration.context->type();
-  return type == tenure::DeviceType::Cpu || type == tenure::DeviceType::CpuShared;
+  tenure::WorkspaceConfiguration configuration{
+      .limit_bytes = options.limit_bytes,
+      .ram_budget = options.ram_budget,
+      .directory = options.directory != nullptr ? options.directory : ""};
+  if (!(options.keep_warm_seconds < 0)) configuration.keep_warm.emplace(options.keep_warm_seconds);
+  return configuration;
 }
 
 /// In the order of tenure_stat.
@@ -99,6 +101,15 @@ tenure_status tenure_workspace_create(const char* name, size_t limit_bytes,
     tenure_workspace*& result = required(workspace, "workspace");
     result = new tenure_workspace{
         tenure::Workspace(&required(name, "name"), {.limit_bytes = limit_bytes})};
+  });
+}
+
+tenure_status tenure_workspace_create_with_options(const char* name, const tenure_options* options,
+                                                   tenure_workspace** workspace) {
+  return attempt([&] {
+    tenure_workspace*& result = required(workspace, "workspace");
+    result = new tenure_workspace{
+        tenure::Workspace(&required(name, "name"), configuration_of(required(options, "options")))};
   });
 }
 
@@ -129,13 +140,26 @@ tenure_status tenure_allocate(tenure_workspace* workspace, size_t bytes, size_t 
   });
 }
 
+tenure_status tenure_allocate_zeroed(tenure_workspace* workspace, size_t bytes, size_t alignment,
+                                     void** block) {
+  return attempt([&] {
+    void*& result = required(block, "block");
+    result = required(workspace, "workspace")
+                 .workspace.allocate_zeroed(bytes, alignment == 0 ? 1 : alignment);
+  });
+}
+
+tenure_status tenure_reallocate(void* block, size_t bytes, void** resized) {
+  return attempt([&] {
+    void*& result = required(resized, "resized");
+    result = tenure::reallocate(block, bytes);
+  });
+}
+
 tenure_status tenure_allocate_current(size_t bytes, void** block) {
   return attempt([&] {
     void*& result = required(block, "block");
-    tenure::Workspace* const workspace = tenure::Workspace::current();
-    result = workspace != nullptr && serves_cpu_frameworks(*workspace)
-                 ? workspace->allocate(bytes, kFrameworkAlignment)
-                 : nullptr;
+    result = tenure::detail::allocate_for_framework({bytes});
   });
 }
 

@@ -2,19 +2,18 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
 #include <stdexcept>
 
 #include "array/array_access.hpp"
 #include "array/transfer.hpp"
 #include "base/fork.hpp"
-#include "device/gpu_bytes.hpp"
 #include "workspace/scope_stack.hpp"
 #include "workspace/workspace_state.hpp"
 
 namespace tenure {
 
 using detail::ArrayAccess;
+using detail::Contents;
 using detail::ScopeStack;
 using detail::WorkspaceState;
 
@@ -30,26 +29,20 @@ std::size_t ArrayAccess::checked_bytes(const ShapeInfo& info) {
 }
 
 Array ArrayAccess::make(WorkspaceState* workspace, Context context, Dims shape, DataType type,
-                        char order, CallSite site) {
+                        char order, Contents contents, CallSite site) {
   Array array;
   array.info_ = shapes().create_shape_information(shape, order, type);
-  array.lease_ = make_lease(workspace, context, checked_bytes(array.info_), site);
+  array.lease_ = make_lease(workspace, context, checked_bytes(array.info_), contents, site);
   return array;
 }
 
 Array ArrayAccess::copy(WorkspaceState* workspace, const Array& source, DataType type, char order,
                         CallSite site) {
   live_lease(source);
-  Array target = make(workspace, source.context(), source.shape(), type, order, site);
+  Array target =
+      make(workspace, source.context(), source.shape(), type, order, Contents::Uninitialized, site);
   transfer_elements(source, target);
   return target;
-}
-
-void ArrayAccess::fill_with_zeros(const Array& packed) {
-  const Lease& block = live_lease(packed);
-  if (block.bytes == 0) return;
-  if (is_on_gpu(packed)) return zero_on_gpu(block.context.device_id(), block.data, block.bytes);
-  std::memset(block.data, 0, block.bytes);
 }
 
 detail::Lease& ArrayAccess::live_lease(const Array& array) {
@@ -63,13 +56,13 @@ std::string ArrayAccess::describe(const Array& array) {
 }
 
 Array Array::empty(Dims shape, DataType type, char order, CallSite site) {
-  return ArrayAccess::make(ScopeStack::current(), Context::current(), shape, type, order, site);
+  return ArrayAccess::make(ScopeStack::current(), Context::current(), shape, type, order,
+                           Contents::Uninitialized, site);
 }
 
 Array Array::zeros(Dims shape, DataType type, char order, CallSite site) {
-  Array array = empty(shape, type, order, site);
-  ArrayAccess::fill_with_zeros(array);
-  return array;
+  return ArrayAccess::make(ScopeStack::current(), Context::current(), shape, type, order,
+                           Contents::Zeros, site);
 }
 
 const ShapeInfo& Array::shape_info() const {
@@ -128,7 +121,8 @@ Array Array::to(Context target, CallSite site) const {
   if (ArrayAccess::live_lease(*this).context == target) return *this;
   WorkspaceState* workspace = ScopeStack::current();
   if (workspace != nullptr && workspace->configuration.context != target) workspace = nullptr;
-  Array copy = ArrayAccess::make(workspace, target, shape(), data_type(), order(), site);
+  Array copy = ArrayAccess::make(workspace, target, shape(), data_type(), order(),
+                                 Contents::Uninitialized, site);
   detail::transfer_elements(*this, copy);
   return copy;
 }

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "workspace/lease.hpp"
+#include "workspace/make_lease.hpp"
 
 namespace tenure::detail {
 
@@ -16,15 +16,13 @@ struct ArrayAccess {
   /// Throws std::invalid_argument if the type has no fixed size, or the count overflows.
   static std::size_t checked_bytes(const ShapeInfo& info);
 
-  /// An uninitialised, packed array in `workspace` or, if that is null, on the heap of `context`.
+  /// A packed array in `workspace` or, if that is null, on the heap of `context`.
   static Array make(WorkspaceState* workspace, Context context, Dims shape, DataType type,
-                    char order, CallSite site);
+                    char order, Contents contents, CallSite site);
 
   /// A packed copy in `workspace` or, if that is null, on the heap of the source's context.
   static Array copy(WorkspaceState* workspace, const Array& source, DataType type, char order,
                     CallSite site);
-
-  static void fill_with_zeros(const Array& packed);
 
   /// Throws ScopeError if the array is stale.
   static Lease& live_lease(const Array& array);

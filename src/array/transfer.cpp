@@ -8,7 +8,7 @@
 #include "array/copy.hpp"
 #include "device/gpu_bytes.hpp"
 #include "device/stream_order.hpp"
-#include "workspace/owner.hpp"
+#include "workspace/common/owner.hpp"
 
 namespace tenure {
 namespace detail {
@@ -66,7 +66,7 @@ void transfer_elements(const Array& source, const Array& target) {
 
 void Array::share_with(Stream stream) const {
   if (!detail::is_on_gpu(*this) || size() == 0) return;
-  const detail::Owner* const owner = detail::owner_of(data());
+  detail::Owner* const owner = detail::owner_of(data());
   if (detail::StreamOrder* const order = owner != nullptr ? owner->stream_order() : nullptr) {
     order->add_use(data(), stream == Stream() ? std::optional(stream) : std::nullopt);
   } else if (stream != Stream()) {

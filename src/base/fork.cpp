@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <array>
-#include <chrono>
 #include <mutex>
 #include <utility>
 
@@ -24,24 +23,20 @@ void relax_core() noexcept {
 
 }  // namespace
 
-void SpinLock::wait_and_lock() noexcept {
-  constexpr std::uint64_t kSpins = 128;
-  constexpr std::uint64_t kYields = 32;
-  for (std::uint64_t attempt = 0;; ++attempt) {
-    if (!held_.load(std::memory_order_relaxed) && try_lock()) return;
-    if (attempt < kSpins) {
-      relax_core();
-    } else if (attempt < kSpins + kYields) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::chrono::microseconds(20));
-    }
+void Mutex::wait_and_lock() noexcept {
+  constexpr int kSpins = 128;
+  for (int spin = 0; spin < kSpins; ++spin) {
+    if (state_.load(std::memory_order_relaxed) == kFree && try_lock()) return;
+    relax_core();
+  }
+  while (state_.exchange(kAwaited, std::memory_order_acquire) != kFree) {
+    futex_wait(state_, kAwaited);
   }
 }
 
 /// Every ForkSafeLock, in one list per rank.
 struct LockRegistry {
-  static inline constinit SpinLock guard;
+  static inline constinit Mutex guard;
   static inline constinit std::array<ForkSafeLock*, static_cast<int>(LockRank::Leaf) + 1> lists{};
 
   static ForkSafeLock*& first_of(LockRank rank) noexcept {

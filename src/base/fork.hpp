@@ -2,32 +2,44 @@
 
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 #include <thread>
+
+#include "base/futex.hpp"
 
 namespace tenure::detail {
 
-/// Test and set, for short critical sections: half the cost of a std::mutex when nobody waits.
-/// A waiter spins briefly and then sleeps, so a preempted holder gets its core back.
-class SpinLock {
+/// A lock whose waiters spin briefly, because most critical sections are short, and then sleep.
+class Mutex {
  public:
   void lock() noexcept {
     if (!try_lock()) wait_and_lock();
   }
-  bool try_lock() noexcept { return !held_.exchange(true, std::memory_order_acquire); }
-  void unlock() noexcept { held_.store(false, std::memory_order_release); }
+  bool try_lock() noexcept {
+    std::uint32_t expected = kFree;
+    return state_.compare_exchange_strong(expected, kHeld, std::memory_order_acquire);
+  }
+  void unlock() noexcept {
+    if (state_.exchange(kFree, std::memory_order_release) == kAwaited) futex_wake_one(state_);
+  }
 
  private:
+  static constexpr std::uint32_t kFree = 0;
+  static constexpr std::uint32_t kHeld = 1;
+  static constexpr std::uint32_t kAwaited = 2;  // held, and a waiter may be asleep
+
   void wait_and_lock() noexcept;
 
-  std::atomic<bool> held_ = false;
+  FutexWord state_ = kFree;
 };
 
-/// The order in which locks nest, outermost first. No two of one rank are held together.
-enum class LockRank { Pager, Queue, Transfer, Placement, Lane, Pool, Leaf };
+/// The order in which locks nest, outermost first. Of two locks of one rank, the one that was
+/// constructed later is taken first.
+enum class LockRank { Registry, Pager, Queue, Transfer, Placement, SmallHeap, LargeHeap, Leaf };
 
 /// A lock that `fork` takes, so that the child finds it free and its data consistent.
 /// Never construct or destroy one while holding another.
-class ForkSafeLock : public SpinLock {
+class ForkSafeLock : public Mutex {
  public:
   explicit ForkSafeLock(LockRank rank) noexcept;
   ForkSafeLock(const ForkSafeLock&) = delete;
@@ -40,6 +52,20 @@ class ForkSafeLock : public SpinLock {
   LockRank rank_;
   ForkSafeLock* previous_ = nullptr;
   ForkSafeLock* next_ = nullptr;
+};
+
+/// Lets go of a held lock for as long as it lives.
+class Unlocked {
+ public:
+  explicit Unlocked(std::unique_lock<ForkSafeLock>& guard) noexcept : lock_(*guard.mutex()) {
+    lock_.unlock();
+  }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked() { lock_.lock(); }
+
+ private:
+  ForkSafeLock& lock_;
 };
 
 /// Remembers the process that made it.

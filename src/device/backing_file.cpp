@@ -106,10 +106,10 @@ void BackingFile::allocate(std::size_t offset, std::size_t bytes) const {
   fail_to_allocate(error, bytes);
 }
 
-void BackingFile::discard(std::size_t offset, std::size_t bytes) const noexcept {
-  if (kind_ == Kind::Named || opener_.is_inherited()) return;
-  fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
-            static_cast<off_t>(bytes));
+bool BackingFile::discard(std::size_t offset, std::size_t bytes) const noexcept {
+  return kind_ == Kind::Named || opener_.is_inherited() ||
+         fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                   static_cast<off_t>(offset), static_cast<off_t>(bytes)) == 0;
 }
 
 void BackingFile::fail_to_allocate(int error, std::size_t bytes) const {

@@ -33,7 +33,8 @@ class BackingFile {
   void allocate(std::size_t offset, std::size_t bytes) const;
 
   /// Frees a range's disk space, unless the file is named or belongs to our parent process.
-  void discard(std::size_t offset, std::size_t bytes) const noexcept;
+  /// Returns false if the file system refuses.
+  bool discard(std::size_t offset, std::size_t bytes) const noexcept;
 
   /// Throws "cannot <action> <this file>; <remedy>".
   [[noreturn]] void fail(int error, const std::string& action, const char* remedy) const;

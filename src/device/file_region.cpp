@@ -1,5 +1,3 @@
-#include <sys/mman.h>
-
 #include <system_error>
 #include <utility>
 
@@ -37,13 +35,12 @@ class FileRegion final : public HostRegion {
     file_->allocate(start_ + offset, bytes);
   }
 
-  void release(std::size_t offset, std::size_t bytes) noexcept override {
-    madvise(data() + offset, bytes, MADV_DONTNEED);
-    file_->discard(start_ + offset, bytes);
+  bool release(std::size_t offset, std::size_t bytes) noexcept override {
+    return drop_pages(offset, bytes) && file_->discard(start_ + offset, bytes);
   }
 
-  bool move_page_from(Region& /*source*/, std::size_t /*source_offset*/,
-                      std::size_t /*offset*/) override {
+  bool move_frame_from(Region& /*source*/, std::size_t /*source_offset*/,
+                       std::size_t /*offset*/) override {
     return false;
   }
 
@@ -60,7 +57,9 @@ class FileBacking final : public Backing {
         directory_(std::move(directory)),
         existing_bytes_(file_->size()) {}
 
-  [[nodiscard]] bool is_shared() const noexcept override { return true; }
+  [[nodiscard]] MemoryTraits traits() const noexcept override {
+    return {.is_zero_when_fresh = file_->kind() != Kind::Named};
+  }
   [[nodiscard]] std::size_t existing_bytes() const noexcept override { return existing_bytes_; }
 
   [[nodiscard]] std::unique_ptr<Backing> make_separate() const override {

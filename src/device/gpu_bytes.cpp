@@ -1,15 +1,29 @@
 #include "device/gpu_bytes.hpp"
 
+#include <cstring>
+
 #include "base/align.hpp"
 #include "device/cuda/device.hpp"
 
 namespace tenure::detail {
 
-void zero_on_gpu(int device_id, void* target, std::size_t bytes) {
-  const cuda::Device device(device_id);
+void zero_bytes(Context context, void* target, std::size_t bytes) {
+  if (context.type() != DeviceType::Gpu) {
+    std::memset(target, 0, bytes);
+    return;
+  }
+  const cuda::Device device(context.device_id());
   device.check_stream(Stream::current());
   device.check(device->cuMemsetD8Async(address_of(target), 0, bytes, Stream::current().handle()),
                "zero an array");
+}
+
+void copy_bytes_within(Context context, void* target, const void* source, std::size_t bytes) {
+  if (context.type() == DeviceType::Gpu) {
+    copy_with_gpu(context.device_id(), target, source, bytes, /*waits=*/true);
+  } else {
+    std::memcpy(target, source, bytes);
+  }
 }
 
 void copy_with_gpu(int device_id, void* target, const void* source, std::size_t bytes, bool waits) {

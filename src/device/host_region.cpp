@@ -14,36 +14,42 @@ namespace tenure::detail {
 namespace {
 
 std::byte* reserve_aligned(std::size_t bytes) {
-  void* const mapping = mmap(nullptr, bytes + kPageBytes, PROT_NONE,
+  void* const mapping = mmap(nullptr, bytes + kFrameBytes, PROT_NONE,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) {
     throw OutOfMemory(
         fmt::format("cannot reserve {} of address space; free some blocks, or raise `ulimit -v`",
                     format_bytes(bytes)));
   }
-  std::byte* const aligned = pointer_to(align_up(address_of(mapping), kPageBytes));
+  std::byte* const aligned = pointer_to(align_up(address_of(mapping), kFrameBytes));
   const std::size_t head = address_of(aligned) - address_of(mapping);
   if (head != 0) munmap(mapping, head);
-  munmap(aligned + bytes, kPageBytes - head);
+  munmap(aligned + bytes, kFrameBytes - head);
   return aligned;
 }
 
 }  // namespace
 
-std::size_t HostRegion::pages_for(std::size_t bytes) noexcept {
-  return align_up(bytes, kPageBytes) / kPageBytes;
+std::size_t HostRegion::frames_for(std::size_t bytes) noexcept {
+  return align_up(bytes, kFrameBytes) / kFrameBytes;
 }
 
-HostRegion::HostRegion(std::vector<bool> pages)
-    : Region(reserve_aligned(pages.size() * kPageBytes), pages.size() * kPageBytes),
-      is_unmapped(std::move(pages)) {}
+HostRegion::HostRegion(std::vector<bool> frames)
+    : Region(reserve_aligned(frames.size() * kFrameBytes), frames.size() * kFrameBytes),
+      is_unmapped(std::move(frames)) {}
 
 HostRegion::~HostRegion() { for_each_mapped(0, size(), munmap); }
 
+bool HostRegion::drop_pages(std::size_t offset, std::size_t bytes) const noexcept {
+  constexpr int kDropLockedPages = 24;  // MADV_DONTNEED_LOCKED, from Linux 5.18 on
+  return madvise(data() + offset, bytes, MADV_DONTNEED) == 0 ||
+         madvise(data() + offset, bytes, kDropLockedPages) == 0;
+}
+
 void HostRegion::unmap(std::size_t offset, std::size_t bytes) noexcept {
   for_each_mapped(offset, offset + bytes, munmap);
-  for (std::size_t at = offset; at < offset + bytes; at += kPageBytes) {
-    is_unmapped[at / kPageBytes] = true;
+  for (std::size_t at = offset; at < offset + bytes; at += kFrameBytes) {
+    is_unmapped[at / kFrameBytes] = true;
   }
 }
 

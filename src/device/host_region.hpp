@@ -15,26 +15,30 @@ class HostRegion : public Region {
   void unmap(std::size_t offset, std::size_t bytes) noexcept final;
 
  protected:
-  /// Reserves `bytes`, rounded up to pages. Throws OutOfMemory.
-  explicit HostRegion(std::size_t bytes) : HostRegion(std::vector<bool>(pages_for(bytes))) {}
+  /// Reserves `bytes`, rounded up to frames. Throws OutOfMemory.
+  explicit HostRegion(std::size_t bytes) : HostRegion(std::vector<bool>(frames_for(bytes))) {}
 
   /// Calls `visit(first_byte, bytes)` for each stretch between two offsets that is still ours.
   template <class Visit>
   void for_each_mapped(std::size_t offset, std::size_t end, Visit visit) const {
     while (offset < end) {
       std::size_t stop = offset;
-      while (stop < end && !is_unmapped[stop / kPageBytes]) stop = std::min(stop + kPageBytes, end);
+      while (stop < end && !is_unmapped[stop / kFrameBytes])
+        stop = std::min(stop + kFrameBytes, end);
       if (stop != offset) visit(data() + offset, stop - offset);
-      offset = stop + kPageBytes;
+      offset = stop + kFrameBytes;
     }
   }
 
-  std::vector<bool> is_unmapped;  // by page
+  /// Takes the pages of a range out of the process, locked ones too. Returns whether it could.
+  [[nodiscard]] bool drop_pages(std::size_t offset, std::size_t bytes) const noexcept;
+
+  std::vector<bool> is_unmapped;  // by frame
 
  private:
-  static std::size_t pages_for(std::size_t bytes) noexcept;
+  static std::size_t frames_for(std::size_t bytes) noexcept;
   /// Takes them ready-made, so that nothing can throw once the addresses are reserved.
-  explicit HostRegion(std::vector<bool> pages);
+  explicit HostRegion(std::vector<bool> frames);
 };
 
 }  // namespace tenure::detail

@@ -1,62 +1,55 @@
 #include "device/machine.hpp"
 
 #include <tenure/base/bytes.hpp>
-#include <tenure/base/errors.hpp>
 
-#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/prctl.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
-#include <charconv>
-#include <span>
 #include <string_view>
 
-#include "device/region.hpp"
+#include "base/hard_limit.hpp"
+#include "device/kernel_file.hpp"
 
 namespace tenure::detail {
 namespace {
 
-/// Streams would take locks that a fork does not know about.
-std::string_view read_start(const char* path, std::span<char> buffer) noexcept {
-  const int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return {};
-  const ssize_t length = read(file, buffer.data(), buffer.size());
-  close(file);
-  return {buffer.data(), length > 0 ? static_cast<std::size_t>(length) : 0};
-}
-
-/// The first number after `key`.
-std::size_t number_in(std::string_view text, std::string_view key, std::size_t otherwise) noexcept {
-  const std::size_t start = text.find_first_of("0123456789", text.find(key));
-  if (start == std::string_view::npos) return otherwise;
-  std::from_chars(text.data() + start, text.data() + text.size(), otherwise);
-  return otherwise;
-}
-
 std::size_t read_setting(const char* path, std::size_t otherwise) noexcept {
   std::array<char, 32> buffer{};
-  return number_in(read_start(path, buffer), "", otherwise);
+  return number_in(read_kernel_file(path, buffer), "", otherwise);
 }
 
 }  // namespace
 
 void check_machine_has(std::size_t bytes) {
-  if (bytes <= 16 * kPageBytes) return;  // not worth a system call
+  if (bytes <= 16 * kFrameBytes) return;  // not worth a system call
   struct sysinfo machine {};
   if (sysinfo(&machine) != 0) return;
   const std::size_t total = (machine.totalram + machine.totalswap) * machine.mem_unit;
   if (bytes > total) {
-    throw OutOfMemory(
+    throw HardLimit(
         fmt::format("cannot allocate {} on a machine with {} of RAM and swap; ask for less, or "
                     "use LocationPolicy::Mmap",
                     format_bytes(bytes), format_bytes(total)));
   }
 }
 
-std::size_t huge_page_bytes() {
-  return read_setting("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", 0);
+HugePages huge_page_setting() noexcept {
+  if (prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 1) return HugePages::Never;
+  // A larger huge page would make one touch commit far more than a workspace counts.
+  if (read_setting("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", 0) != kFrameBytes) {
+    return HugePages::Never;
+  }
+  std::array<char, 64> buffer{};
+  const std::string_view modes =
+      read_kernel_file("/sys/kernel/mm/transparent_hugepage/enabled", buffer);
+  const auto is_chosen = [&](std::string_view mode) { return modes.find(mode) != modes.npos; };
+  return is_chosen("[always]")    ? HugePages::Always
+         : is_chosen("[madvise]") ? HugePages::OnRequest
+                                  : HugePages::Never;
 }
 
 std::size_t max_mappings() {
@@ -66,9 +59,22 @@ std::size_t max_mappings() {
 
 ProcessMemory process_memory() noexcept {
   std::array<char, 4096> buffer{};
-  const std::string_view status = read_start("/proc/self/status", buffer);
+  const std::string_view status = read_kernel_file("/proc/self/status", buffer);
   const auto bytes = [&](std::string_view key) { return 1024 * number_in(status, key, 0); };
   return {bytes("\nRssAnon:"), bytes("\nRssFile:"), bytes("\nRssShmem:")};
+}
+
+std::size_t anonymous_resident_bytes() noexcept {
+  std::array<char, 128> buffer{};
+  std::string_view fields = read_kernel_file("/proc/self/statm", buffer);
+  const auto next_field = [&] {
+    fields.remove_prefix(std::min(fields.find(' '), fields.size() - 1) + 1);
+    return number_in(fields, "", 0);
+  };
+  if (fields.empty()) return 0;
+  const std::size_t resident_pages = next_field();
+  const std::size_t file_pages = std::min(next_field(), resident_pages);
+  return (resident_pages - file_pages) * static_cast<std::size_t>(getpagesize());
 }
 
 }  // namespace tenure::detail

@@ -2,14 +2,16 @@
 
 #include <cstddef>
 
+#include "device/region.hpp"
+
 namespace tenure::detail {
 
 /// Throws OutOfMemory if `bytes` exceed RAM and swap together. The kernel would promise those, and
 /// kill the process that used them.
 void check_machine_has(std::size_t bytes);
 
-/// The size of a transparent huge page, or 0 if the kernel has none.
-std::size_t huge_page_bytes();
+/// The system's setting for transparent huge pages. They count as off unless they fill a frame.
+HugePages huge_page_setting() noexcept;
 
 /// vm.max_map_count.
 std::size_t max_mappings();
@@ -22,5 +24,7 @@ struct ProcessMemory {
 };
 /// All 0 without /proc. Never allocates.
 ProcessMemory process_memory() noexcept;
+/// Its `anonymous_bytes` alone, which is several times quicker to read.
+std::size_t anonymous_resident_bytes() noexcept;
 
 }  // namespace tenure::detail

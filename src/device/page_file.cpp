@@ -68,8 +68,4 @@ void PageFile::fail(Direction direction, std::size_t bytes, int error) const {
                             : "check that disk, or set `directory` to one on another");
 }
 
-void PageFile::clear() const noexcept {
-  if (const std::size_t bytes = file_.size(); bytes != 0) file_.discard(0, bytes);
-}
-
 }  // namespace tenure::detail

@@ -27,8 +27,10 @@ class PageFile {
   /// Throws std::system_error for what `transfer` returned.
   [[noreturn]] void fail(Direction direction, std::size_t bytes, int error) const;
 
-  /// Gives the disk space back.
-  void clear() const noexcept;
+  /// Gives the disk space of a range back.
+  void discard(std::size_t offset, std::size_t bytes) const noexcept {
+    file_.discard(offset, bytes);
+  }
 
  private:
   BackingFile file_;

@@ -8,11 +8,13 @@
 
 namespace tenure::detail {
 
-/// The unit in which memory is moved and given back: a huge page on most machines.
-inline constexpr std::size_t kPageBytes = std::size_t{2} << 20;
+/// The unit in which memory is counted: a small page on most machines.
+inline constexpr std::size_t kPageBytes = 4096;
+/// A *frame* is the unit in which memory is moved or made huge: a huge page on most machines.
+inline constexpr std::size_t kFrameBytes = std::size_t{2} << 20;
 
-/// Reserved addresses, aligned to kPageBytes, that hold memory only where it is committed.
-/// Offsets are multiples of kPageBytes. Not thread-safe.
+/// Reserved addresses, in whole frames, that hold memory only where it is committed. Offsets and
+/// sizes are multiples of kFrameBytes, except as noted. Not thread-safe.
 class Region {
  public:
   Region(const Region&) = delete;
@@ -22,18 +24,32 @@ class Region {
   [[nodiscard]] std::byte* data() const noexcept { return data_; }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
-  /// Makes the bytes safe to touch, or throws.
+  /// Makes the bytes safe to touch, or throws. Their number may be any.
   virtual void commit(std::size_t offset, std::size_t bytes) = 0;
 
-  /// Gives the memory back. The contents are lost, except in a named file.
-  virtual void release(std::size_t offset, std::size_t bytes) noexcept = 0;
+  /// Gives the memory back, and returns whether the system took it. The contents are lost, except
+  /// in a named file. Within one frame, the range may be in units of `release_bytes`.
+  [[nodiscard]] virtual bool release(std::size_t offset, std::size_t bytes) noexcept = 0;
 
-  /// Commits the page at `offset` with the memory of a page of `source`, a region of the same
-  /// Backing, which is thereby released. Returns false, having changed nothing, if it cannot.
-  virtual bool move_page_from(Region& source, std::size_t source_offset, std::size_t offset) = 0;
+  /// Commits the frame at `offset`, which holds no memory, with that of a frame of `source`, a
+  /// region of the same Backing. Returns false if it cannot, and the source is then as it was.
+  virtual bool move_frame_from(Region& source, std::size_t source_offset, std::size_t offset) = 0;
 
-  /// Gives up the addresses of pages that hold no memory. They may then be anyone's.
+  /// Gives up the addresses of frames that hold no memory. They may then be anyone's.
   virtual void unmap(std::size_t offset, std::size_t bytes) noexcept = 0;
+
+  /// Says whether the first touch of committed frames is to bring huge pages, and returns whether
+  /// it will.
+  virtual bool advise_huge(std::size_t /*offset*/, std::size_t /*bytes*/,
+                           bool /*wants_huge*/) noexcept {
+    return false;
+  }
+
+  /// The share of a range of pages that has been touched, from a sample, or 1 if that is unknown.
+  [[nodiscard]] virtual double touched_share(std::size_t /*offset*/,
+                                             std::size_t /*bytes*/) const noexcept {
+    return 1;
+  }
 
  protected:
   Region(std::byte* data, std::size_t size) noexcept : data_(data), size_(size) {}
@@ -47,6 +63,23 @@ class Region {
 [[nodiscard]] std::size_t most_to_reserve_ahead() noexcept;
 [[nodiscard]] bool are_addresses_scarce() noexcept;
 
+/// When the kernel backs a frame with a huge page.
+enum class HugePages { Never, OnRequest, Always };
+
+/// How one kind of memory behaves.
+struct MemoryTraits {
+  /// Only the process's own RAM is supplied on first touch. The other kinds are also shared: a
+  /// forked child gets no copy of them.
+  bool is_private_ram = false;
+  /// The least that can be committed or released.
+  std::size_t release_bytes = kFrameBytes;
+  /// Whether memory that has just been committed reads as zeros.
+  bool is_zero_when_fresh = false;
+  /// Whether a frame may be moved or released only after `wait_for_device`.
+  bool remap_stalls_device = false;
+  HugePages huge_pages = HugePages::Never;
+};
+
 /// Where a workspace's regions come from. Regions may outlive it. Not thread-safe.
 class Backing {
  public:
@@ -56,11 +89,11 @@ class Backing {
   /// caller is about to commit.
   [[nodiscard]] std::unique_ptr<Region> reserve(std::size_t needed, std::size_t wanted);
 
-  /// Whether a forked child gets no copy of the memory, which stays its parent's.
-  [[nodiscard]] virtual bool is_shared() const noexcept { return false; }
+  [[nodiscard]] virtual MemoryTraits traits() const noexcept = 0;
 
-  /// Whether taking, moving or releasing a page stalls a device.
-  [[nodiscard]] virtual bool are_pages_dear() const noexcept { return false; }
+  /// Returns once all the work that has been queued on the memory is done, or false if the device
+  /// has failed. Any thread may call it at any time, and should hold no lock.
+  [[nodiscard]] virtual bool wait_for_device() const noexcept { return true; }
 
   /// The size that a named file had when it was opened.
   [[nodiscard]] virtual std::size_t existing_bytes() const noexcept { return 0; }

@@ -20,10 +20,6 @@ cuda::StreamId id_of(const cuda::Device& device, Stream stream) {
 
 }  // namespace
 
-std::unique_ptr<StreamOrder> StreamOrder::of(Context context) {
-  return cuda::is_from_driver(context) ? std::make_unique<StreamOrder>(context) : nullptr;
-}
-
 StreamOrder::~StreamOrder() {
   freed_.clear();
   if (spare_events_.empty()) return;
@@ -43,14 +39,11 @@ void StreamOrder::check_current_stream() const {
 
 void StreamOrder::begin_use(const void* block, std::size_t bytes) {
   const Stream stream = is_on_gpu() ? Stream::current() : Stream();
-  const std::lock_guard guard(lock_);
+  std::unique_lock guard(lock_);
   try {
-    if (is_incomplete_) {
-      cuda::Device(context_.device_id()).synchronize();
-      freed_.clear();
-      is_incomplete_ = false;
-    }
-    const std::size_t marked = wait_for_marks(address_of(block), address_of(block) + bytes, stream);
+    if (has_unmarked_work_) wait_for_whole_device(guard);
+    const std::size_t marked =
+        wait_for_marks(address_of(block), address_of(block) + bytes, stream, guard);
     if (stream == Stream()) {
       has_served_default_ = true;
       return;
@@ -61,9 +54,21 @@ void StreamOrder::begin_use(const void* block, std::size_t bytes) {
     }
     uses_.emplace(address_of(block), Use{stream, true});
   } catch (...) {
-    is_incomplete_ = true;
+    ++frees_;
+    has_unmarked_work_ = true;
     throw;
   }
+}
+
+void StreamOrder::wait_for_whole_device(std::unique_lock<ForkSafeLock>& guard) {
+  const std::size_t frees_before = frees_;
+  {
+    const Unlocked unlocked(guard);
+    cuda::Device(context_.device_id()).synchronize();
+  }
+  if (frees_ != frees_before) return;  // the wait may have missed the work on those blocks
+  freed_.clear();
+  has_unmarked_work_ = false;
 }
 
 void StreamOrder::add_use(const void* address, std::optional<Stream> stream) {
@@ -86,10 +91,12 @@ void StreamOrder::end_use(const void* block, std::size_t bytes) noexcept {
   const bool began_on_default = is_on_gpu() && !any_use([](Use use) { return use.is_first; });
   const bool needs_marks =
       began_on_default ? any_use([](Use use) { return use.stream != Stream(); }) : first != last;
-  if (freed_.size() >= kMostFreedRanges || any_use([](Use use) { return !use.stream; })) {
-    is_incomplete_ = true;
-  }
-  if (needs_marks && !is_incomplete_) {
+  const bool cannot_mark = has_unmarked_work_ || freed_.size() >= kMostFreedRanges ||
+                           any_use([](Use use) { return !use.stream; });
+  if (needs_marks) ++frees_;
+  if (needs_marks && cannot_mark) {
+    has_unmarked_work_ = true;
+  } else if (needs_marks) {
     try {
       const cuda::Device device(context_.device_id());
       Freed freed{end, {}};
@@ -99,22 +106,24 @@ void StreamOrder::end_use(const void* block, std::size_t bytes) noexcept {
       }
       freed_.emplace(address_of(block), std::move(freed));
     } catch (const std::exception&) {
-      is_incomplete_ = true;
+      has_unmarked_work_ = true;
     }
   }
   uses_.erase(first, last);
 }
 
-std::size_t StreamOrder::wait_for_marks(std::uintptr_t begin, std::uintptr_t end, Stream stream) {
+std::size_t StreamOrder::wait_for_marks(std::uintptr_t begin, std::uintptr_t end, Stream stream,
+                                        std::unique_lock<ForkSafeLock>& guard) {
   split_at(begin);
   split_at(end);
-  auto range = freed_.lower_bound(begin);
-  if (range == freed_.end() || range->first >= end) return 0;
-  const cuda::Device device(context_.device_id());
   std::size_t marked = 0;
-  for (; range != freed_.end() && range->first < end; range = freed_.erase(range)) {
-    for (const Mark& mark : range->second.marks) wait_for(device, mark, stream);
-    marked += range->second.end - range->first;
+  for (auto range = freed_.lower_bound(begin); range != freed_.end() && range->first < end;
+       range = freed_.lower_bound(begin)) {
+    const auto freed = freed_.extract(range);  // its events become spare again under the lock
+    marked += freed.mapped().end - freed.key();
+    const Unlocked unlocked(guard);
+    const cuda::Device device(context_.device_id());
+    for (const Mark& mark : freed.mapped().marks) wait_for(device, mark, stream);
   }
   return marked;
 }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -24,9 +25,6 @@ namespace tenure::detail {
 /// be recorded when another one needs it.
 class StreamOrder {
  public:
-  /// Null unless the context's memory comes from the driver.
-  static std::unique_ptr<StreamOrder> of(Context context);
-
   explicit StreamOrder(Context context) noexcept : context_(context) {}
   ~StreamOrder();
 
@@ -55,8 +53,11 @@ class StreamOrder {
   };
 
   [[nodiscard]] bool is_on_gpu() const noexcept { return context_.type() == DeviceType::Gpu; }
-  /// Forgets them too, and returns how many bytes had any.
-  std::size_t wait_for_marks(std::uintptr_t begin, std::uintptr_t end, Stream stream);
+  // These two let go of the lock while they wait.
+  void wait_for_whole_device(std::unique_lock<ForkSafeLock>& guard);
+  /// Forgets the marks too, and returns how many bytes had any.
+  std::size_t wait_for_marks(std::uintptr_t begin, std::uintptr_t end, Stream stream,
+                             std::unique_lock<ForkSafeLock>& guard);
   void wait_for(const cuda::Device& device, const Mark& mark, Stream stream) const;
   void split_at(std::uintptr_t address);
   Mark mark(const cuda::Device& device, Stream stream);
@@ -65,7 +66,8 @@ class StreamOrder {
   ForkSafeLock lock_{LockRank::Leaf};  // guards the rest
   bool has_served_default_ = false;
   /// Whether `freed_` misses some work, so that the next block must wait for the whole device.
-  bool is_incomplete_ = false;
+  bool has_unmarked_work_ = false;
+  std::size_t frees_ = 0;  // that left work for the next block to wait for
   std::size_t events_ = 0;
   std::vector<CUevent_st*> spare_events_;  // with room for all
   std::multimap<std::uintptr_t, Use> uses_;

@@ -71,6 +71,13 @@ Array LayerWorkspaceMgr::State::counted(ArrayType type, Array array) const {
   return array;
 }
 
+Array LayerWorkspaceMgr::State::make(ArrayType type, DataType data_type, Dims shape, char order,
+                                     detail::Contents contents, CallSite site) const {
+  const Label tag = tag_as(type);
+  return counted(type, ArrayAccess::make(state_of(open_workspace(type)), Context::current(), shape,
+                                         data_type, order, contents, site));
+}
+
 Array LayerWorkspaceMgr::State::copy(ArrayType type, const Array& source, DataType data_type,
                                      char order, CallSite site) const {
   const Label tag = tag_as(type);
@@ -101,17 +108,12 @@ Scope LayerWorkspaceMgr::borrow(ArrayType type) {
 
 Array LayerWorkspaceMgr::create(ArrayType type, DataType data_type, Dims shape, char order,
                                 CallSite site) {
-  Array array = create_uninitialized(type, data_type, shape, order, site);
-  ArrayAccess::fill_with_zeros(array);
-  return array;
+  return state_->make(type, data_type, shape, order, detail::Contents::Zeros, site);
 }
 
 Array LayerWorkspaceMgr::create_uninitialized(ArrayType type, DataType data_type, Dims shape,
                                               char order, CallSite site) {
-  const Label tag = tag_as(type);
-  return state_->counted(
-      type, ArrayAccess::make(state_of(state_->open_workspace(type)), Context::current(), shape,
-                              data_type, order, site));
+  return state_->make(type, data_type, shape, order, detail::Contents::Uninitialized, site);
 }
 
 Array LayerWorkspaceMgr::dup(ArrayType type, const Array& array, std::optional<char> order,

@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "workspace/lease.hpp"
-#include "workspace/ledger.hpp"
+#include "workspace/common/ledger.hpp"
+#include "workspace/make_lease.hpp"
 
 namespace tenure {
 namespace detail {
@@ -68,6 +68,8 @@ struct [[gnu::visibility("hidden")]] LayerWorkspaceMgr::State {
   /// Counts a new array under its type.
   [[nodiscard]] Array counted(ArrayType type, Array array) const;
 
+  [[nodiscard]] Array make(ArrayType type, DataType data_type, Dims shape, char order,
+                           detail::Contents contents, CallSite site) const;
   [[nodiscard]] Array copy(ArrayType type, const Array& source, DataType data_type, char order,
                            CallSite site) const;
 

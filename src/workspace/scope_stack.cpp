@@ -11,7 +11,7 @@ namespace detail {
 constinit thread_local Scope* ScopeStack::newest = nullptr;
 
 Scope ScopeStack::enter(WorkspaceState& workspace, CallSite site) {
-  const std::size_t* const held = lane_in(workspace);
+  const std::size_t* const held = entry_in(workspace);
   return push(Scope::Kind::Entry, &workspace,
               held != nullptr ? *held : workspace.placement->enter(site));
 }
@@ -20,10 +20,10 @@ Scope ScopeStack::lend(WorkspaceState* workspace) noexcept {
   return push(Scope::Kind::Loan, workspace, 0);
 }
 
-Scope ScopeStack::push(Scope::Kind kind, WorkspaceState* workspace, std::size_t lane) noexcept {
+Scope ScopeStack::push(Scope::Kind kind, WorkspaceState* workspace, std::size_t entry) noexcept {
   Scope scope;
   scope.kind_ = kind;
-  scope.lane_ = lane;
+  scope.entry_ = entry;
   if (workspace != nullptr) scope.workspace_ = workspace->weak_from_this().lock();
   scope.older_ = std::exchange(newest, &scope);
   return scope;  // moving a Scope relinks it
@@ -33,7 +33,7 @@ void ScopeStack::close(Scope& scope) noexcept {
   link_to(scope) = scope.older_;
   const std::shared_ptr<WorkspaceState> workspace = std::move(scope.workspace_);
   const bool was_entry = std::exchange(scope.kind_, Scope::Kind::Closed) == Scope::Kind::Entry;
-  if (was_entry && lane_in(*workspace) == nullptr) workspace->leave(scope.lane_);
+  if (was_entry && entry_in(*workspace) == nullptr) workspace->leave(scope.entry_);
 }
 
 void ScopeStack::transfer(Scope& from, Scope& to) noexcept {
@@ -41,7 +41,7 @@ void ScopeStack::transfer(Scope& from, Scope& to) noexcept {
   to.kind_ = std::exchange(from.kind_, Scope::Kind::Closed);
   to.older_ = from.older_;
   to.workspace_ = std::move(from.workspace_);
-  to.lane_ = from.lane_;
+  to.entry_ = from.entry_;
 }
 
 Scope*& ScopeStack::link_to(const Scope& scope) noexcept {

@@ -18,6 +18,8 @@ class ScopeStack {
   static void transfer(Scope& from, Scope& to) noexcept;
 
   static WorkspaceState* current() noexcept;
+  /// Whether this thread has no open scope, not even one that scopes out.
+  static bool is_empty() noexcept { return newest == nullptr; }
   /// The workspace that was current before the current one, or null.
   static WorkspaceState* previous() noexcept;
 
@@ -25,18 +27,18 @@ class ScopeStack {
   static const WorkspaceState* newest_open(const WorkspaceState* one,
                                            const WorkspaceState* other) noexcept;
 
-  /// The lane that this thread holds in the workspace, or null if it has not entered it.
-  static const std::size_t* lane_in(const WorkspaceState& workspace) noexcept {
+  /// The number of this thread's cycle in the workspace, or null if it has not entered it.
+  static const std::size_t* entry_in(const WorkspaceState& workspace) noexcept {
     for (const Scope* scope = newest; scope != nullptr; scope = scope->older_) {
       if (scope->kind_ == Scope::Kind::Entry && scope->workspace_.get() == &workspace) {
-        return &scope->lane_;
+        return &scope->entry_;
       }
     }
     return nullptr;
   }
 
  private:
-  static Scope push(Scope::Kind kind, WorkspaceState* workspace, std::size_t lane) noexcept;
+  static Scope push(Scope::Kind kind, WorkspaceState* workspace, std::size_t entry) noexcept;
   static Scope*& link_to(const Scope& scope) noexcept;
 
   [[gnu::tls_model("initial-exec")]] static constinit thread_local Scope* newest;

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "device/stream_order.hpp"
-#include "workspace/census.hpp"
-#include "workspace/owner.hpp"
-#include "workspace/recording/figures.hpp"
+#include "workspace/common/owner.hpp"
+#include "workspace/common/registry.hpp"
+#include "workspace/figures.hpp"
 #include "workspace/recording/recorder.hpp"
 #include "workspace/scope_stack.hpp"
 #include "workspace/workspace_state.hpp"
@@ -24,7 +24,6 @@ Workspace::Workspace(std::string name, const WorkspaceConfiguration& configurati
     : state_(std::make_shared<detail::WorkspaceState>(std::move(name), configuration)),
       cursor_(&state_->cursor) {
   state_->handle = this;
-  detail::add_to_census(state_);
 }
 
 Workspace::Workspace(Workspace&& other) noexcept { *this = std::move(other); }
@@ -50,16 +49,16 @@ Workspace* Workspace::current() noexcept {
 Scope Workspace::enter(CallSite site) { return ScopeStack::enter(*state_, site); }
 
 Scope Workspace::borrow() {
-  (void)state_->lane_for_request(0);
+  (void)state_->checked({});
   return ScopeStack::lend(state_.get());
 }
 
 void* Workspace::allocate(std::size_t bytes, std::size_t alignment) {
-  if (alignment != 1) state_->check_alignment(alignment);
-  const std::size_t lane = state_->lane_for_request(bytes);
-  if (bytes == 0) return nullptr;
-  return state_->placement->allocate(bytes, std::max(alignment, state_->configuration.alignment),
-                                     lane);
+  return state_->allocate({bytes, alignment});
+}
+
+void* Workspace::allocate_zeroed(std::size_t bytes, std::size_t alignment) {
+  return state_->allocate({.bytes = bytes, .alignment = alignment, .is_zeroed = true});
 }
 
 void Workspace::deallocate(void* block) { tenure::deallocate(block); }
@@ -89,7 +88,7 @@ const WorkspaceConfiguration& Workspace::configuration() const noexcept {
   return state_->configuration;
 }
 
-bool Workspace::is_open() const noexcept { return ScopeStack::lane_in(*state_) != nullptr; }
+bool Workspace::is_open() const noexcept { return ScopeStack::entry_in(*state_) != nullptr; }
 
 void deallocate(void* block) {
   if (detail::try_free(block)) return;
@@ -99,13 +98,33 @@ void deallocate(void* block) {
       block));
 }
 
+void* reallocate(void* block, std::size_t bytes) {
+  if (block == nullptr) {
+    const detail::WorkspaceState* const current = ScopeStack::current();
+    if (current != nullptr) return current->allocate({bytes});
+    throw ScopeError(
+        "cannot reallocate a null block, because no workspace is current; enter() one, or call its "
+        "allocate()");
+  }
+  detail::Owner* const owner = detail::owner_of(block);
+  if (owner != nullptr && bytes != 0) {
+    if (void* const resized = owner->reallocate(block, bytes)) return resized;
+  } else if (owner != nullptr && owner->size_of(block) != 0 && owner->take_back(block)) {
+    return nullptr;
+  }
+  throw std::invalid_argument(fmt::format(
+      "cannot reallocate {}, which is not a live block of an adaptive workspace; pass the address "
+      "that allocate or reallocate last returned, and copy a bump block yourself",
+      block));
+}
+
 std::size_t block_size(const void* block) noexcept {
   detail::Owner* const owner = detail::owner_of(block);
   return owner != nullptr ? owner->size_of(block) : 0;
 }
 
 void record_stream(const void* address, Stream stream) {
-  const detail::Owner* const owner = detail::owner_of(address);
+  detail::Owner* const owner = detail::owner_of(address);
   if (owner == &detail::scoped_owner()) {
     throw ScopeError(
         "a bump block dies with its scope, whatever a stream has queued; use an adaptive "
@@ -114,6 +133,8 @@ void record_stream(const void* address, Stream stream) {
   detail::StreamOrder* const order = owner != nullptr ? owner->stream_order() : nullptr;
   if (order != nullptr) order->add_use(address, stream);
 }
+
+void empty_cache(Context context) { detail::Registration::trim_all(context); }
 
 bool owns(const void* address) noexcept { return detail::owner_of(address) != nullptr; }
 

@@ -1,37 +1,43 @@
 #include "workspace/workspace_state.hpp"
 
-#include <tenure/base/bytes.hpp>
-
-#include <fmt/format.h>
-
+#include <algorithm>
 #include <utility>
 
 #include "base/align.hpp"
 #include "workspace/adaptive/adaptive_placement.hpp"
-#include "workspace/adaptive/heap_placement.hpp"
+#include "workspace/adaptive/debug_placement.hpp"
 #include "workspace/bump/arena.hpp"
 #include "workspace/bump/ring.hpp"
-#include "workspace/recording/figures.hpp"
+#include "workspace/figures.hpp"
 #include "workspace/recording/recorder.hpp"
 #include "workspace/scope_stack.hpp"
 
 namespace tenure::detail {
 
-WorkspaceState::WorkspaceState(std::string workspace_name, const WorkspaceConfiguration& requested)
-    : Settings(std::move(workspace_name), requested) {
+namespace {
+
+std::unique_ptr<Placement> make_placement(const Settings& settings, BumpCursor& cursor) {
+  const WorkspaceConfiguration& configuration = settings.configuration;
   if (const auto* const bump = std::get_if<BumpOptions>(&configuration.placement)) {
-    placement = bump->reset == ResetPolicy::EndOfBuffer ? make_ring(*this, cursor)
-                                                        : make_arena(*this, cursor);
-  } else {
-    placement = configuration.debug == DebugMode::Disabled ? make_adaptive_placement(*this)
-                                                           : make_heap_placement(*this);
+    return bump->reset == ResetPolicy::EndOfBuffer ? make_ring(settings, cursor)
+                                                   : make_arena(settings, cursor);
   }
+  return configuration.debug == DebugMode::Disabled ? make_adaptive_placement(settings)
+                                                    : make_debug_placement(settings);
 }
 
-std::size_t WorkspaceState::lane_for_request(std::size_t bytes) const {
-  const std::size_t* const lane = ScopeStack::lane_in(*this);
+}  // namespace
+
+WorkspaceState::WorkspaceState(std::string workspace_name, const WorkspaceConfiguration& requested)
+    : Settings(std::move(workspace_name), requested),
+      placement(make_placement(*this, cursor)),
+      registration(*placement, *configuration.context) {}
+
+Request WorkspaceState::checked(Request request) const {
+  request.is_in_cycle = ScopeStack::entry_in(*this) != nullptr;
+  request.alignment = std::max(request.alignment, configuration.alignment);
   if (std::holds_alternative<BumpOptions>(configuration.placement)) {
-    if (lane == nullptr) {
+    if (!request.is_in_cycle) {
       throw ScopeError(describe("a bump workspace is not open on this thread; enter() it first"));
     }
     if (configuration.context->type() == DeviceType::Gpu && Stream::current() != Stream()) {
@@ -39,17 +45,19 @@ std::size_t WorkspaceState::lane_for_request(std::size_t bytes) const {
           "a bump workspace on a GPU serves only the default stream; use an adaptive one"));
     }
   }
-  if (bytes > kMaxBytes) {
-    throw OutOfMemory(describe(fmt::format(
-        "cannot allocate {} bytes ({}), which no machine has; check that the size is not negative",
-        bytes, format_bytes(bytes))));
-  }
-  return lane != nullptr ? *lane : kNoLane;
+  if (request.bytes > kMaxBytes) throw_beyond_any_machine(request.bytes);
+  return request;
 }
 
-void WorkspaceState::leave_and_record(std::size_t lane) const noexcept {
+void* WorkspaceState::allocate(const Request& request) const {
+  if (request.alignment != 1) check_alignment(request.alignment);
+  const Request whole = checked(request);
+  return whole.bytes != 0 ? placement->allocate(whole) : nullptr;
+}
+
+void WorkspaceState::leave_and_record(std::size_t entry) const noexcept {
   CycleFigures figures = figures_of(*this, placement->stats());  // while a bump has its blocks
-  placement->leave(lane);
+  placement->leave(entry);
   figures.peak_bytes = placement->stats().last_cycle_bytes;
   recorder->end_cycle(figures);
 }

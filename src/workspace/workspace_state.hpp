@@ -6,8 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "workspace/placement.hpp"
-#include "workspace/settings.hpp"
+#include "workspace/common/placement.hpp"
+#include "workspace/common/registry.hpp"
+#include "workspace/common/settings.hpp"
 
 namespace tenure::detail {
 
@@ -17,18 +18,22 @@ struct WorkspaceState : Settings, std::enable_shared_from_this<WorkspaceState> {
 
   static WorkspaceState& of(const Workspace& workspace) noexcept { return *workspace.state_; }
 
-  /// Checks that this thread may ask for `bytes` now, and returns the lane that serves it.
-  [[nodiscard]] std::size_t lane_for_request(std::size_t bytes) const;
+  /// Checks that this thread may make the request now, raises its alignment to the configured one,
+  /// and says whether it is in a cycle.
+  [[nodiscard]] Request checked(Request request) const;
+  /// Takes a request as the user made it. Null for zero bytes.
+  [[nodiscard]] void* allocate(const Request& request) const;
 
   /// Ends this thread's cycle.
-  void leave(std::size_t lane) const noexcept {
-    recorder ? leave_and_record(lane) : placement->leave(lane);
+  void leave(std::size_t entry) const noexcept {
+    recorder ? leave_and_record(entry) : placement->leave(entry);
   }
-  void leave_and_record(std::size_t lane) const noexcept;
+  void leave_and_record(std::size_t entry) const noexcept;
 
   std::atomic<Workspace*> handle = nullptr;
   BumpCursor cursor;
   std::unique_ptr<Placement> placement;
+  Registration registration;
 };
 
 }  // namespace tenure::detail

@@ -6,7 +6,7 @@
 namespace tenure::test {
 namespace {
 
-using detail::kPageBytes;
+using detail::kFrameBytes;
 
 class RegionContract : public testing::TestWithParam<std::string> {
  protected:
@@ -23,42 +23,44 @@ class RegionContract : public testing::TestWithParam<std::string> {
   std::unique_ptr<detail::Backing> backing = GetParam() == "file"
                                                  ? detail::nameless_file_backing({})
                                                  : detail::backing_of(Context(GetParam()));
-  std::unique_ptr<detail::Region> region = backing->reserve(1, 8 * kPageBytes - 1);
+  std::unique_ptr<detail::Region> region = backing->reserve(1, 8 * kFrameBytes - 1);
 };
 
 TEST_P(RegionContract, IsWholePages) {
-  EXPECT_EQ(address_of(region->data()) % kPageBytes, 0);
-  EXPECT_EQ(region->size(), 8 * kPageBytes);
+  EXPECT_EQ(address_of(region->data()) % kFrameBytes, 0);
+  EXPECT_EQ(region->size(), 8 * kFrameBytes);
 }
 
 TEST_P(RegionContract, CommitsInAnyOrderAndKeepsWhatIsThere) {
-  region->commit(2 * kPageBytes, kPageBytes);
-  fill(region->data() + 2 * kPageBytes, kPageBytes, 1);
-  region->commit(0, 3 * kPageBytes + 100);
-  fill(region->data(), 2 * kPageBytes, 1);
-  fill(region->data() + 3 * kPageBytes, 100, 1);
-  EXPECT_TRUE(holds(region->data(), 3 * kPageBytes + 100, 1));
+  region->commit(2 * kFrameBytes, kFrameBytes);
+  fill(region->data() + 2 * kFrameBytes, kFrameBytes, 1);
+  region->commit(0, 3 * kFrameBytes + 100);
+  fill(region->data(), 2 * kFrameBytes, 1);
+  fill(region->data() + 3 * kFrameBytes, 100, 1);
+  EXPECT_TRUE(holds(region->data(), 3 * kFrameBytes + 100, 1));
 }
 
 TEST_P(RegionContract, ReleasesPartOfACommitAndCommitsItAgain) {
-  region->commit(0, 3 * kPageBytes);
+  region->commit(0, 3 * kFrameBytes);
   stream.stall();
-  fill(region->data(), 3 * kPageBytes, 1);
-  region->release(kPageBytes, kPageBytes);
-  EXPECT_TRUE(holds(region->data(), kPageBytes, 1));
-  EXPECT_TRUE(holds(region->data() + 2 * kPageBytes, kPageBytes, 1));
-  region->commit(kPageBytes, kPageBytes);
-  fill(region->data() + kPageBytes, kPageBytes, 1);
-  EXPECT_TRUE(holds(region->data(), 3 * kPageBytes, 1));
+  fill(region->data(), 3 * kFrameBytes, 1);
+  ASSERT_TRUE(backing->wait_for_device());
+  EXPECT_TRUE(region->release(kFrameBytes, kFrameBytes));
+  EXPECT_TRUE(holds(region->data(), kFrameBytes, 1));
+  EXPECT_TRUE(holds(region->data() + 2 * kFrameBytes, kFrameBytes, 1));
+  region->commit(kFrameBytes, kFrameBytes);
+  fill(region->data() + kFrameBytes, kFrameBytes, 1);
+  EXPECT_TRUE(holds(region->data(), 3 * kFrameBytes, 1));
 }
 
 TEST_P(RegionContract, MovesAPageWithItsBytesOrChangesNothing) {
-  const auto other = backing->reserve(1, 2 * kPageBytes);
-  region->commit(0, kPageBytes);
+  const auto other = backing->reserve(1, 2 * kFrameBytes);
+  region->commit(0, kFrameBytes);
   stream.stall();
-  fill(region->data(), kPageBytes, 7);
-  const bool has_moved = other->move_page_from(*region, 0, kPageBytes);
-  EXPECT_TRUE(holds(has_moved ? other->data() + kPageBytes : region->data(), kPageBytes, 7));
+  fill(region->data(), kFrameBytes, 7);
+  ASSERT_TRUE(backing->wait_for_device());
+  const bool has_moved = other->move_frame_from(*region, 0, kFrameBytes);
+  EXPECT_TRUE(holds(has_moved ? other->data() + kFrameBytes : region->data(), kFrameBytes, 7));
   if (cuda::is_from_driver(Context(GetParam() == "file" ? "cpu" : GetParam()))) {
     EXPECT_TRUE(has_moved);
   }
@@ -66,9 +68,9 @@ TEST_P(RegionContract, MovesAPageWithItsBytesOrChangesNothing) {
 
 TEST_P(RegionContract, OutlivesItsBacking) {
   backing.reset();
-  region->commit(0, kPageBytes);
-  fill(region->data(), kPageBytes, 3);
-  EXPECT_TRUE(holds(region->data(), kPageBytes, 3));
+  region->commit(0, kFrameBytes);
+  fill(region->data(), kFrameBytes, 3);
+  EXPECT_TRUE(holds(region->data(), kFrameBytes, 3));
 }
 
 TEST_P(RegionContract, RefusesMoreThanThereIsAtOnce) {

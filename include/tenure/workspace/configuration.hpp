@@ -4,6 +4,7 @@
 #include <tenure/device/context.hpp>
 #include <tenure/device/location_policy.hpp>
 
+#include <chrono>
 #include <cstddef>
 #include <filesystem>
 #include <optional>
@@ -47,7 +48,7 @@ enum class DebugMode {
   Guard,
 };
 
-/// A block is valid until it is freed, and the pages follow the live bytes. Nothing to tune.
+/// A block is valid until it is freed, and the pages follow the live bytes.
 struct AdaptiveOptions {
   friend bool operator==(const AdaptiveOptions&, const AdaptiveOptions&) = default;
 };
@@ -100,6 +101,10 @@ struct WorkspaceConfiguration {
 
   /// Whether to keep the blocks of recent cycles, with their labels, for Workspace::trace.
   bool record = false;
+
+  /// How long pages stay resident after they were last needed. If unset, the workspace learns it,
+  /// from a second up to two minutes. Infinity keeps them until `trim`, and starts no thread.
+  std::optional<std::chrono::duration<double>> keep_warm;
 
   friend bool operator==(const WorkspaceConfiguration&, const WorkspaceConfiguration&) = default;
 };

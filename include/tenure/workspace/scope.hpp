@@ -35,7 +35,7 @@ class TENURE_API Scope {
   Kind kind_ = Kind::Closed;
   Scope* older_ = nullptr;
   std::shared_ptr<detail::WorkspaceState> workspace_;  // null in a scope-out
-  std::size_t lane_ = 0;
+  std::size_t entry_ = 0;
 };
 
 /// Until the scope closes, this thread has no current workspace, so new arrays use the heap.

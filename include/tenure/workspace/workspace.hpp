@@ -61,6 +61,10 @@ class TENURE_API Workspace {
   /// The same, aligned to at least `alignment`: a power of two, up to 2 MiB.
   [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment);
 
+  /// The same, filled with zeros. An adaptive workspace does not touch pages that it knows to be
+  /// zero, so those cost nothing until they are used.
+  [[nodiscard]] void* allocate_zeroed(std::size_t bytes, std::size_t alignment = 1);
+
   /// The same as tenure::deallocate.
   void deallocate(void* block);
 
@@ -97,6 +101,14 @@ class TENURE_API Workspace {
 /// ignored, and one whose scope has ended may be. Any other address that is not a live block throws
 /// std::invalid_argument.
 TENURE_API void deallocate(void* block);
+
+/// Changes the size of a live block of an adaptive workspace, keeps its bytes up to the smaller
+/// size, and returns its address, at the configured alignment. It stays in its workspace, even one
+/// that has gone. In RAM a large block grows in place, or its pages move without being copied.
+///
+/// A null block comes from the current workspace, and zero bytes free the block and give null.
+/// Throws as `allocate` and `deallocate` do, and the block is then as it was.
+[[nodiscard]] TENURE_API void* reallocate(void* block, std::size_t bytes);
 
 /// The bytes that were asked for, or 0 if no live block of an adaptive workspace starts there.
 /// Do not ask about one that a PagedBlock has taken over.

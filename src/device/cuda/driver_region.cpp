@@ -20,8 +20,7 @@ namespace {
 
 using cuda::Device;
 
-/// Each page is a mapping of its own, because only whole mappings can be unmapped. Unmapping does
-/// not wait for kernels, so this does, and leaves a page mapped if it cannot.
+/// Each frame is a mapping of its own, because only whole mappings can be unmapped.
 class DriverRegion final : public Region {
  public:
   DriverRegion(const Device& device, cuda::Location home, std::size_t bytes)
@@ -30,6 +29,7 @@ class DriverRegion final : public Region {
   ~DriverRegion() override {
     try {
       const Device device(device_id_);
+      device.synchronize();  // unmapping does not wait for kernels
       drop_pages(device, 0, size());
       device->cuMemAddressFree(address_at(0), size());
     } catch (const std::exception&) {
@@ -39,19 +39,19 @@ class DriverRegion final : public Region {
 
   void commit(std::size_t offset, std::size_t bytes) override {
     const Device device(device_id_);
-    const std::size_t end = align_up(offset + bytes, kPageBytes);
-    pages_.resize(std::max(pages_.size(), end / kPageBytes));
+    const std::size_t end = align_up(offset + bytes, kFrameBytes);
+    pages_.resize(std::max(pages_.size(), end / kFrameBytes));
     const bool is_on_gpu = home_.type == cuda::kOnDevice;
     if (is_on_gpu && bytes > device.info().free_bytes)
       device.check_memory(cuda::kOutOfMemory, bytes);
     const cuda::Properties properties{.location = home_};
     std::vector<std::size_t> added;
-    added.reserve((end - offset) / kPageBytes);
+    added.reserve((end - offset) / kFrameBytes);
     cuda::Result result = cuda::kSuccess;
-    for (std::size_t at = offset; at < end && result == cuda::kSuccess; at += kPageBytes) {
+    for (std::size_t at = offset; at < end && result == cuda::kSuccess; at += kFrameBytes) {
       if (page_at(at)) continue;
       cuda::Handle page = 0;
-      result = device->cuMemCreate(&page, kPageBytes, &properties, 0);
+      result = device->cuMemCreate(&page, kFrameBytes, &properties, 0);
       if (result == cuda::kSuccess) result = map(device, at, page);
       if (result == cuda::kSuccess) added.push_back(at);
     }
@@ -66,25 +66,25 @@ class DriverRegion final : public Region {
     device.check_memory(result, bytes);
   }
 
-  void release(std::size_t offset, std::size_t bytes) noexcept override try {
+  bool release(std::size_t offset, std::size_t bytes) noexcept override try {
     drop_pages(Device(device_id_), offset, offset + bytes);
+    return true;
   } catch (const std::exception&) {
-    return;  // `commit` finds them still mapped
+    return false;
   }
 
-  bool move_page_from(Region& source, std::size_t source_offset, std::size_t offset) override {
+  bool move_frame_from(Region& source, std::size_t source_offset, std::size_t offset) override {
     const Device device(device_id_);
     auto& donor = static_cast<DriverRegion&>(source);
-    pages_.resize(std::max(pages_.size(), offset / kPageBytes + 1));
+    pages_.resize(std::max(pages_.size(), offset / kFrameBytes + 1));
     if (page_at(offset)) return false;
-    device.synchronize();
     // Mapped twice for a moment, so that a failure leaves the source as it was.
     const cuda::Handle page = *donor.page_at(source_offset);
-    if (device->cuMemMap(address_at(offset), kPageBytes, 0, page, 0) != cuda::kSuccess) {
+    if (device->cuMemMap(address_at(offset), kFrameBytes, 0, page, 0) != cuda::kSuccess) {
       return false;
     }
     page_at(offset) = page;
-    const bool has_moved = grant_access(device, offset, kPageBytes) == cuda::kSuccess;
+    const bool has_moved = grant_access(device, offset, kFrameBytes) == cuda::kSuccess;
     has_moved ? donor.unmap_page(device, source_offset) : unmap_page(device, offset);
     return has_moved;
   }
@@ -95,7 +95,7 @@ class DriverRegion final : public Region {
  private:
   static std::byte* reserve(const Device& device, std::size_t bytes) {
     cuda::Address address = 0;
-    device.check(device->cuMemAddressReserve(&address, bytes, kPageBytes, 0, 0),
+    device.check(device->cuMemAddressReserve(&address, bytes, kFrameBytes, 0, 0),
                  "reserve addresses");
     return pointer_to(address);
   }
@@ -104,12 +104,12 @@ class DriverRegion final : public Region {
     return address_of(data()) + offset;
   }
   std::optional<cuda::Handle>& page_at(std::size_t offset) noexcept {
-    return pages_[offset / kPageBytes];
+    return pages_[offset / kFrameBytes];
   }
 
   /// Takes over a new page, which it releases if it fails.
   cuda::Result map(const Device& device, std::size_t offset, cuda::Handle page) noexcept {
-    const cuda::Result result = device->cuMemMap(address_at(offset), kPageBytes, 0, page, 0);
+    const cuda::Result result = device->cuMemMap(address_at(offset), kFrameBytes, 0, page, 0);
     if (result == cuda::kSuccess) {
       page_at(offset) = page;
     } else {
@@ -126,13 +126,12 @@ class DriverRegion final : public Region {
   }
 
   cuda::Handle unmap_page(const Device& device, std::size_t offset) noexcept {
-    device->cuMemUnmap(address_at(offset), kPageBytes);
+    device->cuMemUnmap(address_at(offset), kFrameBytes);
     return *std::exchange(page_at(offset), std::nullopt);
   }
 
   void drop_pages(const Device& device, std::size_t offset, std::size_t end) {
-    device.synchronize();
-    for (; offset < std::min(end, pages_.size() * kPageBytes); offset += kPageBytes) {
+    for (; offset < std::min(end, pages_.size() * kFrameBytes); offset += kFrameBytes) {
       if (page_at(offset)) device->cuMemRelease(unmap_page(device, offset));
     }
   }
@@ -146,8 +145,17 @@ class DriverBacking final : public Backing {
  public:
   explicit DriverBacking(Context context) : context_(context) {}
 
-  [[nodiscard]] bool is_shared() const noexcept override { return true; }
-  [[nodiscard]] bool are_pages_dear() const noexcept override { return true; }
+  [[nodiscard]] MemoryTraits traits() const noexcept override {
+    return {.remap_stalls_device = true};
+  }
+
+  [[nodiscard]] bool wait_for_device() const noexcept override try {
+    Device(context_.device_id()).synchronize();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+
   [[nodiscard]] std::unique_ptr<Backing> make_separate() const override {
     return backing_of(context_);
   }
@@ -169,14 +177,15 @@ class DriverBacking final : public Backing {
     device.check(
         device->cuMemGetAllocationGranularity(&granule, &properties, cuda::kMinimumGranularity),
         "map virtual memory");
-    if (kPageBytes % granule != 0) {
+    if (kFrameBytes % granule != 0) {
       throw SystemError(
           std::errc::not_supported,
           fmt::format("{} maps memory in units of {} bytes, and a workspace needs 2 MiB; use "
                       "arrays outside a workspace there",
                       to_string(context_), granule));
     }
-    return std::make_unique<DriverRegion>(device, properties.location, align_up(bytes, kPageBytes));
+    return std::make_unique<DriverRegion>(device, properties.location,
+                                          align_up(bytes, kFrameBytes));
   }
 
   Context context_;

@@ -6,7 +6,7 @@
 
 #include "base/align.hpp"
 #include "workspace/bump/bump_placement.hpp"
-#include "workspace/lone_memory.hpp"
+#include "workspace/common/standalone_buffer.hpp"
 #include "workspace/recording/recorder.hpp"
 
 namespace tenure::detail {
@@ -17,7 +17,29 @@ class Arena final : public BumpPlacement {
   Arena(const Settings& workspace_settings, BumpCursor& workspace_cursor)
       : BumpPlacement(workspace_settings, workspace_cursor) {}
 
-  void* allocate(std::size_t bytes, std::size_t alignment, std::size_t /*lane*/) override {
+  void* allocate(const Request& request) override {
+    return zeroed_if_asked(take(request.bytes, request.alignment), request);
+  }
+
+  std::shared_ptr<Lease> lease(const Request& request) override {
+    if (!generation_) {
+      auto generation = std::make_shared<Generation>();
+      generation->workspace_name = settings.name;
+      generation->cycle = cycles() + 1;
+      generation->entered = entered_;
+      const std::lock_guard guard(lock);
+      generation_ = std::move(generation);
+    }
+    auto block = std::make_shared<Lease>();
+    void* const data = cursor.try_advance(request.bytes);
+    block->data = static_cast<std::byte*>(data != nullptr ? zeroed_if_asked(data, request)
+                                                          : allocate(request));
+    block->generation = generation_;
+    return block;
+  }
+
+ private:
+  void* take(std::size_t bytes, std::size_t alignment) {
     const std::lock_guard guard(lock);
     const std::size_t usual_alignment = settings.configuration.alignment;
     const std::size_t padded = align_up(bytes, usual_alignment);
@@ -43,24 +65,6 @@ class Arena final : public BumpPlacement {
     return block;
   }
 
-  std::shared_ptr<Lease> lease(std::size_t bytes, std::size_t lane) override {
-    if (!generation_) {
-      auto generation = std::make_shared<Generation>();
-      generation->workspace_name = settings.name;
-      generation->cycle = cycles() + 1;
-      generation->entered = entered_;
-      const std::lock_guard guard(lock);
-      generation_ = std::move(generation);
-    }
-    auto block = std::make_shared<Lease>();
-    void* const data = cursor.try_advance(bytes);
-    block->data = static_cast<std::byte*>(
-        data != nullptr ? data : allocate(bytes, settings.configuration.alignment, lane));
-    block->generation = generation_;
-    return block;
-  }
-
- private:
   void begin_cycle(CallSite site) noexcept override {
     entered_ = site;
     base_ = usable_buffer().data();
@@ -115,7 +119,7 @@ class Arena final : public BumpPlacement {
   }
 
   std::byte* base_ = nullptr;
-  std::forward_list<LoneMemory> spills_;
+  std::forward_list<StandaloneBuffer> spills_;
   std::size_t spilled_ = 0;
   CallSite entered_;
   std::shared_ptr<Generation> generation_;  // made for the cycle's first array

@@ -5,7 +5,7 @@
 
 #include "device/poison.hpp"
 #include "device/region.hpp"
-#include "workspace/owner.hpp"
+#include "workspace/common/owner.hpp"
 
 namespace tenure::detail {
 
@@ -14,22 +14,27 @@ class Buffer {
  public:
   /// Reserves it; `commit` must follow.
   Buffer(Backing& backing, std::size_t bytes, Poisoner poisoner)
-      : region_(backing.reserve(bytes, bytes)), size_(bytes), poisoner_(poisoner) {
-    set_page_owner(region_->data(), region_->size(), &scoped_owner());
+      : region_(backing.reserve(bytes, bytes)),
+        size_(bytes),
+        poisoner_(poisoner),
+        wants_huge_pages_(backing.traits().huge_pages != HugePages::Never) {
+    set_frame_owner(region_->data(), region_->size(), &scoped_owner());
     poisoner_.poison(data(), region_->size());
   }
   ~Buffer() {
     poisoner_.unpoison(data(), region_->size());
-    set_page_owner(region_->data(), region_->size(), nullptr);
+    set_frame_owner(region_->data(), region_->size(), nullptr);
   }
 
+  /// A buffer is sized to be filled, so it gets huge pages from the start.
   void commit() {
-    if (!is_committed_) region_->commit(0, size_);
+    if (is_committed_) return;
+    region_->commit(0, size_);
+    region_->advise_huge(0, region_->size(), wants_huge_pages_);
     is_committed_ = true;
   }
   void release() noexcept {
-    if (is_committed_) region_->release(0, region_->size());
-    is_committed_ = false;
+    if (is_committed_ && region_->release(0, region_->size())) is_committed_ = false;
   }
 
   [[nodiscard]] std::byte* data() const noexcept { return region_->data(); }
@@ -41,6 +46,7 @@ class Buffer {
   std::unique_ptr<Region> region_;
   std::size_t size_;
   Poisoner poisoner_;
+  bool wants_huge_pages_;
   bool is_committed_ = false;
 };
 

@@ -7,7 +7,8 @@
 #include <algorithm>
 #include <mutex>
 
-#include "workspace/lone_memory.hpp"
+#include "device/gpu_bytes.hpp"
+#include "workspace/common/standalone_buffer.hpp"
 
 namespace tenure::detail {
 
@@ -17,7 +18,7 @@ BumpPlacement::BumpPlacement(const Settings& workspace_settings, BumpCursor& wor
       poisoner(*settings.configuration.context),
       backing_(settings.open_backing()),
       sizing_(settings.configuration, backing_->existing_bytes()) {
-  LoneMemory::prepare(settings);
+  StandaloneBuffer::prepare(settings);
   cursor.alignment_mask = settings.configuration.alignment - 1;
   prepare_buffer();
 }
@@ -37,7 +38,7 @@ std::size_t BumpPlacement::enter(CallSite site) {
   return 0;
 }
 
-void BumpPlacement::leave(std::size_t /*lane*/) noexcept {
+void BumpPlacement::leave(std::size_t /*entry*/) noexcept {
   const std::lock_guard guard(lock);
   close();
 }
@@ -54,9 +55,20 @@ void BumpPlacement::initialize() {
 }
 
 void BumpPlacement::trim() noexcept {
-  const std::lock_guard guard(lock);
-  const Usage now = usage();
-  if (buffer_ && !is_open() && now.live == now.spilled) buffer_->release();
+  std::unique_lock guard(lock);
+  if (!buffer_ || is_open()) return;
+  const std::size_t cycles_before = cycles();
+  if (const Usage now = usage(); now.live != now.spilled) return;
+  if (const std::shared_ptr<const Backing> backing = backing_; is_shared()) {
+    const Unlocked unlocked(guard);
+    if (!backing->wait_for_device()) return;
+  }
+  if (buffer_ && !is_open() && cycles() == cycles_before) buffer_->release();
+}
+
+void* BumpPlacement::zeroed_if_asked(void* block, const Request& request) const {
+  if (request.is_zeroed) zero_bytes(*settings.configuration.context, block, request.bytes);
+  return block;
 }
 
 WorkspaceStats BumpPlacement::stats() {
@@ -100,7 +112,7 @@ void BumpPlacement::check_may_spill(std::size_t bytes, std::size_t padded,
 }
 
 bool BumpPlacement::is_inherited() const noexcept {
-  return backing_->is_shared() && backing_opener_.is_inherited();
+  return is_shared() && backing_opener_.is_inherited();
 }
 
 void BumpPlacement::prepare_buffer_or_less() {

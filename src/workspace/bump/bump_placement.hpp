@@ -8,8 +8,8 @@
 #include "base/fork.hpp"
 #include "workspace/bump/buffer.hpp"
 #include "workspace/bump/sizing.hpp"
-#include "workspace/placement.hpp"
-#include "workspace/settings.hpp"
+#include "workspace/common/placement.hpp"
+#include "workspace/common/settings.hpp"
 
 namespace tenure::detail {
 
@@ -18,7 +18,7 @@ namespace tenure::detail {
 class BumpPlacement : public Placement {
  public:
   std::size_t enter(CallSite site) final;
-  void leave(std::size_t lane) noexcept final;
+  void leave(std::size_t entry) noexcept final;
   void initialize() final;
   void trim() noexcept final;
   WorkspaceStats stats() final;
@@ -48,8 +48,10 @@ class BumpPlacement : public Placement {
   /// Throws OutOfMemory if the policy forbids a spill. `obstacle` says why it would be needed.
   void check_may_spill(std::size_t bytes, std::size_t padded, std::string_view obstacle) const;
 
+  void* zeroed_if_asked(void* block, const Request& request) const;
+
   [[nodiscard]] std::size_t cycles() const noexcept { return sizing_.cycles(); }
-  [[nodiscard]] bool is_shared() const noexcept { return backing_->is_shared(); }
+  [[nodiscard]] bool is_shared() const noexcept { return !backing_->traits().is_private_ram; }
   [[nodiscard]] const std::shared_ptr<Buffer>& buffer() const noexcept { return buffer_; }
 
   const Settings& settings;
@@ -65,7 +67,7 @@ class BumpPlacement : public Placement {
   void prepare_buffer_or_less();
   void close() noexcept;
 
-  std::unique_ptr<Backing> backing_;
+  std::shared_ptr<Backing> backing_;
   ProcessStamp backing_opener_;
   Sizing sizing_;
   std::shared_ptr<Buffer> buffer_;  // a ring's arrays keep an outgrown one alive

@@ -8,7 +8,7 @@
 
 #include "base/align.hpp"
 #include "workspace/bump/bump_placement.hpp"
-#include "workspace/lone_memory.hpp"
+#include "workspace/common/standalone_buffer.hpp"
 #include "workspace/recording/recorder.hpp"
 
 namespace tenure::detail {
@@ -17,7 +17,7 @@ namespace {
 /// What is still in use. Arrays update it from any thread, even after the workspace has gone.
 struct Holds {
   std::shared_ptr<Recorder> recorder;
-  ForkSafeLock lock{LockRank::Lane};
+  ForkSafeLock lock{LockRank::SmallHeap};
   std::map<std::uintptr_t, std::uintptr_t> end_by_start;
   std::size_t live = 0;
   std::size_t spilled = 0;
@@ -55,7 +55,7 @@ class RingLease final : public Lease {
   std::size_t padded = 0;
   std::size_t cycle = 0;
   std::shared_ptr<Buffer> buffer;
-  std::optional<LoneMemory> spill;
+  std::optional<StandaloneBuffer> spill;
 };
 
 class Ring final : public BumpPlacement {
@@ -65,14 +65,19 @@ class Ring final : public BumpPlacement {
     holds_->recorder = settings.recorder;
   }
 
-  void* allocate(std::size_t bytes, std::size_t alignment, std::size_t /*lane*/) override {
-    const std::lock_guard guard(lock);
-    return raw_blocks_.emplace_back(take(bytes, alignment))->data;
+  void* allocate(const Request& request) override {
+    std::unique_lock guard(lock);
+    void* const block = raw_blocks_.emplace_back(take(request.bytes, request.alignment))->data;
+    guard.unlock();
+    return zeroed_if_asked(block, request);
   }
 
-  std::shared_ptr<Lease> lease(std::size_t bytes, std::size_t /*lane*/) override {
-    const std::lock_guard guard(lock);
-    return take(bytes, settings.configuration.alignment);
+  std::shared_ptr<Lease> lease(const Request& request) override {
+    std::unique_lock guard(lock);
+    std::shared_ptr<Lease> block = take(request.bytes, request.alignment);
+    guard.unlock();
+    zeroed_if_asked(block->data, request);
+    return block;
   }
 
  private:

@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "workspace/placement.hpp"
-#include "workspace/settings.hpp"
+#include "workspace/common/placement.hpp"
+#include "workspace/common/settings.hpp"
 
 namespace tenure::detail {
 

@@ -1,27 +1,18 @@
 #include "workspace/paging/disk_queue.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
-#include <csignal>
 #include <mutex>
 #include <utility>
 
 #include "base/system_error.hpp"
+#include "base/thread.hpp"
 
 namespace tenure::detail {
 
 DiskQueue::DiskQueue(std::filesystem::path directory)
     : directory_(std::move(directory)), file_(directory_) {}
-
-DiskQueue::~DiskQueue() {
-  if (!thread_ || maker_.is_inherited()) return;
-  {
-    const std::lock_guard guard(lock_);
-    is_stopping_ = true;
-  }
-  wake_worker();
-  pthread_join(*thread_, nullptr);
-}
 
 void DiskQueue::start(Transfer& transfer) {
   if (!file_) file_.emplace(directory_);
@@ -29,45 +20,45 @@ void DiskQueue::start(Transfer& transfer) {
   {
     const std::lock_guard guard(lock_);
     waiting_.push_back(&transfer);
+    transfer.is_cancelled = false;
     transfer.is_pending = true;
   }
   wake_worker();
 }
 
-void DiskQueue::complete(Transfer& transfer) {
-  hurry(transfer);
-  if (transfer.error == 0) return;
-  start(transfer);
-  hurry(transfer);
-  if (transfer.error == 0) return;
-  has_failed_ = true;
+void DiskQueue::hurry(Transfer& transfer) noexcept {
+  const std::lock_guard guard(lock_);
+  const auto place = std::find(waiting_.begin(), waiting_.end(), &transfer);
+  if (place != waiting_.end()) std::rotate(waiting_.begin(), place, place + 1);
+}
+
+bool DiskQueue::cancel(Transfer& transfer) noexcept {
+  if (!transfer.is_pending) return true;
+  const std::lock_guard guard(lock_);
+  if (std::erase(waiting_, &transfer) == 0) {
+    transfer.is_cancelled = true;
+    return false;
+  }
+  transfer.error = ECANCELED;
+  transfer.is_pending = false;
+  ++completions_;  // another thread may be waiting for it
+  futex_wake_all(completions_);
+  return true;
+}
+
+void DiskQueue::fail(const Transfer& transfer) const {
   file_->fail(transfer.direction, transfer.memory.size(), transfer.error);
 }
 
-void DiskQueue::cancel(Transfer& transfer) noexcept {
-  if (!transfer.is_pending) return;
-  {
-    const std::lock_guard guard(lock_);
-    if (std::erase(waiting_, &transfer) != 0) transfer.is_pending = false;
-  }
-  wait_for(transfer);
-}
-
-void DiskQueue::hurry(Transfer& transfer) noexcept {
-  if (!transfer.is_pending) return;
-  {
-    const std::lock_guard guard(lock_);
-    const auto place = std::find(waiting_.begin(), waiting_.end(), &transfer);
-    if (place != waiting_.end()) std::rotate(waiting_.begin(), place, place + 1);
-  }
-  wait_for(transfer);
-}
-
-void DiskQueue::wait_for(const Transfer& transfer) noexcept {
+void DiskQueue::wait_for_completion(std::uint32_t completions_seen) noexcept {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
-  for (int seen = completions_; transfer.is_pending; seen = completions_) completions_.wait(seen);
+  futex_wait(completions_, completions_seen);
   waited_seconds_ += std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+void DiskQueue::discard(std::size_t offset, std::size_t bytes) const noexcept {
+  file_->discard(offset, bytes);
 }
 
 void DiskQueue::forget_parent() noexcept {
@@ -77,9 +68,17 @@ void DiskQueue::forget_parent() noexcept {
   maker_ = {};
 }
 
-void DiskQueue::clear_file() noexcept {
-  has_failed_ = false;
-  if (file_) file_->clear();
+void DiskQueue::close() noexcept {
+  if (thread_ && !maker_.is_inherited()) {
+    {
+      const std::lock_guard guard(lock_);
+      is_stopping_ = true;
+    }
+    wake_worker();
+    pthread_join(*thread_, nullptr);
+  }
+  thread_.reset();
+  file_.reset();
 }
 
 void DiskQueue::report(PagingStats& stats) const noexcept {
@@ -89,18 +88,13 @@ void DiskQueue::report(PagingStats& stats) const noexcept {
 }
 
 void DiskQueue::start_thread() {
-  // The program's handlers must not run on our thread, and SIGXFSZ must become an error.
-  sigset_t all, previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
   pthread_t thread{};
-  const auto run = [](void* queue) -> void* {
+  const auto run_worker = [](void* queue) -> void* {
     static_cast<DiskQueue*>(queue)->work();
     return nullptr;
   };
-  const int error = pthread_create(&thread, nullptr, run, this);
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  if (error != 0) {
+  // With signals blocked, SIGXFSZ also becomes an error.
+  if (const int error = start_thread_without_signals(thread, nullptr, run_worker, this)) {
     throw SystemError(error, "cannot start the thread that pages to disk", "check `ulimit -u`");
   }
   thread_ = thread;
@@ -108,12 +102,12 @@ void DiskQueue::start_thread() {
 
 void DiskQueue::work() noexcept {
   for (;;) {
-    const int seen = calls_;
+    const std::uint32_t calls_seen = calls_;
     std::unique_lock guard(lock_);
     if (is_stopping_) return;
     if (waiting_.empty()) {
       guard.unlock();
-      calls_.wait(seen);
+      futex_wait(calls_, calls_seen);
       continue;
     }
     Transfer& transfer = *waiting_.front();
@@ -121,20 +115,32 @@ void DiskQueue::work() noexcept {
     const std::lock_guard no_fork(transferring_);
     guard.unlock();
 
-    transfer.error = file_->transfer(transfer.direction, transfer.memory, transfer.offset);
-    if (transfer.error == 0) {
-      (transfer.direction == PageFile::Direction::Write ? written_bytes_ : read_bytes_) +=
-          transfer.memory.size();
-    }
+    transfer.error = run(transfer);
     transfer.is_pending = false;
     ++completions_;
-    completions_.notify_all();
+    futex_wake_all(completions_);
   }
+}
+
+/// In pieces, so that whoever cancels it waits a few milliseconds at most.
+int DiskQueue::run(const Transfer& transfer) noexcept {
+  constexpr std::size_t kPieceBytes = std::size_t{16} << 20;
+  for (std::size_t done = 0; done < transfer.memory.size(); done += kPieceBytes) {
+    if (transfer.is_cancelled) return ECANCELED;
+    const std::span<std::byte> piece =
+        transfer.memory.subspan(done, std::min(kPieceBytes, transfer.memory.size() - done));
+    if (const int error = file_->transfer(transfer.direction, piece, transfer.offset + done)) {
+      return error;
+    }
+    (transfer.direction == PageFile::Direction::Write ? written_bytes_ : read_bytes_) +=
+        piece.size();
+  }
+  return 0;
 }
 
 void DiskQueue::wake_worker() noexcept {
   ++calls_;
-  calls_.notify_all();
+  futex_wake_all(calls_);
 }
 
 }  // namespace tenure::detail

@@ -4,14 +4,14 @@
 
 #include <stdexcept>
 
-#include "workspace/owner.hpp"
+#include "workspace/common/owner.hpp"
 #include "workspace/paging/pager.hpp"
 
 namespace tenure {
 
 PagedBlock::PagedBlock(void* block) : unpaged_(block) {
   detail::Owner* const owner = detail::owner_of(block);
-  if (owner != nullptr) pager_ = owner->pager();
+  if (owner != nullptr) pager_ = owner->pager_for(block);
   if (pager_) entry_ = pager_->take_over(block);
   if (entry_ || (owner != nullptr && !pager_ && owner->size_of(block) != 0)) return;
   throw std::invalid_argument(fmt::format(
@@ -29,8 +29,8 @@ PagedBlock::~PagedBlock() {
 }
 
 bool PagedBlock::can_page(const void* block) noexcept {
-  const detail::Owner* const owner = detail::owner_of(block);
-  return owner != nullptr && owner->pager() != nullptr;
+  detail::Owner* const owner = detail::owner_of(block);
+  return owner != nullptr && owner->pager_for(block) != nullptr;
 }
 
 void PagedBlock::stash() noexcept {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "workspace/lease.hpp"
+#include "workspace/common/lease.hpp"
 
 namespace tenure::detail {
 

@@ -6,13 +6,15 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "base/fork.hpp"
-#include "workspace/adaptive/occupancy.hpp"
-#include "workspace/adaptive/pool.hpp"
+#include "workspace/common/block_source.hpp"
+#include "workspace/common/settings.hpp"
 #include "workspace/paging/disk_queue.hpp"
+#include "workspace/paging/file_space.hpp"
 #include "workspace/paging/timetable.hpp"
-#include "workspace/settings.hpp"
+#include "workspace/pool/pool.hpp"
 
 namespace tenure::detail {
 
@@ -28,7 +30,7 @@ struct Shelf {
 /// What a pager knows of one block.
 struct PagerEntry {
   std::byte* data = nullptr;  ///< null while it is not in RAM
-  Occupancy::Note note;
+  SavedBlock saved;
   std::size_t users = 1;  ///< 0 while it is stashed
   bool was_fetched = false;
   Timetable::Ticket ticket;
@@ -36,7 +38,9 @@ struct PagerEntry {
 
   Shelf* shelf = nullptr;  ///< null while it has users, and once a fork has lost it
   Shelf::Entries::iterator place;
-  Shelf::Entries::node_type spare_node;  ///< so that shelving cannot fail
+  // Kept while it is in neither container, so that adding it to one cannot fail.
+  Shelf::Entries::node_type shelf_node;
+  std::set<const void*>::node_type address_node;
 };
 
 /// Keeps a pool under its budget by moving stashed blocks to disk and back. Thread-safe.
@@ -44,51 +48,74 @@ struct PagerEntry {
 /// A block loses its memory only at the moment when a request does not fit, and it is the one that
 /// is needed last. Predictions merely start its write early and its read in time, so a wrong one
 /// costs time and never data, and no decision depends on how fast the disk is.
-class Pager {
+///
+/// It lets go of its lock whenever it waits for the disk, and then looks at everything afresh.
+class Pager final : public SourceWrapper {
  public:
-  Pager(Settings settings, std::shared_ptr<Pool> pool);
+  /// `below` is the pool or a wrapper of it. All three must outlive the pager.
+  Pager(BlockSource& below, Pool& pool, const Settings& settings);
 
-  /// Like Pool::allocate, making room first.
-  void* allocate(std::size_t bytes, std::size_t alignment, std::size_t lane);
+  /// Makes room first, and throws HardLimit rather than return null.
+  void* allocate(const Request& request) override;
+  // A block that has been taken over is not live for these two.
+  FreeResult free(void* block) noexcept override;
+  std::size_t size_of(const void* block) noexcept override;
+
   /// For a thread that enters the workspace when no other is in it.
   void begin_cycle() noexcept;
-  /// Gives back the disk space, if no block is using it.
+  /// Gives back the disk space that no block is using.
   void trim() noexcept;
+  /// Trims, and from now on gives disk space back as blocks go.
+  void close() noexcept;
+  /// Closes the file, once no block has been or can be taken over.
+  void abandon() noexcept { disk_.close(); }
   [[nodiscard]] PagingStats stats() noexcept;
 
   // PagedBlock's side.
-  /// Null if no live block that the pool still frees starts there.
+  /// Null if no live block starts there.
   std::unique_ptr<PagerEntry> take_over(void* block);
   void stash(PagerEntry& entry) noexcept;
   void* fetch(PagerEntry& entry);
   void free(PagerEntry& entry) noexcept;
 
  private:
-  [[nodiscard]] std::unique_lock<ForkSafeLock> lock() noexcept;
+  using Guard = std::unique_lock<ForkSafeLock>;
 
-  template <class Request>
-  void* with_room_for(std::size_t bytes, Request request);
-  bool page_out_last_needed();
-  [[noreturn]] void throw_over_budget(std::size_t bytes, std::size_t needed_bytes) const;
+  [[nodiscard]] Guard lock() noexcept;
+  [[nodiscard]] std::size_t live_bytes() const noexcept { return pool_.large_heap().live_bytes(); }
+  [[nodiscard]] std::size_t room_bytes() const noexcept;
+
+  /// `attempt(is_last_resort)` returns whether it has succeeded.
+  template <class Attempt>
+  void with_room_for(std::size_t bytes, Guard& guard, Attempt attempt);
+  bool page_out_last_needed(bool& has_retried, Guard& guard);
+  bool is_complete(Transfer& transfer, bool& has_retried, Guard& guard);
+  bool is_cancelled(Transfer& transfer, Guard& guard) noexcept;
+  void wait_for(const Transfer& transfer, Guard& guard) noexcept;
+  [[noreturn]] void throw_over_budget(std::size_t bytes) const;
 
   void work_ahead() noexcept;
   [[nodiscard]] bool has_room_to_read(const PagerEntry& entry) const noexcept;
   void start_write(PagerEntry& entry);
-  void start_read(PagerEntry& entry, void* memory);
+  bool start_read(PagerEntry& entry, bool is_last_resort);
+  void evict_memory(PagerEntry& entry) noexcept;
   void leave_disk(PagerEntry& entry) noexcept;
-  void clear_file_if_unused() noexcept;
+  void discard_stale_space(Guard& guard) noexcept;
 
-  Settings settings_;
-  std::shared_ptr<Pool> pool_;
+  Pool& pool_;
+  const Settings& settings_;
   /// Kept free, or ready to be freed at once, while the future is unknown.
   std::size_t headroom_;
 
-  ForkSafeLock lock_{LockRank::Pager};  // guards the rest, also while waiting for the disk
+  ForkSafeLock lock_{LockRank::Pager};  // guards the rest
   ProcessStamp process_;
   DiskQueue disk_;
-  Occupancy file_space_;
+  FileSpace file_space_;
   Timetable timetable_;
+  std::set<const void*> taken_over_;  // the addresses of those that are in RAM
   bool was_surprised_ = false;  // this pass had to page out a block that it had not begun to write
+  bool has_disk_failed_ = false;
+  bool is_closed_ = false;
   std::size_t cycles_since_write_ = 0;
   Shelf in_ram_;
   Shelf in_both_;  // or on its way from one to the other

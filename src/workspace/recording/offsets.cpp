@@ -18,8 +18,8 @@ void addresses_to_offsets(std::span<Block> blocks) {
   std::size_t left_out = 0;
   for (Block* const block : placed) {
     const std::size_t address = *block->offset;
-    left_out += std::max(align_down(address, kPageBytes), touched_until) - touched_until;
-    touched_until = std::max(touched_until, align_up(address + block->size, kPageBytes));
+    left_out += std::max(align_down(address, kFrameBytes), touched_until) - touched_until;
+    touched_until = std::max(touched_until, align_up(address + block->size, kFrameBytes));
     block->offset = address - left_out;
   }
 }

@@ -16,14 +16,14 @@ Recorder::Recorder() : origins_{{Names(), 0}} {
   freed_.reserve(kMostFreedRows);  // so that freeing a block never allocates
 }
 
-void Recorder::made(const void* block, std::size_t bytes, Placing placing,
+void Recorder::made(const void* block, std::size_t bytes, PlacementCost cost,
                     std::optional<Origin> origin) noexcept try {
   const std::lock_guard guard(lock_);
   live_[block] = {.lower = clock_,
                   .cycle = cycle_,
                   .size = bytes,
                   .address = address_of(block),
-                  .placing = placing,
+                  .cost = cost,
                   .origin = origin ? *origin : origin_of(this_thread_tag()),
                   .is_saved = origin.has_value()};
   // Filling a block takes time in proportion to its size. This clock gives a page the same look as
@@ -80,14 +80,14 @@ Trace Recorder::trace(const CycleFigures& totals) {
   Trace trace;
   for (const Row& row : rows) {
     Block& block = trace.blocks.emplace_back(Block{row.lower, row.upper, row.size});
-    if (!row.placing.is_spilled) block.offset = row.address;
+    if (!row.cost.is_spilled) block.offset = row.address;
     const auto& [label, type] = names[row.origin];
     const bool is_saved = row.is_saved && (type.empty() || type == kForward);
     trace.cycles.push_back(row.cycle);
     trace.labels.push_back(label);
     trace.array_types.emplace_back(is_saved ? kSavedForBackward : std::string_view(type));
-    trace.pages_committed.push_back(row.placing.pages_committed);
-    trace.pages_moved.push_back(row.placing.pages_moved);
+    trace.pages_committed.push_back(row.cost.pages_committed);
+    trace.pages_moved.push_back(row.cost.pages_moved);
   }
   addresses_to_offsets(trace.blocks);
   for (const Cycle& cycle : cycles) {

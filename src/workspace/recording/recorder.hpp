@@ -15,8 +15,8 @@
 
 namespace tenure::detail {
 
-/// What placing a block took.
-struct Placing {
+/// What it took to place a block.
+struct PlacementCost {
   bool is_spilled = false;  ///< so that its address says nothing
   std::uint32_t pages_committed = 0;
   std::uint32_t pages_moved = 0;
@@ -34,7 +34,7 @@ class Recorder {
   Recorder();
 
   /// The origin is this thread's tag, unless the block is coming back from disk with its own.
-  void made(const void* block, std::size_t bytes, Placing placing,
+  void made(const void* block, std::size_t bytes, PlacementCost cost,
             std::optional<Origin> origin = {}) noexcept;
   /// Also for a block that goes to disk.
   void freed(const void* block) noexcept;
@@ -59,7 +59,7 @@ class Recorder {
     std::int64_t cycle;
     std::size_t size;
     std::uintptr_t address;
-    Placing placing;
+    PlacementCost cost;
     Origin origin;
     bool is_saved;
   };

@@ -1,0 +1,95 @@
+#include "device/memory_cgroup.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+
+#include "base/align.hpp"
+#include "device/kernel_file.hpp"
+
+namespace tenure::detail {
+namespace {
+
+/// Writes the parts one after the other, as a C string that is cut short if need be.
+std::string_view join(std::span<char> buffer,
+                      std::initializer_list<std::string_view> parts) noexcept {
+  std::size_t length = 0;
+  for (const std::string_view part : parts) {
+    const std::size_t taken = std::min(part.size(), buffer.size() - 1 - length);
+    std::copy_n(part.data(), taken, buffer.data() + length);
+    length += taken;
+  }
+  buffer[length] = '\0';
+  return {buffer.data(), length};
+}
+
+/// The path on the line of /proc/self/cgroup that has this list of controllers.
+std::optional<std::string_view> path_after(std::string_view lines,
+                                           std::string_view controllers) noexcept {
+  const std::size_t start = lines.find(controllers);
+  if (start == std::string_view::npos) return std::nullopt;
+  lines.remove_prefix(start + controllers.size());
+  return std::string_view(lines.data(), std::min(lines.find('\n'), lines.size()));
+}
+
+}  // namespace
+
+MemoryCgroup::MemoryCgroup(std::string_view root) noexcept {
+  std::array<char, 4096> buffer{};
+  const std::string_view lines =
+      read_kernel_file(join(folder_, {root, "/proc/self/cgroup"}).data(), buffer);
+  const std::optional<std::string_view> old_path = path_after(lines, ":memory:");
+  is_version_1_ = old_path.has_value();
+  const std::string_view mount = is_version_1_ ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup";
+  const std::string_view path = old_path.value_or(path_after(lines, "0::").value_or(""));
+  const std::string_view folder = join(folder_, {root, mount, path == "/" ? "" : path});
+
+  // Up to the mount itself, which in a container is its own cgroup, whatever the path says.
+  const std::size_t mount_length = root.size() + mount.size();
+  for (std::size_t length = folder.size(); length >= mount_length && length <= folder.size();
+       length = folder.rfind('/', length - 1)) {
+    const std::size_t limit = limit_of(length);
+    if (limit < kMaxBytes && limit_count_ < limits_.size()) {
+      limits_[limit_count_++] = {length, limit};
+    }
+  }
+}
+
+std::size_t MemoryCgroup::shortage_bytes() const noexcept {
+  std::size_t shortage = 0;
+  for (const Limit& limit : std::span(limits_).first(limit_count_)) {
+    const std::size_t most = limit.bytes - limit.bytes / 10;
+    const std::size_t used = read_number(
+        limit.folder_length, is_version_1_ ? "memory.usage_in_bytes" : "memory.current", 0);
+    if (used <= most) continue;
+    std::array<char, 4096> buffer{};
+    const std::string_view stat = read(limit.folder_length, "memory.stat", buffer);
+    const std::size_t cache =
+        number_in(stat, is_version_1_ ? "\ntotal_active_file " : "\nactive_file ", 0) +
+        number_in(stat, is_version_1_ ? "\ntotal_inactive_file " : "\ninactive_file ", 0);
+    shortage = std::max(shortage, used - std::min(used, most + cache));
+  }
+  return shortage;
+}
+
+std::string_view MemoryCgroup::read(std::size_t folder_length, std::string_view name,
+                                    std::span<char> buffer) const noexcept {
+  decltype(folder_) path{};
+  return read_kernel_file(join(path, {{folder_.data(), folder_length}, "/", name}).data(), buffer);
+}
+
+std::size_t MemoryCgroup::read_number(std::size_t folder_length, std::string_view name,
+                                      std::size_t otherwise) const noexcept {
+  std::array<char, 32> buffer{};
+  return number_in(read(folder_length, name, buffer), "", otherwise);
+}
+
+/// Without a limit, version 1 gives a huge number and version 2 the word "max".
+std::size_t MemoryCgroup::limit_of(std::size_t folder_length) const noexcept {
+  if (is_version_1_) return read_number(folder_length, "memory.limit_in_bytes", SIZE_MAX);
+  return std::min(read_number(folder_length, "memory.max", SIZE_MAX),
+                  read_number(folder_length, "memory.high", SIZE_MAX));
+}
+
+}  // namespace tenure::detail

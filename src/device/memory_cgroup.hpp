@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+namespace tenure::detail {
+
+/// The memory limits of this process's cgroup and of its ancestors, as they were when this was
+/// made, in version 1 or 2. It never allocates.
+class MemoryCgroup {
+ public:
+  /// The paths under /proc and /sys are taken to start at `root`, which tests point at a fake tree.
+  explicit MemoryCgroup(std::string_view root) noexcept;
+
+  /// How many bytes must be freed now for every limit to have a tenth to spare. The page cache
+  /// counts as free, because the kernel drops it before it kills anything.
+  [[nodiscard]] std::size_t shortage_bytes() const noexcept;
+
+ private:
+  /// A cgroup with a limit. Its folder is the start of `folder_`.
+  struct Limit {
+    std::size_t folder_length;
+    std::size_t bytes;
+  };
+
+  [[nodiscard]] std::string_view read(std::size_t folder_length, std::string_view name,
+                                      std::span<char> buffer) const noexcept;
+  [[nodiscard]] std::size_t read_number(std::size_t folder_length, std::string_view name,
+                                        std::size_t otherwise) const noexcept;
+  [[nodiscard]] std::size_t limit_of(std::size_t folder_length) const noexcept;
+
+  bool is_version_1_ = false;
+  std::array<char, 1024> folder_{};
+  std::array<Limit, 8> limits_{};
+  std::size_t limit_count_ = 0;
+};
+
+}  // namespace tenure::detail

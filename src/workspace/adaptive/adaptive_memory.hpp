@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/fork.hpp"
+#include "workspace/adaptive/recording_source.hpp"
+#include "workspace/adaptive/stream_ordered_source.hpp"
+#include "workspace/common/owner.hpp"
+#include "workspace/paging/pager.hpp"
+#include "workspace/pool/pool.hpp"
+
+namespace tenure::detail {
+
+/// A pool inside the wrappers that its configuration asks for, and the owner of its blocks.
+/// Thread-safe. Once its last handle has gone it lives on until its last block is freed, and then
+/// deletes itself.
+class AdaptiveMemory final : public Owner {
+ public:
+  using Handle = std::shared_ptr<AdaptiveMemory>;
+
+  static Handle make(std::unique_ptr<Backing> backing, const Settings& settings);
+
+  /// If the system refuses, it has every workspace on the context give back its idle pages, and
+  /// tries again.
+  void* allocate(const Request& request);
+
+  bool take_back(void* block) noexcept override;
+  std::size_t size_of(const void* block) noexcept override { return top_->size_of(block); }
+  void* reallocate(void* block, std::size_t bytes) override;
+  std::shared_ptr<Pager> pager_for(const void* block) noexcept override;
+  StreamOrder* stream_order() noexcept override {
+    return stream_ordered_ ? &stream_ordered_->order() : nullptr;
+  }
+
+  void begin_cycle(bool is_alone) noexcept;
+  void trim() noexcept;
+  /// For when the workspace has gone: gives back all that is idle, now and whenever a block goes.
+  void close() noexcept;
+  [[nodiscard]] WorkspaceStats stats() noexcept;
+
+  [[nodiscard]] Pool& pool() noexcept { return pool_; }
+  /// Whether a parent process can see this memory, so that it must not be handed out here.
+  [[nodiscard]] bool is_inherited() const noexcept { return is_shared_ && maker_.is_inherited(); }
+
+ private:
+  AdaptiveMemory(std::unique_ptr<Backing> backing, Settings settings);
+  ~AdaptiveMemory() = default;
+  void abandon() noexcept;
+  template <class Attempt>
+  void* with_idle_pages_reclaimed(Attempt attempt);
+
+  const Settings settings_;  // a copy, because blocks outlive their workspace
+  const bool is_shared_;
+  const ProcessStamp maker_;
+  std::weak_ptr<AdaptiveMemory> handle_;
+
+  // From the innermost layer to the outermost.
+  Pool pool_;
+  std::optional<StreamOrderedSource> stream_ordered_;
+  std::optional<RecordingSource> recording_;
+  std::optional<Pager> pager_;
+  BlockSource* top_ = &pool_;
+};
+
+}  // namespace tenure::detail

@@ -1,0 +1,35 @@
+#include "workspace/common/observation.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <ctime>
+
+#include "device/machine.hpp"
+
+namespace tenure::detail {
+namespace {
+
+constinit std::atomic<std::ptrdiff_t> resident_in_workspaces = 0;
+
+Seconds read_clock(clockid_t clock) noexcept {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return Seconds(static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9);
+}
+
+}  // namespace
+
+Observation observe_process() noexcept {
+  Observation seen{read_clock(CLOCK_MONOTONIC), read_clock(CLOCK_PROCESS_CPUTIME_ID)};
+  // The larger of two counts, so that pages which come or go meanwhile never look like growth.
+  const std::ptrdiff_t before = resident_in_workspaces;
+  if (const std::size_t anonymous = anonymous_resident_bytes(); anonymous != 0) {
+    seen.other_bytes =
+        static_cast<std::ptrdiff_t>(anonymous) - std::max(before, resident_in_workspaces.load());
+  }
+  return seen;
+}
+
+void count_resident_change(std::ptrdiff_t bytes) noexcept { resident_in_workspaces += bytes; }
+
+}  // namespace tenure::detail

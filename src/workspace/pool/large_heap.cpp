@@ -1,0 +1,519 @@
+#include "workspace/pool/large_heap.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+#include <utility>
+
+#include "base/align.hpp"
+#include "device/machine.hpp"
+#include "workspace/common/releaser.hpp"
+
+namespace tenure::detail {
+namespace {
+
+/// Faulting this much in takes a hundred times as long as asking the kernel about the process.
+constexpr std::size_t kBytesBetweenObservations = 2 * kFrameBytes;
+
+Extent pages_of(std::uintptr_t address, std::size_t bytes) noexcept {
+  return {address, align_up(bytes, kPageBytes)};
+}
+
+/// The share of a sample of a block's pages that hold something other than zeros. The kernel cannot
+/// tell that, because it counts a page that was cleared or only read as touched.
+double written_share(std::uintptr_t address, std::size_t bytes) noexcept {
+  constexpr std::size_t kSamples = 8;
+  std::size_t written = 0;
+  for (std::size_t sample = 0; sample < kSamples; ++sample) {
+    const std::size_t offset =
+        align_down(bytes / (2 * kSamples + 1) * (2 * sample + 1), kPageBytes);
+    const std::byte* const page = pointer_to(address + offset);
+    if (*page != std::byte{0} || std::memcmp(page, page + 1, kPageBytes - 1) != 0) ++written;
+  }
+  return static_cast<double>(written) / kSamples;
+}
+
+}  // namespace
+
+LargeHeap::LargeHeap(std::unique_ptr<Backing> backing, const WorkspaceConfiguration& configuration,
+                     Owner& owner)
+    : backing_(std::move(backing)),
+      memory_(backing_->traits()),
+      poisoner_(*configuration.context),
+      alignment_(std::max(configuration.alignment, kPageBytes)),
+      ledger_(configuration.limit_bytes),
+      policy_({memory_, configuration.ram_budget, configuration.keep_warm}),
+      table_(owner, poisoner_, memory_) {}
+
+Placed LargeHeap::allocate(const Request& request) {
+  Guard guard = lock_and_count_contention();
+  if (request.bytes > ledger_.room()) return {.is_over_limit = true};
+  BlockNote note{.requested = request.bytes, .cycle = cycle(), .is_zeroed = request.is_zeroed};
+  std::optional<DirtyExtents> dirty;
+  if (request.is_zeroed) dirty.emplace();
+
+  ledger_.promise(request.bytes);  // because placing can let go of the lock
+  std::uintptr_t address = 0;
+  try {
+    address = place(request, note, policy_.fill_for(request.bytes, request.is_zeroed),
+                    dirty ? &*dirty : nullptr, guard);
+  } catch (...) {
+    ledger_.withdraw(request.bytes);
+    throw;
+  }
+  ledger_.withdraw(request.bytes);
+  if (address == 0) return {};
+  ledger_.charge(request.bytes);
+  young_.add(note);
+  heap_watch_.note_large_block(request.bytes);
+  guard.unlock();
+
+  poisoner_.unpoison(pointer_to(address), request.bytes);
+  if (dirty) {
+    for (const Extent& extent : *dirty) {
+      const std::uintptr_t end = std::min(extent.end(), address + request.bytes);
+      std::memset(pointer_to(extent.address), 0, end - extent.address);
+    }
+  }
+  return {pointer_to(address)};
+}
+
+LargeHeap::Guard LargeHeap::lock_and_count_contention() noexcept {
+  Guard guard(lock_, std::try_to_lock);
+  if (guard) {
+    contention_ -= std::min<std::size_t>(contention_, 1);
+    return guard;
+  }
+  guard.lock();
+  // This is reached only if more than one request in 16 has to wait, for some time.
+  constexpr std::size_t kWeight = 16;
+  if ((contention_ += kWeight) >= 16 * kWeight) {
+    contention_ = 0;
+    if (policy_.uses_clock() && policy_.budget() == SIZE_MAX) is_contended_ = true;
+  }
+  return guard;
+}
+
+std::uintptr_t LargeHeap::place(const Request& request, BlockNote note, Fill fill,
+                                DirtyExtents* dirty, Guard& guard) {
+  const std::size_t size = align_up(request.bytes, kPageBytes);
+  const std::size_t alignment = std::max(request.alignment, kPageBytes);
+  const auto occupy_at = [&](std::uintptr_t address) {
+    return occupy_for_block(
+        {{address, size}, fill, request.wants_huge_pages, request.is_last_resort, dirty}, guard);
+  };
+
+  std::uintptr_t address = request.is_in_cycle ? addresses_.take_planned(size, alignment, note) : 0;
+  if (address != 0) {
+    try {
+      if (occupy_at(address)) return ++holders_, address;
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): best fit may find warm pages
+    }
+    addresses_.cancel_planned(address);
+    if (dirty != nullptr) *dirty = {};
+  }
+
+  address = addresses_.take(size, alignment, note);
+  try {
+    if (occupy_at(address)) return ++holders_, address;
+  } catch (...) {
+    addresses_.give_back(address, cycle());
+    throw;
+  }
+  addresses_.give_back(address, cycle());
+  return 0;
+}
+
+/// Also notes whether the block at the extent's start is worth a look when it is freed.
+bool LargeHeap::occupy_for_block(const PageSupply::Order& order, Guard& guard) {
+  const std::size_t committed_before = table_.traffic().committed;
+  if (!occupy(order, guard)) return false;
+  if (table_.traffic().committed != committed_before || order.fill == Fill::Lazy) {
+    addresses_.note_of(order.extent.address)->has_cold_pages = true;
+  }
+  return true;
+}
+
+bool LargeHeap::occupy(const PageSupply::Order& order, Guard& guard) {
+  if (memory_.remap_stalls_device && supply_.would_remap(order.extent)) wait_for_device(guard);
+  // Nothing may be polling, and the policy must know how long the pages have been gone.
+  if (policy_.is_resting()) observe();
+  const PageSupply::Delivery delivery = supply_.occupy(order);
+  unobserved_bytes_ += delivery.cold_bytes;
+  if (order.fill == Fill::Warm && unobserved_bytes_ >= kBytesBetweenObservations) {
+    observe();
+    unobserved_bytes_ = delivery.cold_bytes >= kFrameBytes ? delivery.cold_bytes : 0;  // untouched
+  }
+  return delivery.fits_budget;
+}
+
+FreeResult LargeHeap::free(void* block) noexcept {
+  const std::uintptr_t address = address_of(block);
+  Guard guard(lock_);
+  const BlockNote* const live = addresses_.note_of(address);
+  if (live == nullptr || live->requested == 0) return FreeResult::NotLive;
+  const BlockNote note = *live;
+  if (note.requested >= kFrameBytes && memory_.is_private_ram) learn_density(address, note);
+  displace(address, note);
+  young_.remove(note);
+  ledger_.refund(note.requested);
+  return finish_free(guard);
+}
+
+void LargeHeap::learn_density(std::uintptr_t address, const BlockNote& note) noexcept {
+  if (!note.has_cold_pages && !note.is_zeroed) return;  // warm pages would all look touched
+  constexpr double kFilledShare = 3.0 / 4;
+  const double touched =
+      note.has_cold_pages ? table_.touched_share(pages_of(address, note.requested)) : 1;
+  policy_.note_density(
+      note.requested, note.is_zeroed,
+      touched >= kFilledShare &&
+          (!note.is_zeroed || written_share(address, note.requested) >= kFilledShare));
+  // The process is at a peak that a poll might miss.
+  if (touched * static_cast<double>(unobserved_bytes_) >= kBytesBetweenObservations) observe();
+}
+
+void LargeHeap::displace(std::uintptr_t address, const BlockNote& note) noexcept {
+  const Extent pages = pages_of(address, note.requested);
+  poisoner_.poison(pointer_to(address), pages.bytes);
+  supply_.vacate(pages);
+  addresses_.give_back(address, cycle());
+}
+
+void LargeHeap::follow_free(Guard& guard) noexcept {
+  if (policy_.needs_poll(table_.holdings())) Releaser::ask();
+  if (!policy_.releases_at_once() || !table_.can_release()) return;
+  if (memory_.remap_stalls_device) wait_for_device(guard);
+  supply_.shrink();
+  // Giving addresses back looks at every free span, so it waits for a quarter of the blocks to go.
+  if (holders_ <= holders_at_last_trim_ - holders_at_last_trim_ / 4) {
+    addresses_.trim();
+    holders_at_last_trim_ = holders_;
+  }
+}
+
+FreeResult LargeHeap::finish_free(Guard& guard) noexcept {
+  follow_free(guard);  // first, because a holder keeps this heap alive while the lock is let go
+  return --holders_ == 0 && is_abandoned_ ? FreeResult::FreedLast : FreeResult::Freed;
+}
+
+BlockNote LargeHeap::note_of(const void* block) noexcept {
+  const std::lock_guard guard(lock_);
+  const BlockNote* const note = addresses_.note_of(address_of(block));
+  return note != nullptr ? *note : BlockNote();
+}
+
+Placed LargeHeap::resize(void* block, std::size_t bytes) {
+  const std::uintptr_t address = address_of(block);
+  Guard guard(lock_);
+  const std::size_t old_bytes = addresses_.note_of(address)->requested;
+  if (bytes > old_bytes && bytes - old_bytes > ledger_.room()) return {.is_over_limit = true};
+  const Extent old_pages = pages_of(address, old_bytes);
+  const Extent pages = pages_of(address, bytes);
+  if (!addresses_.resize(address, pages.bytes)) {
+    return {relocate(address, *addresses_.note_of(address), bytes, guard)};
+  }
+
+  if (pages.bytes > old_pages.bytes) {
+    const Extent added{old_pages.end(), pages.bytes - old_pages.bytes};
+    if (!occupy({added, policy_.fill_for(added.bytes, false)}, guard)) return {};
+  }
+  change_size(*addresses_.note_of(address), bytes);
+  if (bytes > old_bytes) {
+    poisoner_.unpoison(pointer_to(align_down(address + old_bytes, 8)),
+                       bytes - old_bytes + old_bytes % 8);
+    return {block};
+  }
+  poisoner_.poison(pointer_to(address + bytes), old_pages.bytes - bytes);
+  supply_.vacate({pages.end(), old_pages.bytes - pages.bytes});
+  follow_free(guard);
+  return {block};
+}
+
+/// Whole frames move, if the block has at least one, and the rest is copied. Null if the copy does
+/// not fit the budget.
+void* LargeHeap::relocate(std::uintptr_t address, BlockNote note, std::size_t bytes, Guard& guard) {
+  const Extent source = pages_of(address, note.requested);
+  const Extent movable = memory_.is_private_ram ? source.whole_frames() : Extent{address, 0};
+  const std::size_t size = align_up(bytes, kPageBytes);
+  const std::uintptr_t target =
+      movable.bytes != 0 ? addresses_.take_to_grow(size, kFrameBytes, address % kFrameBytes, note)
+                         : addresses_.take_to_grow(size, alignment_, 0, note);
+  const std::size_t moved_from = movable.bytes != 0 ? movable.address - address : 0;
+  std::size_t moved = 0;
+  Extent head;
+  const auto undo = [&] {
+    if (moved != 0) {
+      const Extent emptied{movable.address, moved};
+      table_.mark_busy(emptied);
+      table_.commit(emptied, PageSize::Small);  // a moved frame leaves its mapping, so this works
+      poisoner_.unpoison(pointer_to(target + moved_from), moved);
+      std::memcpy(pointer_to(emptied.address), pointer_to(target + moved_from), moved);
+      poisoner_.poison(pointer_to(target + moved_from), moved);
+    }
+    supply_.vacate({target + moved_from, moved});
+    supply_.vacate(head);
+    addresses_.give_back(target, cycle());
+  };
+  const auto occupy_part = [&](Extent part) {
+    return part.bytes == 0 || occupy({part, policy_.fill_for(part.bytes, false)}, guard);
+  };
+  bool fits = false;
+  try {
+    moved = supply_.move_busy_frames(movable, target + moved_from);
+    if (occupy_part({target, moved_from})) {
+      head = {target, moved_from};
+      fits = occupy_part({head.end() + moved, size - moved_from - moved});
+    }
+  } catch (...) {
+    undo();
+    throw;
+  }
+  if (!fits) return undo(), nullptr;
+  change_size(*addresses_.note_of(target), bytes);
+
+  const std::size_t moved_until = moved_from + moved;
+  {
+    const Unlocked unlocked(guard);
+    poisoner_.unpoison(pointer_to(target), bytes);
+    std::memcpy(pointer_to(target), pointer_to(address), moved_from);
+    std::memcpy(pointer_to(target + moved_until), pointer_to(address + moved_until),
+                note.requested - std::min(note.requested, moved_until));
+    poisoner_.poison(pointer_to(address), source.bytes);
+  }
+  supply_.vacate({address, moved_from});
+  supply_.vacate({address + moved_until, source.bytes - moved_until});
+  addresses_.give_back(address, cycle());
+  follow_free(guard);
+  return pointer_to(target);
+}
+
+void LargeHeap::change_size(BlockNote& note, std::size_t bytes) noexcept {
+  young_.remove(note);
+  ledger_.refund(note.requested);
+  note = {.requested = bytes, .cycle = cycle()};
+  ledger_.charge(bytes);
+  young_.add(note);
+}
+
+void LargeHeap::evict(void* block) noexcept {
+  Guard guard(lock_);
+  const BlockNote note = *addresses_.note_of(address_of(block));
+  if (note.requested >= kFrameBytes && note.has_cold_pages) {
+    poisoner_.unpoison(block, note.requested);
+    learn_density(address_of(block), note);
+  }
+  displace(address_of(block), note);
+  finish_free(guard);
+}
+
+void* LargeHeap::restore(const BlockNote& note, bool is_last_resort) {
+  Guard guard(lock_);
+  const Request request{
+      .bytes = note.requested, .alignment = alignment_, .is_last_resort = is_last_resort};
+  return pointer_to(place(request, {note.requested, note.cycle}, Fill::Warm, nullptr, guard));
+}
+
+void LargeHeap::forget(const BlockNote& note) noexcept {
+  const std::lock_guard guard(lock_);
+  young_.remove(note);
+  ledger_.refund(note.requested);
+}
+
+std::uintptr_t LargeHeap::lend_frame(std::size_t busy_bytes, bool is_last_resort,
+                                     DirtyExtents& dirty) {
+  Guard guard(lock_);
+  const std::uintptr_t frame = addresses_.take(kFrameBytes, kFrameBytes, {});
+  try {
+    if (occupy({.extent = {frame, busy_bytes}, .is_last_resort = is_last_resort, .dirty = &dirty},
+               guard)) {
+      return ++holders_, frame;
+    }
+  } catch (...) {
+    addresses_.give_back(frame, cycle());
+    throw;
+  }
+  addresses_.give_back(frame, cycle());
+  return 0;
+}
+
+bool LargeHeap::occupy_lent(Extent extent, bool is_last_resort, DirtyExtents& dirty) {
+  Guard guard(lock_);
+  return occupy({.extent = extent, .is_last_resort = is_last_resort, .dirty = &dirty}, guard);
+}
+
+void LargeHeap::vacate_lent(Extent extent) noexcept {
+  Guard guard(lock_);
+  supply_.vacate(extent);
+  follow_free(guard);
+}
+
+FreeResult LargeHeap::take_back_frame(std::uintptr_t frame, const PageBits& busy) noexcept {
+  Guard guard(lock_);
+  busy.for_each_run({}, /*of_members=*/true, [&](PageRange run) {
+    supply_.vacate({frame + run.first * kPageBytes, run.size() * kPageBytes});
+  });
+  addresses_.give_back(frame, cycle());
+  return finish_free(guard);
+}
+
+bool LargeHeap::settle(LedgerBatch& batch, std::size_t needed, std::size_t spare) noexcept {
+  const std::lock_guard guard(lock_);
+  ledger_.settle(batch);
+  if (needed > ledger_.room()) return false;
+  constexpr std::size_t kSparesToLimit = 64;
+  const std::size_t quota = needed + (ledger_.room() - needed > kSparesToLimit * spare ? spare : 0);
+  ledger_.promise(quota);
+  batch.quota = static_cast<std::ptrdiff_t>(quota);
+  return true;
+}
+
+void LargeHeap::ask_for_poll() noexcept {
+  const std::lock_guard guard(lock_);
+  if (policy_.uses_clock() && !policy_.is_polled()) Releaser::ask();
+}
+
+void LargeHeap::begin_cycle(bool is_alone) noexcept {
+  Guard guard(lock_);
+  if (!memory_.remap_stalls_device) supply_.shrink();
+  if (!addresses_.begin_cycle(is_alone, ledger_.floor())) return;
+  try {
+    const CycleLog log = addresses_.log();
+    guard.unlock();  // other threads go on freeing while this one plans
+    auto plan = std::make_unique<PlannedRange>(log);
+    guard.lock();
+    addresses_.adopt(std::move(plan), cycle(), ledger_.floor());
+  } catch (const std::exception&) {
+    return;  // no memory or addresses for a plan: best fit needs none
+  }
+}
+
+void LargeHeap::end_cycle(CycleOverlap overlap) noexcept {
+  const std::lock_guard guard(lock_);
+  if (overlap != CycleOverlap::LongerCycle) {
+    ledger_.end_cycle();
+    table_.end_cycle();
+    policy_.end_cycle(table_.holdings());
+  }
+  addresses_.end_cycle(overlap, ledger_.floor());
+  cycles_.fetch_add(1, std::memory_order_relaxed);
+  if (heap_watch_.end_cycle(ledger_.last_cycle_peak() - ledger_.live())) {
+    heap_watch_.warm_resident_bytes = table_.holdings().resident;
+    heap_watch_.warm_anonymous_bytes = process_memory().anonymous_bytes;
+  }
+}
+
+std::optional<Seconds> LargeHeap::poll(const Observation& seen, bool is_wanted) noexcept {
+  // Releasing this much takes a few milliseconds, after which other threads get the lock.
+  constexpr std::size_t kMostBytesAtOnce = 16 * kFrameBytes;
+  constexpr Seconds kBreak{200e-6};
+  const std::lock_guard guard(lock_);
+  policy_.observe(seen, table_.holdings());
+  const std::size_t released = supply_.shrink(kMostBytesAtOnce);
+  const std::optional<Seconds> wait =
+      policy_.next_poll(table_.holdings(), is_wanted || table_.can_release());
+  if (released != 0 && !table_.can_release()) {
+    table_.tidy();
+    addresses_.trim();
+  }
+  return wait && released >= kMostBytesAtOnce ? kBreak : wait;
+}
+
+bool LargeHeap::uses_clock() noexcept {
+  const std::lock_guard guard(lock_);
+  return policy_.uses_clock();
+}
+
+void LargeHeap::trim() noexcept {
+  Guard guard(lock_);
+  if (memory_.remap_stalls_device && table_.holdings().idle() >= kFrameBytes)
+    wait_for_device(guard);
+  supply_.release_all_idle();
+  addresses_.trim();
+  holders_at_last_trim_ = holders_;
+}
+
+void LargeHeap::close() noexcept {
+  const std::lock_guard guard(lock_);
+  policy_.keep_nothing();
+  is_contended_ = false;
+}
+
+bool LargeHeap::abandon() noexcept {
+  const std::lock_guard guard(lock_);
+  is_abandoned_ = true;
+  return holders_ == 0;
+}
+
+void LargeHeap::wait_for_device(Guard& guard) noexcept {
+  const std::uint32_t epoch = table_.start_epoch();
+  guard.unlock();
+  const bool is_finished = backing_->wait_for_device();
+  guard.lock();
+  if (is_finished) table_.settle(epoch);
+}
+
+void LargeHeap::observe() noexcept {
+  unobserved_bytes_ = 0;
+  if (policy_.uses_clock()) policy_.observe(observe_process(), table_.holdings());
+}
+
+WorkspaceStats LargeHeap::stats(std::size_t young_bytes) noexcept {
+  const auto in_frames = [](std::size_t bytes) {
+    return align_up(bytes, kFrameBytes) / kFrameBytes;
+  };
+  const std::lock_guard guard(lock_);
+  const std::size_t live = ledger_.live();
+  const std::size_t resident = table_.holdings().resident;
+  return {.cycles = cycles_,
+          .live_bytes = live,
+          .peak_live_bytes = ledger_.peak(),
+          .last_cycle_bytes = ledger_.last_cycle_peak(),
+          .floor_bytes = ledger_.floor(),
+          .outlived_bytes = live - std::min(live, young_bytes + young_.in(cycle())),
+          .resident_bytes = resident,
+          .capacity_bytes = std::max({table_.span(), table_.last_span(), resident}),
+          .pages_moved = in_frames(table_.traffic().moved),
+          .pages_committed = in_frames(table_.traffic().committed),
+          .pages_released = in_frames(table_.traffic().released),
+          .planning = addresses_.plan_stats()};
+}
+
+PageTraffic LargeHeap::traffic() noexcept {
+  const std::lock_guard guard(lock_);
+  return table_.traffic();
+}
+
+std::size_t LargeHeap::live_bytes() noexcept {
+  const std::lock_guard guard(lock_);
+  return ledger_.live();
+}
+
+std::size_t LargeHeap::cycle_peak() noexcept {
+  const std::lock_guard guard(lock_);
+  return ledger_.cycle_peak();
+}
+
+bool LargeHeap::has_room_under_limit(std::size_t bytes) noexcept {
+  const std::lock_guard guard(lock_);
+  return bytes <= ledger_.room();
+}
+
+std::size_t LargeHeap::budget_spent(bool is_last_resort) noexcept {
+  const std::lock_guard guard(lock_);
+  return policy_.budget_spent(table_.holdings(), is_last_resort);
+}
+
+HeapWatch LargeHeap::heap_watch() noexcept {
+  const std::lock_guard guard(lock_);
+  return heap_watch_;
+}
+
+void LargeHeap::append_block_sizes(std::vector<std::size_t>& sizes) {
+  const std::lock_guard guard(lock_);
+  addresses_.for_each_note([&](const BlockNote& note) {
+    if (note.requested != 0) sizes.push_back(note.requested);
+  });
+}
+
+}  // namespace tenure::detail

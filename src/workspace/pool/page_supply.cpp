@@ -1,0 +1,215 @@
+#include "workspace/pool/page_supply.hpp"
+
+#include <algorithm>
+#include <cassert>
+
+namespace tenure::detail {
+namespace {
+
+using Frame = PageTable::Frame;
+
+/// A frame counts as full from this share of its pages on.
+constexpr double kFullShare = 7.0 / 8;
+
+Allowance less(Allowance allowed, std::size_t bytes) noexcept {
+  return {allowed.for_frames - std::min(allowed.for_frames, bytes),
+          allowed.for_holes - std::min(allowed.for_holes, bytes)};
+}
+
+}  // namespace
+
+void DirtyExtents::add(Extent extent) noexcept {
+  Extent* const last = count_ != 0 ? &extents_[count_ - 1] : nullptr;
+  if (last == nullptr || (count_ < extents_.size() && extent.end() != last->address)) {
+    extents_[count_++] = extent;
+    return;
+  }
+  const std::uintptr_t first = std::min(last->address, extent.address);
+  *last = {first, std::max(last->end(), extent.end()) - first};
+}
+
+PageSupply::Delivery PageSupply::occupy(const Order& order) {
+  const Holdings& now = table_.holdings();
+  const std::size_t budget = policy_.budget();
+  if (now.busy + order.extent.bytes > budget) return {};
+  table_.prepare(order.extent);
+  if (memory_.is_private_ram) renew_idle_frames(order);
+
+  const PageTable::Shortfall shortfall = table_.mark_busy(order.extent);
+  std::size_t cold = shortfall.cold_bytes;
+  if (cold == 0) {
+    if (order.dirty != nullptr) order.dirty->add(order.extent);
+    policy_.note_request(now, 0);
+    return {.fits_budget = true};
+  }
+
+  try {
+    const Holdings expected{now.resident + cold, now.busy,
+                            now.pinned + shortfall.cold_bytes_in_frames};
+    if (policy_.budget_spent(expected, order.is_last_resort) <= budget) {
+      const Allowance allowed = policy_.allowance_with(now.busy);
+      if (order.fill == Fill::Warm) {
+        move_idle_frames_in(order.extent, shortfall.cold_bytes_in_frames, allowed.for_frames);
+        cold = table_.cold_bytes(order.extent);
+      }
+      release_down_to(less(allowed, cold));
+      if (now.resident + cold <= budget) {  // the system may have refused a release
+        if (order.dirty != nullptr) list_dirty(order.extent, *order.dirty);
+        commit(order, allowed.for_holes);
+        policy_.note_request(now, order.fill == Fill::Warm ? cold : 0);
+        assert(now.resident <= budget);
+        return {true, cold};
+      }
+    }
+  } catch (...) {
+    table_.mark_idle(order.extent);
+    throw;
+  }
+  table_.mark_idle(order.extent);
+  return {};
+}
+
+void PageSupply::vacate(Extent extent) noexcept {
+  table_.mark_idle(extent);
+  policy_.note_free(table_.holdings());
+}
+
+bool PageSupply::would_remap(Extent extent) {
+  table_.prepare(extent);
+  const Holdings& now = table_.holdings();
+  const std::size_t cold = table_.cold_bytes(extent);
+  return cold != 0 && table_.can_release() &&
+         now.resident + cold > policy_.allowance_with(now.busy + extent.bytes).for_frames;
+}
+
+/// Before a block is laid on them, idle frames can lose their memory or get a huge page.
+void PageSupply::renew_idle_frames(const Order& order) {
+  if (order.fill == Fill::Lazy) return table_.release_frames(order.extent.whole_frames());
+  table_.for_each_frame(order.extent, [&](Frame& frame, std::uintptr_t address, PageRange pages) {
+    make_huge_if_earned(frame, address, pages.size());
+  });
+}
+
+/// The small pages go first, so that the kernel can make the huge page out of them.
+void PageSupply::make_huge_if_earned(Frame& frame, std::uintptr_t address, std::size_t used_pages) {
+  if (frame.page_size != PageSize::Small || frame.resident_pages < kFullShare * kPagesPerFrame) {
+    return;
+  }
+  const bool is_idle = frame.busy_pages == 0;
+  const bool is_from_earlier_cycle = is_idle && frame.last_busy_cycle != table_.cycle();
+  if (!policy_.earns_huge(frame.reuse, used_pages, is_from_earlier_cycle, table_.holdings()) ||
+      !is_idle) {
+    return;
+  }
+  const Extent extent{address, kFrameBytes};
+  const std::size_t added = kFrameBytes - frame.resident_pages * kPageBytes;
+  if (table_.holdings().resident + added > policy_.budget()) return;
+  const auto failures = static_cast<std::uint8_t>(std::min(frame.reuse.failures + 1, 8));
+  if (table_.touched_share(extent) >= kFullShare) {
+    table_.release_frames(extent);
+    table_.commit(extent, PageSize::Huge);
+  }
+  if (frame.page_size == PageSize::Small) frame.reuse = {.failures = failures};
+}
+
+/// `needed` counts each frame without memory in full, because its rest will soon be used too. This
+/// goes downwards, as idle frames are taken, so that neighbours stay neighbours and their mappings
+/// merge.
+void PageSupply::move_idle_frames_in(Extent extent, std::size_t needed, std::size_t allowed) {
+  table_.for_each_frame(extent, [&](const Frame& frame, std::uintptr_t address, PageRange pages) {
+    while (frame.resident_pages == 0 && table_.holdings().resident + needed > allowed) {
+      const std::optional<Extent> donor = table_.highest_idle(kFrameBytes);
+      if (!donor) return;
+      Frame& giver = table_.frame_at(donor->address);
+      make_huge_if_earned(giver, donor->address, pages.size());
+      const bool was_huge = giver.page_size != PageSize::Small;
+      if (giver.resident_pages < kPagesPerFrame / 2 || !table_.move(donor->address, address)) {
+        table_.release_frames(*donor);
+        // Where frames cannot move, one that had earned a huge page passes that on.
+        if (was_huge && giver.resident_pages == 0) {
+          table_.commit({address + pages.first * kPageBytes, pages.size() * kPageBytes},
+                        PageSize::Huge);
+        }
+      }
+      needed -= frame.resident_pages * kPageBytes;
+    }
+  });
+}
+
+void PageSupply::commit(const Order& order, std::size_t allowed) {
+  if (policy_.starts_huge(order.wants_huge_pages)) {
+    table_.commit(order.extent.whole_frames(), PageSize::Huge);
+  }
+  if (order.fill == Fill::Warm &&
+      policy_.may_bet_on_huge(table_.huge_frames(), table_.open_bets())) {
+    std::size_t expected = table_.holdings().resident + table_.cold_bytes(order.extent);
+    table_.for_each_frame(order.extent, [&](Frame& frame, std::uintptr_t address, PageRange pages) {
+      const Extent wanted{address + pages.first * kPageBytes, pages.size() * kPageBytes};
+      if (frame.resident_pages != 0) return;
+      const std::size_t extra = kFrameBytes - table_.cold_bytes(wanted);
+      if ((extra == 0 || expected + extra <= allowed) &&
+          policy_.may_bet_on_huge(table_.huge_frames(), table_.open_bets())) {
+        table_.commit(wanted, PageSize::HugeOnBet);
+        expected += extra;
+      }
+    });
+  }
+  table_.commit(order.extent, PageSize::Small);
+}
+
+void PageSupply::list_dirty(Extent extent, DirtyExtents& dirty) noexcept {
+  if (!memory_.is_zero_when_fresh) return dirty.add(extent);
+  table_.for_each_frame(extent, [&](const Frame& frame, std::uintptr_t address, PageRange pages) {
+    frame.resident.for_each_run(pages, /*of_members=*/true, [&](PageRange run) {
+      dirty.add({address + run.first * kPageBytes, run.size() * kPageBytes});
+    });
+  });
+}
+
+std::size_t PageSupply::move_busy_frames(Extent source, std::uintptr_t target) {
+  if (!memory_.is_private_ram || source.bytes == 0) return 0;
+  table_.prepare({target, source.bytes});
+  table_.release_frames({target, source.bytes});
+  std::size_t moved = 0;
+  for (; moved < source.bytes; moved += kFrameBytes) {
+    const Extent from{source.address + moved, kFrameBytes};
+    if (table_.frame_at(target + moved).resident_pages != 0) break;
+    table_.mark_idle(from);
+    const bool has_moved = table_.move(from.address, target + moved);
+    table_.mark_busy(has_moved ? Extent{target + moved, kFrameBytes} : from);
+    if (!has_moved) break;
+  }
+  return moved;
+}
+
+std::size_t PageSupply::shrink(std::size_t most_bytes) noexcept {
+  const std::size_t before = table_.holdings().resident;
+  const std::size_t least = before - std::min(before, most_bytes);
+  const Allowance allowed = policy_.allowance();
+  release_down_to({std::max(allowed.for_frames, least), std::max(allowed.for_holes, least)});
+  const std::size_t released = before - table_.holdings().resident;
+  policy_.note_shrink(released);
+  return released;
+}
+
+void PageSupply::release_all_idle() noexcept {
+  table_.tidy();
+  release_down_to({});
+  policy_.note_trim(table_.holdings());
+}
+
+void PageSupply::release_down_to(Allowance allowed) noexcept {
+  const Holdings& now = table_.holdings();
+  while (now.resident > allowed.for_frames) {
+    const std::optional<Extent> idle = table_.highest_idle(now.resident - allowed.for_frames);
+    if (!idle) break;
+    table_.release_frames(*idle);
+  }
+  // The emptiest frames go first, so that as few huge pages as possible are broken up.
+  for (const std::size_t least_pages : {kPagesPerFrame / 4, std::size_t{1}}) {
+    if (now.resident <= allowed.for_holes) return;
+    table_.release_holes(now.resident - allowed.for_holes, least_pages);
+  }
+}
+
+}  // namespace tenure::detail

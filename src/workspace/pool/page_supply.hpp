@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "workspace/pool/page_table.hpp"
+#include "workspace/pool/residency_policy.hpp"
+
+namespace tenure::detail {
+
+/// The parts of a new block that may not be zero. Where there are many, some cover clean pages too.
+class DirtyExtents {
+ public:
+  /// In descending order of frames.
+  void add(Extent extent) noexcept;
+
+  [[nodiscard]] const Extent* begin() const noexcept { return extents_.data(); }
+  [[nodiscard]] const Extent* end() const noexcept { return extents_.data() + count_; }
+
+ private:
+  std::array<Extent, 8> extents_{};
+  std::size_t count_ = 0;
+};
+
+/// Puts memory under blocks and takes it away again: it asks the policy, and has the page table do
+/// what the policy says. Not thread-safe.
+class PageSupply {
+ public:
+  struct Order {
+    Extent extent;
+    Fill fill = Fill::Warm;
+    bool wants_huge_pages = false;
+    bool is_last_resort = false;
+    DirtyExtents* dirty = nullptr;  ///< filled in, unless it is null
+  };
+
+  struct Delivery {
+    bool fits_budget = false;
+    std::size_t cold_bytes = 0;  ///< taken from the system
+  };
+
+  PageSupply(PageTable& table, ResidencyPolicy& policy, const MemoryTraits& memory) noexcept
+      : table_(table), policy_(policy), memory_(memory) {}
+
+  /// Makes the pages busy and resident. If they do not fit, or it throws, they are not busy.
+  [[nodiscard]] Delivery occupy(const Order& order);
+  void vacate(Extent extent) noexcept;
+
+  /// Whether `occupy` would take idle frames away from where they are.
+  [[nodiscard]] bool would_remap(Extent extent);
+
+  /// Moves the memory of whole, busy frames to addresses that are not busy, one frame after the
+  /// other until the region refuses. Returns how many bytes went, which are now busy there instead.
+  [[nodiscard]] std::size_t move_busy_frames(Extent source, std::uintptr_t target);
+
+  /// Releases what is above the allowance, up to about `most_bytes`. Returns how much went.
+  std::size_t shrink(std::size_t most_bytes = SIZE_MAX) noexcept;
+  void release_all_idle() noexcept;
+
+ private:
+  void renew_idle_frames(const Order& order);
+  void make_huge_if_earned(PageTable::Frame& frame, std::uintptr_t address, std::size_t used_pages);
+  void move_idle_frames_in(Extent extent, std::size_t needed, std::size_t allowed);
+  void commit(const Order& order, std::size_t allowed);
+  void release_down_to(Allowance allowed) noexcept;
+  void list_dirty(Extent extent, DirtyExtents& dirty) noexcept;
+
+  PageTable& table_;
+  ResidencyPolicy& policy_;
+  MemoryTraits memory_;
+};
+
+}  // namespace tenure::detail

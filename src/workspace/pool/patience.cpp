@@ -1,0 +1,58 @@
+#include "workspace/pool/patience.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace tenure::detail {
+
+void Patience::note_release(std::size_t bytes, Seconds last_needed) noexcept {
+  if (running_.bytes != 0) previous_ = std::exchange(running_, {});
+  Release* const newest = release_count_ != 0 ? &releases_[release_count_ - 1] : nullptr;
+  if (newest != nullptr &&
+      (release_count_ == releases_.size() || last_needed - newest->last_needed < Seconds(1))) {
+    newest->bytes += bytes;
+  } else {
+    releases_[release_count_++] = {bytes, last_needed};
+  }
+}
+
+void Patience::note_commit(std::size_t bytes, std::size_t busy_bytes, Seconds now) noexcept {
+  if (release_count_ == 0) return;
+  if (running_.bytes == 0) running_.rest = std::exchange(longest_rest_, {});
+  running_.bytes = std::max(running_.bytes, busy_bytes);
+  last_regret_ = now;
+  // The pages that were released last are those that a rising demand misses first.
+  while (bytes != 0 && release_count_ != 0) {
+    Release& newest = releases_[release_count_ - 1];
+    running_.wait = std::max(running_.wait, now - newest.last_needed);
+    const std::size_t regretted = std::min(bytes, newest.bytes);
+    bytes -= regretted;
+    if ((newest.bytes -= regretted) == 0) --release_count_;
+  }
+
+  const auto with_margin = [](Seconds one, Seconds other) {
+    return std::min(1.5 * std::min(one, other), kLongest);
+  };
+  learnt_.wait = std::max(learnt_.wait, with_margin(running_.wait, previous_.wait));
+  learnt_.rest = std::max(learnt_.rest, with_margin(running_.rest, previous_.rest));
+  const std::size_t in_common = std::min(running_.bytes, previous_.bytes);
+  learnt_.bytes = std::max(learnt_.bytes, in_common + in_common / 4);
+}
+
+void Patience::note_rest(Seconds length) noexcept {
+  longest_rest_ = std::max(longest_rest_, length);
+}
+
+void Patience::age(Seconds now) noexcept {
+  Release* const end = releases_.data() + release_count_;
+  const Release* const kept_end =
+      std::remove_if(releases_.data(), end,
+                     [&](const Release& release) { return now - release.last_needed > kLongest; });
+  if (kept_end == end) return;
+  const bool was_all_unregretted =
+      kept_end == releases_.data() && end[-1].last_needed > last_regret_;
+  release_count_ = static_cast<std::size_t>(kept_end - releases_.data());
+  if (was_all_unregretted) *this = {};
+}
+
+}  // namespace tenure::detail

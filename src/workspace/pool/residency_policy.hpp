@@ -1,0 +1,147 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "device/region.hpp"
+#include "workspace/common/observation.hpp"
+#include "workspace/pool/demand_history.hpp"
+#include "workspace/pool/holdings.hpp"
+#include "workspace/pool/patience.hpp"
+
+namespace tenure::detail {
+
+/// How a new block gets its memory.
+enum class Fill {
+  Warm,  ///< idle frames are moved under it, rather than taking more from the system
+  AsIs,  ///< it keeps the idle pages that lie under it, and the rest come when they are touched
+  Lazy,  ///< even the idle frames under it are released, so it costs only what is touched
+};
+
+/// The most resident bytes at which idle pages of each kind are still kept.
+struct Allowance {
+  std::size_t for_frames = 0;
+  /// Higher, because releasing a hole breaks up a huge page, and gives nothing to move.
+  std::size_t for_holes = 0;
+};
+
+/// How often a frame of small pages has been used again.
+struct FrameReuse {
+  std::uint32_t credit = 0;
+  std::uint8_t failures = 0;  ///< to make it huge, mostly because it was hardly touched
+};
+
+/// Decides which pages a pool keeps, moves, makes huge or releases. docs/architecture.md gives the
+/// rules and their reasons. It is plain logic: it makes no call, and is told the time.
+/// Not thread-safe.
+class ResidencyPolicy {
+ public:
+  struct Options {
+    MemoryTraits memory;
+    std::size_t budget_bytes = 0;  ///< 0 for none
+    std::optional<Seconds> keep_warm;
+  };
+
+  explicit ResidencyPolicy(const Options& options) noexcept;
+
+  // What happens.
+
+  /// A block has been placed, on `cold_bytes` that idle pages could have spared it.
+  void note_request(const Holdings& now, std::size_t cold_bytes) noexcept;
+  void note_free(const Holdings& now) noexcept;
+  /// Whether a block that has just been freed had been filled.
+  void note_density(std::size_t bytes, bool is_zeroed, bool was_filled) noexcept;
+  /// Idle pages above the allowance were released, although no request needed their room.
+  void note_shrink(std::size_t bytes) noexcept;
+  /// All idle pages were released, so the demand that they were kept for is forgotten.
+  void note_trim(const Holdings& now) noexcept;
+  void end_cycle(const Holdings& now) noexcept;
+  void note_that_loop_varies() noexcept { loop_varies_ = true; }
+  /// While the loop follows a plan: the bytes that it spans, or 0 until that is known.
+  void note_plan(std::optional<std::size_t> span_bytes) noexcept { plan_span_ = span_bytes; }
+  /// Moves the clock on. A poll that comes far too late means that the process was stopped.
+  void observe(const Observation& seen, const Holdings& now) noexcept;
+  /// For a pool that has no workspace left.
+  void keep_nothing() noexcept { keep_warm_ = Seconds(0); }
+
+  // What to do.
+
+  [[nodiscard]] Allowance allowance() const noexcept;
+  /// The same while a request is served that brings the busy bytes to this many.
+  [[nodiscard]] Allowance allowance_with(std::size_t busy_bytes) const noexcept;
+  /// Whether idle pages go as soon as they are freed, or else when a poll finds them due.
+  [[nodiscard]] bool releases_at_once() const noexcept { return keep_warm_ == Seconds(0); }
+  [[nodiscard]] bool uses_clock() const noexcept;
+  /// Whether the process has done nothing for so long that no idle page is kept for it.
+  [[nodiscard]] bool is_resting() const noexcept;
+  [[nodiscard]] bool is_polled() const noexcept { return is_polled_; }
+  /// Whether a free has left enough idle pages to poll for, or to poll more often. It is true once
+  /// for each, until `next_poll` has been called.
+  [[nodiscard]] bool needs_poll(const Holdings& now) noexcept;
+  /// Nothing once there is no reason to poll.
+  [[nodiscard]] std::optional<Seconds> next_poll(const Holdings& now, bool can_release) noexcept;
+
+  [[nodiscard]] Fill fill_for(std::size_t bytes, bool is_zeroed) const noexcept;
+  /// Whether the cold frames that a block covers whole are to be huge from their first touch.
+  [[nodiscard]] bool starts_huge(bool request_wants_it) const noexcept;
+  /// Whether a loop that grows may have one more huge frame before it is seen to be used again.
+  [[nodiscard]] bool may_bet_on_huge(std::size_t huge_frames, std::size_t open_bets) const noexcept;
+  /// Counts the reuse of some pages of a frame, and returns whether it has earned a huge page.
+  [[nodiscard]] bool earns_huge(FrameReuse& reuse, std::size_t pages, bool is_from_earlier_cycle,
+                                const Holdings& now) const noexcept;
+
+  [[nodiscard]] std::size_t budget() const noexcept { return budget_; }
+  /// How much of the budget is spent. Some holes count too until the last resort, because paging
+  /// out one more block is cheaper than faulting them in again on every cycle.
+  [[nodiscard]] std::size_t budget_spent(const Holdings& now, bool is_last_resort) const noexcept;
+
+  /// The most that a cycle may span before it is worth planning, given its floor.
+  [[nodiscard]] std::size_t tight_span(std::size_t floor) const noexcept;
+  /// The most that a plan may span: 1.05 times the floor, plus 6 MiB.
+  [[nodiscard]] static std::size_t most_for_a_plan(std::size_t floor) noexcept;
+  /// Whether holes took the last cycle well past its floor.
+  [[nodiscard]] bool is_fragmented(std::size_t floor) const noexcept;
+
+ private:
+  enum class Density : unsigned char { Unknown, Sparse, Dense };
+
+  [[nodiscard]] Seconds window() const noexcept;
+  [[nodiscard]] Seconds longest_rest() const noexcept;
+  [[nodiscard]] std::size_t regretted_bytes() const noexcept;
+  [[nodiscard]] Demand demand_by_time() const noexcept;
+  [[nodiscard]] Allowance allowance_for(const Demand& demand) const noexcept;
+  [[nodiscard]] std::size_t device_allowance(std::size_t floor) const noexcept;
+  void track_rest(Seconds elapsed, Seconds cpu_time) noexcept;
+  [[nodiscard]] std::size_t pressure(const Observation& seen, const Holdings& now) const noexcept;
+
+  MemoryTraits memory_;
+  std::size_t budget_;
+  std::optional<Seconds> keep_warm_;
+
+  Demand unobserved_;        // since the last observation or, without a clock, the last trim
+  DemandHistory by_cycle_;   // the remembered cycles
+  DemandHistory by_time_;    // the window
+  DemandHistory patiently_;  // the longer time that `patience_` has learnt
+  Patience patience_;
+  std::optional<std::size_t> plan_span_;
+  bool loop_varies_ = false;
+  std::size_t cycles_ = 0;
+
+  std::optional<Observation> last_seen_;
+  Seconds now_{};  // leaves out the time in which the process was stopped
+  Seconds cycle_start_{};
+  Seconds last_cycle_length_{};
+  Seconds rest_{};
+  Seconds cpu_in_rest_{};
+  bool has_request_ = false;  // since the last observation
+  bool was_active_ = false;   // before the last observation
+  std::size_t yield_bytes_ = 0;
+
+  bool is_polled_ = false;
+  std::size_t idle_that_needs_poll_;
+  std::array<std::array<Density, 64>, 2> density_{};  // by zeroed or not, then by bits of the size
+};
+
+}  // namespace tenure::detail

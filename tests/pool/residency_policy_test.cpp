@@ -1,0 +1,280 @@
+#include "workspace/pool/residency_policy.hpp"
+
+#include <cmath>
+
+#include "pool/simulated_pool.hpp"
+#include "support/workspaces.hpp"
+
+namespace tenure::test {
+namespace {
+
+using detail::Fill;
+using detail::Seconds;
+
+constexpr std::size_t kPeak = 400 * kMiB;
+
+struct ResidencyPolicy : ::testing::Test, SimulatedPool {
+  /// Steps with a pause after each. Returns how many had to take memory from the system.
+  int cold_steps(int steps, double pause, double cpu_share = 0) {
+    int cold = 0;
+    for (int step = 0; step < steps; ++step) {
+      cold += use(kPeak) != 0 ? 1 : 0;
+      pass(pause, cpu_share);
+    }
+    return cold;
+  }
+};
+
+TEST_F(ResidencyPolicy, AllowsThePeakAndSlackOnlyForBlocksThatComeAndGo) {
+  allocate(kPeak);
+  EXPECT_EQ(policy.allowance_with(2 * kPeak).for_frames, 2 * kPeak * 26 / 25 + 4 * kMiB);
+  EXPECT_EQ(policy.allowance().for_frames, kPeak * 26 / 25 + 4 * kMiB);
+  EXPECT_GT(policy.allowance().for_holes, policy.allowance().for_frames);
+  compute(2);
+  EXPECT_EQ(policy.allowance().for_frames, kPeak + 4 * kMiB);
+}
+
+TEST_F(ResidencyPolicy, KeepsNothingOnceTheProcessHasRestedForASecond) {
+  use(kPeak);
+  rest(0.9);
+  EXPECT_EQ(now.resident, kPeak);
+  rest(0.3);
+  EXPECT_TRUE(policy.is_resting());
+  EXPECT_EQ(now.resident, 0);
+  use(kMiB);
+  EXPECT_FALSE(policy.is_resting());
+}
+
+TEST_F(ResidencyPolicy, AProcessThatComputesDoesNotRestButItsPeakStillAges) {
+  use(kPeak);
+  compute(0.9);
+  EXPECT_EQ(now.resident, kPeak);
+  compute(0.3);
+  EXPECT_FALSE(policy.is_resting());
+  EXPECT_EQ(now.resident, 4 * kMiB);
+}
+
+TEST_F(ResidencyPolicy, MarkedCyclesForgetAPeakWithoutTheClock) {
+  use(kPeak);
+  for (std::size_t cycle = 0; cycle < detail::kRememberedCycles; ++cycle) policy.end_cycle(now);
+  EXPECT_GE(policy.allowance().for_frames, kPeak);
+  policy.end_cycle(now);
+  EXPECT_EQ(policy.allowance().for_frames, 4 * kMiB);
+}
+
+TEST_F(ResidencyPolicy, MarkedStepsOfAMinuteAreWarmAfterTheFirstPause) {
+  for (int step = 0; step < 4; ++step) {
+    EXPECT_EQ(cold_steps(1, 60, 1), step < 2 ? 1 : 0) << step;
+    policy.end_cycle(now);
+  }
+}
+
+TEST_F(ResidencyPolicy, LearnsToWaitOutAPauseFromTwoComebacksButNotFromOne) {
+  EXPECT_EQ(cold_steps(3, 5), 3);
+  EXPECT_EQ(cold_steps(40, 5), 0);
+  rest(3);  // it waits half as long again as it has had to
+  EXPECT_EQ(now.resident, 0);
+}
+
+TEST_F(ResidencyPolicy, PatienceLearntWhileComputingDoesNotCoverARest) {
+  EXPECT_EQ(cold_steps(8, 20, 1), 3);
+  cold_steps(1, 3);
+  EXPECT_EQ(now.resident, 0);
+}
+
+TEST_F(ResidencyPolicy, PatienceCoversOnlyTheBytesThatTwoComebacksHadInCommon) {
+  for (const std::size_t bytes : {kPeak, kPeak / 4, kPeak}) {
+    use(bytes);
+    rest(5);
+  }
+  EXPECT_GE(now.resident, kPeak / 4);
+  EXPECT_LT(now.resident, kPeak / 2);
+}
+
+TEST_F(ResidencyPolicy, PatienceEndsAtTwoMinutes) {
+  EXPECT_EQ(cold_steps(5, 110), 3);
+  rest(11);
+  EXPECT_EQ(now.resident, 0);
+}
+
+TEST_F(ResidencyPolicy, LearnsNothingFromPausesLongerThanItWouldWait) {
+  cold_steps(3, 130);
+  cold_steps(1, 2);
+  EXPECT_EQ(now.resident, 0);
+}
+
+TEST_F(ResidencyPolicy, ForgetsItsPatienceAfterAReleaseThatIsNeverRegretted) {
+  ASSERT_EQ(cold_steps(5, 5), 3);
+  rest(130);
+  cold_steps(1, 2);
+  EXPECT_EQ(now.resident, 0);
+}
+
+TEST_F(ResidencyPolicy, KeepWarmOverridesTheClockTheCyclesAndWhatWouldBeLearnt) {
+  SimulatedPool pool({.memory = kRam, .keep_warm = Seconds(10)});
+  for (int step = 0; step < 4; ++step) {
+    pool.use(kPeak);
+    for (int cycle = 0; cycle < 20; ++cycle) pool.policy.end_cycle(pool.now);
+    pool.rest(9.5);
+    EXPECT_EQ(pool.now.resident, kPeak);
+    pool.rest(1);
+    EXPECT_EQ(pool.now.resident, 0);
+  }
+}
+
+TEST_F(ResidencyPolicy, WithoutAClockPagesAreKeptUntilATrim) {
+  for (const auto& options : std::vector<detail::ResidencyPolicy::Options>{
+           {.memory = kRam, .keep_warm = Seconds(INFINITY)},
+           {.memory = {.remap_stalls_device = true}}}) {
+    SimulatedPool pool(options);
+    pool.use(kPeak);
+    for (int cycle = 0; cycle < 20; ++cycle) pool.policy.end_cycle(pool.now);
+    EXPECT_FALSE(pool.policy.uses_clock());
+    EXPECT_FALSE(pool.policy.needs_poll(pool.now));
+    EXPECT_GE(pool.policy.allowance().for_frames, kPeak);
+    pool.policy.note_trim({});
+    EXPECT_EQ(pool.policy.allowance().for_frames, 4 * kMiB);
+  }
+}
+
+TEST_F(ResidencyPolicy, APoolWithoutAWorkspaceReleasesAtOnce) {
+  use(kPeak);
+  EXPECT_FALSE(policy.releases_at_once());
+  policy.keep_nothing();
+  EXPECT_TRUE(policy.releases_at_once());
+  EXPECT_FALSE(policy.uses_clock());
+  EXPECT_EQ(policy.allowance().for_holes, 0);
+}
+
+TEST_F(ResidencyPolicy, APollThatComesFarTooLateOrOutOfOrderAgesNothing) {
+  use(kPeak);
+  ASSERT_TRUE(policy.next_poll(now, true));
+  poll_after(600);
+  policy.observe({.now = seen.now - Seconds(0.5)}, now);
+  rest(0.75);
+  EXPECT_EQ(now.resident, kPeak);
+}
+
+TEST_F(ResidencyPolicy, IdlePagesYieldAtOnceToGrowthElsewhereButNotToNoise) {
+  use(kPeak);
+  seen.other_bytes = 3 * kMiB;
+  poll_after(0.01);
+  EXPECT_EQ(now.resident, kPeak);
+  seen.other_bytes = 100 * kMiB;
+  poll_after(0.01);
+  EXPECT_LE(now.resident, kPeak - 100 * kMiB);
+  EXPECT_GT(now.resident, 0);
+}
+
+TEST_F(ResidencyPolicy, IdlePagesYieldWhatTheCgroupIsShortOfEvenIfKeptWarm) {
+  SimulatedPool pool({.memory = kRam, .keep_warm = Seconds(100)});
+  pool.use(kPeak);
+  pool.seen.shortage_bytes = 30 * kMiB;
+  pool.poll_after(0.01);
+  EXPECT_EQ(pool.now.resident, kPeak - 30 * kMiB);
+}
+
+TEST_F(ResidencyPolicy, AsksOnceForPollsAndOnceMoreForFasterOnes) {
+  use(kMiB / 2);
+  EXPECT_FALSE(policy.needs_poll(now));
+  use(2 * kMiB);
+  EXPECT_TRUE(policy.needs_poll(now));
+  EXPECT_FALSE(policy.needs_poll(now));
+  const Seconds slow = policy.next_poll(now, true).value();
+  use(20 * kMiB);
+  EXPECT_TRUE(policy.needs_poll(now));
+  EXPECT_FALSE(policy.needs_poll(now));
+  EXPECT_LT(policy.next_poll(now, true).value(), slow);
+}
+
+TEST_F(ResidencyPolicy, PollsEndOnceNothingCanGoAndNoRequestCame) {
+  allocate(kPeak);
+  poll_after(0.01);
+  EXPECT_TRUE(policy.next_poll(now, false));
+  EXPECT_TRUE(policy.is_polled());
+  poll_after(0.01);
+  EXPECT_FALSE(policy.next_poll(now, false));
+  EXPECT_FALSE(policy.is_polled());
+  deallocate(kPeak);
+  EXPECT_TRUE(policy.needs_poll(now));
+}
+
+TEST_F(ResidencyPolicy, ALargeBlockIsLazyUntilOneOfItsKindHasBeenSeen) {
+  EXPECT_EQ(policy.fill_for(kMiB, false), Fill::Warm);
+  policy.note_density(4 * kMiB, false, true);
+  EXPECT_EQ(policy.fill_for(7 * kMiB, false), Fill::Warm);
+  EXPECT_EQ(policy.fill_for(8 * kMiB, false), Fill::Lazy);
+  EXPECT_EQ(policy.fill_for(4 * kMiB, true), Fill::Lazy);
+  for (const std::size_t bytes : {4 * kMiB, 32 * kMiB}) policy.note_density(bytes, false, false);
+  EXPECT_EQ(policy.fill_for(4 * kMiB, false), Fill::AsIs);
+  EXPECT_EQ(policy.fill_for(32 * kMiB, false), Fill::Lazy);
+  EXPECT_EQ(detail::ResidencyPolicy({.memory = {}}).fill_for(kPeak, false), Fill::Warm);
+}
+
+TEST_F(ResidencyPolicy, HugePagesFollowTheKernelsSetting) {
+  const detail::ResidencyPolicy always({.memory = {.huge_pages = detail::HugePages::Always}});
+  const detail::ResidencyPolicy never({.memory = {.huge_pages = detail::HugePages::Never}});
+  detail::FrameReuse reuse;
+  EXPECT_TRUE(always.starts_huge(false));
+  EXPECT_TRUE(policy.starts_huge(true));
+  EXPECT_FALSE(policy.starts_huge(false));
+  EXPECT_FALSE(never.starts_huge(true));
+  EXPECT_FALSE(never.earns_huge(reuse, 512, true, now));
+}
+
+TEST_F(ResidencyPolicy, AFrameEarnsAHugePageByReuseAndEachFailureDoublesThePrice) {
+  const auto uses_to_earn = [&](detail::FrameReuse reuse, bool is_from_earlier_cycle) {
+    int uses = 1;
+    while (uses < 1000 && !policy.earns_huge(reuse, 512, is_from_earlier_cycle, now)) ++uses;
+    return uses;
+  };
+  EXPECT_EQ(uses_to_earn({}, true), 1);
+  EXPECT_EQ(uses_to_earn({}, false), 128);
+  use(kPeak);  // more than malloc would have kept
+  EXPECT_EQ(uses_to_earn({}, false), 8);
+  EXPECT_EQ(uses_to_earn({.failures = 2}, true), 32);
+}
+
+TEST_F(ResidencyPolicy, BetsOnHugePagesOnlyInALoopAndInProportionToThoseThatItHas) {
+  EXPECT_FALSE(policy.may_bet_on_huge(8, 0));
+  policy.end_cycle(now);
+  EXPECT_FALSE(policy.may_bet_on_huge(0, 0));
+  EXPECT_TRUE(policy.may_bet_on_huge(8, 2));
+  EXPECT_FALSE(policy.may_bet_on_huge(8, 3));
+}
+
+TEST_F(ResidencyPolicy, ABudgetCapsTheAllowanceAndCountsSomeHolesUntilTheLastResort) {
+  const detail::ResidencyPolicy capped({.memory = kRam, .budget_bytes = 160 * kMiB});
+  EXPECT_EQ(capped.allowance_with(kPeak).for_frames, 160 * kMiB);
+  EXPECT_EQ(capped.allowance_with(kPeak).for_holes, 160 * kMiB);
+  EXPECT_EQ(capped.budget_spent({90 * kMiB, 50 * kMiB, 52 * kMiB}, false), 52 * kMiB);
+  EXPECT_EQ(capped.budget_spent({90 * kMiB, 50 * kMiB, 80 * kMiB}, false), 60 * kMiB);
+  EXPECT_EQ(capped.budget_spent({90 * kMiB, 50 * kMiB, 80 * kMiB}, true), 50 * kMiB);
+}
+
+TEST_F(ResidencyPolicy, APlanIsAllowedItsSpanUpToTheMostForAPlan) {
+  use(kPeak);
+  policy.note_plan(415 * kMiB);
+  EXPECT_EQ(policy.allowance().for_frames, 415 * kMiB);
+  policy.note_plan(2 * kPeak);
+  EXPECT_EQ(policy.allowance().for_frames, kPeak * 21 / 20 + 6 * kMiB);
+}
+
+TEST_F(ResidencyPolicy, ADeviceIsAllowedMoreOnceItsLoopVaries) {
+  detail::ResidencyPolicy device({.memory = {.remap_stalls_device = true}});
+  const std::size_t steady = device.allowance_with(kPeak).for_frames;
+  device.note_that_loop_varies();
+  EXPECT_GT(device.allowance_with(kPeak).for_frames, steady);
+}
+
+TEST_F(ResidencyPolicy, OnlyTheLastCycleSaysWhetherTheLoopIsFragmented) {
+  policy.note_request({.resident = 2 * kPeak, .busy = kPeak, .pinned = 2 * kPeak}, 0);
+  policy.end_cycle(now);
+  EXPECT_TRUE(policy.is_fragmented(kPeak));
+  use(kPeak);
+  policy.end_cycle(now);
+  EXPECT_FALSE(policy.is_fragmented(kPeak));
+}
+
+}  // namespace
+}  // namespace tenure::test

@@ -147,7 +147,7 @@ TEST_F(PageTable, OnADeviceAFrameIsOfferedOnlyOnceItsLastFreeHasSettled) {
 
 TEST_F(PageTable, AColdRunIsTheFirstWholeFramesWithoutMemory) {
   make_idle(pages_at(512, 1));
-  make_idle(pages_at(4 * 512, 1));
+  make_idle(pages_at(2048, 1));
   const auto run = table.first_cold_run(pages_at(1, 0).address, 7 * kFrameBytes);
   EXPECT_EQ(detail::address_of(run.data()), frames_at(2).address);
   EXPECT_EQ(run.size(), 2 * kFrameBytes);

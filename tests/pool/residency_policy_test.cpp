@@ -91,6 +91,13 @@ TEST_F(ResidencyPolicy, PatienceCoversOnlyTheBytesThatTwoComebacksHadInCommon) {
   EXPECT_LT(now.resident, kPeak / 2);
 }
 
+TEST_F(ResidencyPolicy, PatienceCoversOnlyTheShorterOfTwoPauses) {
+  for (const double pause : {5, 40, 5}) cold_steps(1, pause);
+  EXPECT_EQ(now.resident, kPeak);
+  rest(3);
+  EXPECT_EQ(now.resident, 0);
+}
+
 TEST_F(ResidencyPolicy, PatienceEndsAtTwoMinutes) {
   EXPECT_EQ(cold_steps(5, 110), 3);
   rest(11);
@@ -146,12 +153,17 @@ TEST_F(ResidencyPolicy, APoolWithoutAWorkspaceReleasesAtOnce) {
   EXPECT_EQ(policy.allowance().for_holes, 0);
 }
 
-TEST_F(ResidencyPolicy, APollThatComesFarTooLateOrOutOfOrderAgesNothing) {
-  use(kPeak);
+TEST_F(ResidencyPolicy, TimeInWhichTheProcessWasStoppedAgesNothing) {
+  cold_steps(1, 0.25);
   ASSERT_TRUE(policy.next_poll(now, true));
   poll_after(600);
-  policy.observe({.now = seen.now - Seconds(0.5)}, now);
-  rest(0.75);
+  EXPECT_EQ(now.resident, kPeak);
+}
+
+TEST_F(ResidencyPolicy, IgnoresAnObservationOlderThanTheLast) {
+  cold_steps(1, 0.25);
+  policy.observe({.now = seen.now - Seconds(100)}, now);
+  rest(0.25);
   EXPECT_EQ(now.resident, kPeak);
 }
 

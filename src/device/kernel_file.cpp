@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 
 namespace tenure::detail {
@@ -19,8 +20,10 @@ std::string_view read_kernel_file(const char* path, std::span<char> buffer) noex
 }
 
 std::size_t number_in(std::string_view text, std::string_view key, std::size_t otherwise) noexcept {
-  const std::size_t start = text.find_first_of("0123456789", text.find(key));
-  if (start == std::string_view::npos) return otherwise;
+  const std::size_t found = text.find(key);
+  if (found == std::string_view::npos) return otherwise;
+  const std::size_t start =
+      std::min(text.find_first_not_of(" \t", found + key.size()), text.size());
   std::from_chars(text.data() + start, text.data() + text.size(), otherwise);
   return otherwise;
 }

@@ -24,13 +24,26 @@ std::string_view join(std::span<char> buffer,
   return {buffer.data(), length};
 }
 
-/// The path on the line of /proc/self/cgroup that has this list of controllers.
-std::optional<std::string_view> path_after(std::string_view lines,
-                                           std::string_view controllers) noexcept {
-  const std::size_t start = lines.find(controllers);
-  if (start == std::string_view::npos) return std::nullopt;
-  lines.remove_prefix(start + controllers.size());
-  return std::string_view(lines.data(), std::min(lines.find('\n'), lines.size()));
+/// Takes the text before the next separator, or all that is left.
+std::string_view take_until(std::string_view& text, char separator) noexcept {
+  const std::string_view taken(text.data(), std::min(text.find(separator), text.size()));
+  text.remove_prefix(std::min(taken.size() + 1, text.size()));
+  return taken;
+}
+
+/// The path on the line of /proc/self/cgroup that lists this controller. A line reads
+/// NUMBER:CONTROLLER,CONTROLLER:PATH, and that of version 2 has an empty list.
+std::optional<std::string_view> path_of(std::string_view lines,
+                                        std::string_view controller) noexcept {
+  while (!lines.empty()) {
+    std::string_view line = take_until(lines, '\n');
+    take_until(line, ':');
+    std::string_view controllers = take_until(line, ':');
+    do {
+      if (take_until(controllers, ',') == controller) return line;
+    } while (!controllers.empty());
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -39,10 +52,10 @@ MemoryCgroup::MemoryCgroup(std::string_view root) noexcept {
   std::array<char, 4096> buffer{};
   const std::string_view lines =
       read_kernel_file(join(folder_, {root, "/proc/self/cgroup"}).data(), buffer);
-  const std::optional<std::string_view> old_path = path_after(lines, ":memory:");
+  const std::optional<std::string_view> old_path = path_of(lines, "memory");
   is_version_1_ = old_path.has_value();
   const std::string_view mount = is_version_1_ ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup";
-  const std::string_view path = old_path.value_or(path_after(lines, "0::").value_or(""));
+  const std::string_view path = old_path.value_or(path_of(lines, "").value_or(""));
   const std::string_view folder = join(folder_, {root, mount, path == "/" ? "" : path});
 
   // Up to the mount itself, which in a container is its own cgroup, whatever the path says.

@@ -8,7 +8,7 @@
 namespace tenure::detail {
 
 /// The memory limits of this process's cgroup and of its ancestors, as they were when this was
-/// made, in version 1 or 2. It never allocates.
+/// made, in version 1 or 2. It keeps the innermost eight, and never allocates.
 class MemoryCgroup {
  public:
   /// The paths under /proc and /sys are taken to start at `root`, which tests point at a fake tree.

@@ -22,7 +22,7 @@ struct CgroupDialect {
 };
 
 constexpr CgroupDialect kCgroupV1{
-    .membership = "5:cpu,cpuacct:/other\n4:memory:{}\n1:name=systemd:/other\n0::/other\n",
+    .membership = "5:cpu,cpuacct:/other\n4:blkio,memory:{}\n1:name=systemd:/other\n0::/other\n",
     .mount = "sys/fs/cgroup/memory",
     .limit_file = "memory.limit_in_bytes",
     .no_limit = "9223372036854771712",
@@ -84,6 +84,17 @@ struct EitherCgroup : ::testing::TestWithParam<int> {
   const CgroupDialect& dialect = GetParam() == 1 ? kCgroupV1 : kCgroupV2;
   FakeCgroupTree tree{dialect};
 };
+
+TEST_P(EitherCgroup, IsNotMisledByAPathThatNamesAController) {
+  tree.join("/a:memory:b");
+  tree.set("/a:memory:b", "1000", "950");
+  EXPECT_EQ(tree.shortage(), 50);
+}
+
+TEST_P(EitherCgroup, TakesANegativeLimitForNone) {
+  tree.set("/outer/inner", "-1", "950");
+  EXPECT_EQ(tree.shortage(), 0);
+}
 
 TEST_P(EitherCgroup, IsShortOfWhatWouldLeaveATenthToSpare) {
   tree.set("/outer/inner", "1000", "900");

@@ -72,8 +72,7 @@ tenure::WorkspaceConfiguration configuration_of(const tenure_options& options) {
   if (options.struct_bytes != sizeof(tenure_options)) {
     throw std::invalid_argument(
         "`options` was not set up for this release; start from TENURE_OPTIONS_INIT, with the "
-        "header "
-        "of the library that you link");
+        "header of the library that you link");
   }
   tenure::WorkspaceConfiguration configuration{
       .limit_bytes = options.limit_bytes,

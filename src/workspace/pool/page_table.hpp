@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "base/align.hpp"
 #include "device/mapped_allocator.hpp"
 #include "device/poison.hpp"
 #include "device/region.hpp"
@@ -23,6 +24,11 @@ namespace tenure::detail {
 struct Extent {
   std::uintptr_t address = 0;
   std::size_t bytes = 0;
+
+  /// The pages under a block that starts on one.
+  static Extent under(std::uintptr_t address, std::size_t bytes) noexcept {
+    return {address, align_up(bytes, kPageBytes)};
+  }
 
   [[nodiscard]] std::uintptr_t end() const noexcept { return address + bytes; }
   /// The frames that it covers whole, which may be none.
@@ -113,8 +119,8 @@ class PageTable {
   /// Has earlier refusals be tried again, and ends the charge for frames that were moved away.
   void tidy() noexcept;
 
-  /// The highest idle frame and up to `most_bytes` of idle ones just below it, or nothing. Those
-  /// that overlap `spared` come last.
+  /// The highest idle frame of the newest region that has one, and as many idle ones just below it
+  /// as keep the whole within `most_bytes`. Those that overlap `spared` come last.
   [[nodiscard]] std::optional<Extent> highest_idle(std::size_t most_bytes) noexcept;
   void spare(Extent spared) noexcept { spared_ = spared; }
   /// Whether there are idle pages that the system has not refused.

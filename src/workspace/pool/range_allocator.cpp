@@ -29,6 +29,7 @@ void RangeAllocator::add_range(std::uintptr_t address, std::size_t size) {
 bool RangeAllocator::remove_range_if_free(std::uintptr_t address, std::size_t size) noexcept {
   const Index span = first_free_from(size, address);
   if (span == kNone || spans_[span].address != address || spans_[span].size != size) return false;
+  assert(spans_[span].before == kNone && spans_[span].after == kNone);
   erase_free(span);
   recycle(span);
   return true;

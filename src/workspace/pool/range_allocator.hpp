@@ -31,6 +31,7 @@ class RangeAllocator {
 
   /// Spans of different ranges never merge, even if they touch.
   void add_range(std::uintptr_t address, std::size_t size);
+  /// Give a whole range as it was added, of 4 KiB or more.
   bool remove_range_if_free(std::uintptr_t address, std::size_t size) noexcept;
 
   /// Forgets, for each free span, the part that `part_of(address, size)` returns, and then asks
@@ -50,7 +51,8 @@ class RangeAllocator {
   /// Forgets a free range of exactly this size, which is the largest, and returns its address or 0.
   std::uintptr_t remove_any_free_range(std::size_t size) noexcept;
 
-  /// An address that is `phase` past a multiple of the alignment, or 0 if nothing fits.
+  /// An address that is `phase` past a multiple of the alignment, or 0. If the best fit by
+  /// size is misaligned, only spans that would fit at any address are tried.
   std::uintptr_t take(std::size_t size, std::size_t alignment, BlockNote note,
                       std::size_t phase = 0);
 

@@ -74,7 +74,7 @@ class ResidencyPolicy {
   /// Whether idle pages go as soon as they are freed, or else when a poll finds them due.
   [[nodiscard]] bool releases_at_once() const noexcept { return keep_warm_ == Seconds(0); }
   [[nodiscard]] bool uses_clock() const noexcept;
-  /// Whether the process has done nothing for so long that no idle page is kept for it.
+  /// Whether the process has done nothing for so long that only learnt patience keeps idle pages.
   [[nodiscard]] bool is_resting() const noexcept;
   [[nodiscard]] bool is_polled() const noexcept { return is_polled_; }
   /// Whether a free has left enough idle pages to poll for, or to poll more often. It is true once

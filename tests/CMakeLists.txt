@@ -41,6 +41,8 @@ tenure_add_tests(workspace_tests FOLDERS workspace workspace/paging misuse
 target_sources(workspace_tests PRIVATE ../bench/replay/script.cpp)
 target_include_directories(workspace_tests PRIVATE ../bench)
 
+tenure_add_tests(pool_tests FOLDERS pool LINK tenure_objects)
+
 # As a user's program would be, with or without ASan, whichever way the library was built.
 function(tenure_add_culprit target)
   add_executable(${target} misuse/misuse.cpp)

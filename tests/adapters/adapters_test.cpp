@@ -75,6 +75,37 @@ TEST_F(CApi, RunsACycle) {
   EXPECT_EQ(stat(TENURE_STAT_PAGES_RELEASED), 1);
 }
 
+TEST_F(CApi, ZeroesAndResizes) {
+  ASSERT_EQ(tenure_allocate(workspace, 1000, 0, &block), TENURE_OK);
+  deallocate(std::memset(block, 1, 1000));
+  ASSERT_EQ(tenure_allocate_zeroed(workspace, 1000, 0, &block), TENURE_OK);
+  ASSERT_EQ(tenure_reallocate(block, 100 * kKiB, &block), TENURE_OK);
+  EXPECT_EQ(tenure_reallocate(block, 2 * kMiB, &block), TENURE_OUT_OF_MEMORY);
+  EXPECT_EQ(tenure_reallocate(block, 1, nullptr), TENURE_INVALID_ARGUMENT);
+  EXPECT_TRUE(is_filled(block, 1000, 0));
+  EXPECT_EQ(stat(TENURE_STAT_LIVE_BYTES), 100 * kKiB);
+  ASSERT_EQ(tenure_reallocate(block, 0, &block), TENURE_OK);
+  EXPECT_EQ(block, nullptr);
+  EXPECT_EQ(stat(TENURE_STAT_LIVE_BYTES), 0);
+}
+
+TEST_F(CApi, TakesOptions) {
+  tenure_workspace_destroy(std::exchange(workspace, nullptr));
+  tenure_options options{};
+  EXPECT_EQ(tenure_workspace_create_with_options("c", &options, &workspace),
+            TENURE_INVALID_ARGUMENT);
+  EXPECT_THAT(tenure_last_error(), HasSubstr("TENURE_OPTIONS_INIT"));
+
+  options = TENURE_OPTIONS_INIT;
+  options.ram_budget = 8 * kMiB;
+  options.keep_warm_seconds = 0;
+  ASSERT_EQ(tenure_workspace_create_with_options("c", &options, &workspace), TENURE_OK);
+  EXPECT_EQ(tenure_allocate(workspace, 9 * kMiB, 0, &block), TENURE_OUT_OF_MEMORY);
+  ASSERT_EQ(tenure_allocate(workspace, 7 * kMiB, 0, &block), TENURE_OK);
+  ASSERT_EQ(tenure_deallocate(block), TENURE_OK);
+  EXPECT_EQ(stat(TENURE_STAT_RESIDENT_BYTES), 0);
+}
+
 TEST_F(CApi, TurnsErrorsIntoCodesAndText) {
   EXPECT_EQ(tenure_allocate(workspace, 2 * kMiB, 0, &block), TENURE_OUT_OF_MEMORY);
   EXPECT_THAT(tenure_last_error(), HasSubstr("limit"));

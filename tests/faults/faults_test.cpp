@@ -65,6 +65,7 @@ std::function<void()> loop_in(const WorkspaceConfiguration& configuration, int c
     std::optional<Workspace> workspace;
     if (!survives([&] { workspace.emplace("a workspace with a long name", configuration); }))
       return;
+    if (cycles > 2) deallocate(allocate_touched(*workspace, 8 * kMiB));  // so that pages are moved
     for (int step = 0; step < cycles; ++step) {
       Scope cycle;
       if (!survives([&] { cycle = workspace->enter(); })) continue;
@@ -102,7 +103,30 @@ TEST(Faults, TheSmallestLeakWouldBeFound) {
 }
 
 TEST(Faults, InRam) {
-  fail_each_call(loop_in({}, 4), {"_Znwm", "mmap", "mprotect", "mremap", "madvise"});
+  // The releaser's calls would be counted among the scenario's, at times that vary.
+  fail_each_call(loop_in({.keep_warm = kForEver}, 4),
+                 {"_Znwm", "mmap", "mprotect", "mremap", "madvise", "mincore"});
+}
+
+TEST(Faults, WhileABlockIsResized) {
+  const auto scenario = [] {
+    Workspace workspace("w", {.keep_warm = kForEver});
+    std::size_t bytes = 100;
+    void* block = allocate_filled(workspace, bytes, 7);
+    for (const std::size_t wanted : {4 * kMiB + 1, 9 * kMiB, kMiB}) {
+      void* const neighbour = workspace.allocate(4 * kMiB);  // so that it cannot grow in place
+      if (survives([&] { block = reallocate(block, wanted); })) {
+        EXPECT_TRUE(is_filled(block, std::min(bytes, wanted), 7));
+        std::memset(block, 7, bytes = wanted);
+      }
+      EXPECT_TRUE(is_filled(block, bytes, 7));
+      EXPECT_EQ(block_size(block), bytes);
+      deallocate(neighbour);
+    }
+    deallocate(block);
+    expect_usable(workspace);
+  };
+  fail_each_call(scenario, {"mprotect", "mremap"});
 }
 
 TEST(Faults, InFilesAndSharedMemory) {
@@ -120,7 +144,7 @@ TEST(Faults, InBumpWorkspaces) {
 TEST(Faults, WhileDebuggingOrRecording) {
   fail_each_call(loop_in({.debug = DebugMode::SpillEverything}, 1), {"posix_memalign"});
   fail_each_call(loop_in({.debug = DebugMode::Guard}, 1), {"mmap"}, Leaks::AreQuarantined);
-  fail_each_call(loop_in({.record = true}, 1), {"open"});
+  fail_each_call(loop_in({.record = true, .keep_warm = kForEver}, 1), {"_Znwm"});
 }
 
 TEST(Faults, OnAGpu) {
@@ -154,7 +178,9 @@ TEST(Faults, BetweenStreams) {
 TEST(Faults, WhilePaging) {
   const auto scenario = [] {
     std::optional<Workspace> workspace;
-    if (!survives([&] { workspace.emplace("w", budget(4 * kMiB)); })) return;
+    WorkspaceConfiguration configuration = budget(4 * kMiB);
+    configuration.keep_warm = kForEver;
+    if (!survives([&] { workspace.emplace("w", configuration); })) return;
     for (int step = 0; step < 2; ++step) {
       const Scope cycle = workspace->enter();
       std::array<std::optional<SavedArray>, 2> saved;
@@ -178,6 +204,17 @@ TEST(Faults, WhilePaging) {
     destroy_exposed(workspace);
   };
   fail_each_call(scenario, {"mkostemp", "pthread_create", "pwrite"});
+}
+
+TEST(Faults, AStalledDiskHoldsUpOnlyTheRequestThatNeedsIt) {
+  Workspace workspace("w", budget(16 * kMiB));
+  const Stashed saved(workspace, 10 * kMiB, 1);
+  std::jthread waiter;
+  const Stall stall("pwrite");
+  waiter = std::jthread([&] { deallocate(workspace.allocate(10 * kMiB)); });
+  ASSERT_TRUE(eventually(Stall::holds_a_call));
+  for (const std::size_t bytes : {64UL, kMiB}) run_cycle(workspace, bytes);
+  EXPECT_EQ(workspace.stats().paging.written_bytes, 0);
 }
 
 TEST(Faults, InAManagerAndItsShapes) {

@@ -25,8 +25,19 @@ std::atomic<bool> is_driver_exposed = false;
 std::atomic<bool> fault_lasts = false;
 std::atomic<long> calls_before_fault = 0;
 std::atomic<const char*> first_failed_call = nullptr;
+std::atomic<const char*> stalled_call = nullptr;
+std::atomic<bool> is_stalling = false;
+
+void stall_if_asked(std::string_view call) noexcept {
+  const char* const stalled = stalled_call;
+  if (stalled == nullptr || stalled != call) return;
+  is_stalling = true;
+  stalled_call.wait(stalled);
+  is_stalling = false;
+}
 
 bool strikes(const char* call) noexcept {
+  stall_if_asked(call);
   if (!is_exposed) return false;
   const long left = calls_before_fault--;
   if (left == 0) first_failed_call = call;
@@ -92,6 +103,15 @@ Exposure::Exposure(bool driver_may_fail) noexcept {
 
 Exposure::~Exposure() { is_exposed = false; }
 
+Stall::Stall(const char* call) noexcept { stalled_call = call; }
+
+Stall::~Stall() {
+  stalled_call = nullptr;
+  stalled_call.notify_all();
+}
+
+bool Stall::holds_a_call() noexcept { return is_stalling; }
+
 bool has_fault_struck() noexcept { return first_failed_call != nullptr; }
 
 void fail_each_call(const std::function<void()>& scenario,
@@ -141,6 +161,8 @@ FALLIBLE(mmap, (errno = ENOMEM, -1))
 FALLIBLE(mprotect, (errno = ENOMEM, -1))
 FALLIBLE(mremap, (errno = ENOMEM, -1))
 FALLIBLE(madvise, (errno = EAGAIN, -1))
+FALLIBLE(mincore, (errno = EAGAIN, -1))
+FALLIBLE(prctl, (errno = EPERM, -1))
 FALLIBLE(msync, (errno = EPERM, -1))
 FALLIBLE(sysinfo, (errno = EPERM, -1))
 FALLIBLE(getrlimit, (errno = EPERM, -1))

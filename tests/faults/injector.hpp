@@ -40,6 +40,17 @@ bool survives(Action action) {
   return false;
 }
 
+/// While one of these lives, the library's calls of this name wait, as on a stalled disk.
+class Stall {
+ public:
+  explicit Stall(const char* call) noexcept;
+  Stall(const Stall&) = delete;
+  Stall& operator=(const Stall&) = delete;
+  ~Stall();
+
+  [[nodiscard]] static bool holds_a_call() noexcept;
+};
+
 enum class Leaks { AreChecked, AreQuarantined };
 
 /// Runs the scenario twice for each exposed call that it makes: once with that call failing, and

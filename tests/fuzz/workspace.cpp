@@ -18,7 +18,7 @@ Step take_step(std::string_view& input) {
   const int kind = what % 16 < Step::kKinds ? what % 16 : what % 2;  // mostly requests and frees
   return {static_cast<Step::Kind>(kind), what / 16,
           1 + ((std::size_t{256} + fine) << (size % 32 % 24) >> 8),
-          std::size_t{1} << (size / 32 * 3)};
+          std::size_t{1} << (size / 32 * 3), fine % 4 == 3};
 }
 
 /// The steps are the body of a loop, so that it is planned. One of them is left out of one cycle.
@@ -91,7 +91,8 @@ void fuzz(std::string_view input) {
   const WorkspaceConfiguration& configuration = configurations[choice % 8];
   if (std::holds_alternative<BumpOptions>(configuration.placement))
     return run_bump(configuration, steps);
-  Model model(configuration);
+  Model model(configuration,
+              choice / 16 % 4 == 3 ? Model::Marks::InEachPage : Model::Marks::InEachFrame);
   run_loop(model, steps, choice / 8 % 2 == 0 ? 1 : 7, stray);
 }
 

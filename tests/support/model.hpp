@@ -10,19 +10,21 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <utility>
 
 #include "support/require.hpp"
 
 namespace tenure::test {
 
 struct Step {
-  enum class Kind { Allocate, Free, Enter, Leave, Trim, Throw, Stash, Fetch };
-  static constexpr int kKinds = 8;
+  enum class Kind { Allocate, Free, Enter, Leave, Trim, Throw, Stash, Fetch, Resize };
+  static constexpr int kKinds = 9;
 
   Kind kind;
   int slot = 0;
   std::size_t bytes = 0;
   std::size_t alignment = 1;
+  bool is_zeroed = false;
 };
 
 /// Throws as REQUIRE does where the two disagree.
@@ -30,8 +32,12 @@ class Model {
  public:
   static constexpr std::size_t kLimit = std::size_t{96} << 20;
 
-  explicit Model(WorkspaceConfiguration configuration)
-      : workspace_("model", (configuration.limit_bytes = kLimit, configuration)) {}
+  /// A workspace treats blocks differently once it has seen that they are filled.
+  enum class Marks : std::size_t { InEachPage = 4 << 10, InEachFrame = 2 << 20 };
+
+  explicit Model(WorkspaceConfiguration configuration, Marks marks = Marks::InEachFrame)
+      : workspace_("model", (configuration.limit_bytes = kLimit, configuration)),
+        stride_(static_cast<std::size_t>(marks)) {}
 
   void apply(const Step& step) {
     const auto block = blocks_.find(step.slot);
@@ -64,6 +70,9 @@ class Model {
       case Step::Kind::Fetch:
         if (exists) fetch(block->second);
         break;
+      case Step::Kind::Resize:
+        if (exists && block->second.owner) resize(block->second, step.bytes);
+        break;
     }
     check_counters();
   }
@@ -81,15 +90,14 @@ class Model {
     unsigned char mark;
   };
 
-  /// A byte in every page that the workspace could move or release, and the last.
+  /// A byte in every stride, and the last.
   template <class Visit>
-  static void for_each_marked_byte(const Live& block, Visit visit) {
-    for (std::size_t at = 0; at < block.bytes; at += WorkspaceStats::kPageBytes)
-      visit(block.data[at]);
+  void for_each_marked_byte(const Live& block, Visit visit) const {
+    for (std::size_t at = 0; at < block.bytes; at += stride_) visit(block.data[at]);
     visit(block.data[block.bytes - 1]);
   }
 
-  static void check_marks(const Live& block) {
+  void check_marks(const Live& block) const {
     if (block.data == nullptr) return;
     for_each_marked_byte(block, [&](unsigned char byte) { REQUIRE(byte == block.mark); });
   }
@@ -112,7 +120,8 @@ class Model {
   }
 
   void allocate(const Step& step) try {
-    void* const address = workspace_.allocate(step.bytes, step.alignment);
+    void* const address = step.is_zeroed ? workspace_.allocate_zeroed(step.bytes, step.alignment)
+                                         : workspace_.allocate(step.bytes, step.alignment);
     Live block{{address, deallocate},
                nullptr,
                check_place(address, step.bytes),
@@ -122,12 +131,36 @@ class Model {
     REQUIRE(live_ + step.bytes <= kLimit && block_size(address) == step.bytes);
     REQUIRE(reinterpret_cast<std::uintptr_t>(address) % std::max<std::size_t>(step.alignment, 64) ==
             0);
+    if (step.is_zeroed) for_each_marked_byte(block, [](unsigned char byte) { REQUIRE(byte == 0); });
     for_each_marked_byte(block, [&](unsigned char& byte) { byte = block.mark; });
     blocks_.emplace(step.slot, std::move(block));
     live_ += step.bytes;
     peak_ = std::max(peak_, live_);
   } catch (const OutOfMemory&) {
     REQUIRE(live_ + step.bytes > kLimit || is_beyond_budget(step.bytes));
+  }
+
+  /// A block that is copied is live twice for a moment.
+  void resize(Live& block, std::size_t bytes) try {
+    void* const address = reallocate(block.data, bytes);
+    (void)block.owner.release();
+    block.owner.reset(address);
+    block.data = nullptr;
+    block.data = check_place(address, bytes);
+    for (std::size_t at = 0; at < std::min(bytes, block.bytes); at += stride_) {
+      REQUIRE(block.data[at] == block.mark);
+    }
+    REQUIRE(bytes < block.bytes || block.data[block.bytes - 1] == block.mark);
+    REQUIRE(block_size(address) == bytes);
+
+    const std::size_t with_both = live_ + bytes;
+    live_ = with_both - std::exchange(block.bytes, bytes);
+    peak_ = std::max(peak_, stats().peak_live_bytes == with_both ? with_both : live_);
+    block.cycle = cycles_;
+    for_each_marked_byte(block, [&](unsigned char& byte) { byte = block.mark; });
+  } catch (const OutOfMemory&) {
+    REQUIRE(live_ + bytes > kLimit || is_beyond_budget(bytes));
+    check_marks(block);
   }
 
   /// Whether the blocks in use could fill the budget, if each touched two more pages than it fills.
@@ -173,11 +206,15 @@ class Model {
     REQUIRE(now.cycles == cycles_);
     REQUIRE(now.resident_bytes + now.paging.on_disk_bytes >= live_);
     REQUIRE(budget() == 0 || now.resident_bytes <= budget());
-    REQUIRE(now.resident_bytes - now.spilled_bytes ==
-            (now.pages_committed - now.pages_released) * WorkspaceStats::kPageBytes);
+    // Both counts of pages are rounded up.
+    const std::size_t held = now.resident_bytes - now.spilled_bytes;
+    const std::size_t pages = now.pages_committed - now.pages_released;
+    REQUIRE(pages == held / WorkspaceStats::kPageBytes ||
+            pages == (held + WorkspaceStats::kPageBytes - 1) / WorkspaceStats::kPageBytes);
   }
 
   Workspace workspace_;
+  std::size_t stride_;
   std::deque<Scope> scopes_;
   std::map<int, Live> blocks_;  // by slot
   std::size_t live_ = 0;

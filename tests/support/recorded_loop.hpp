@@ -17,7 +17,7 @@ struct RecordedLoop {
     Scope cycle;
     for (const replay::Event& event : script.events) {
       if (event.kind == replay::Event::Kind::Allocate) {
-        blocks[event.block] = workspace.allocate(event.bytes);
+        blocks[event.block] = allocate_touched(workspace, event.bytes);
       } else if (event.kind == replay::Event::Kind::Free) {
         deallocate(std::exchange(blocks[event.block], nullptr));
       } else {

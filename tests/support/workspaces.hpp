@@ -5,9 +5,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <cstring>
+#include <limits>
 #include <numeric>
+#include <thread>
 #include <vector>
 
 namespace tenure::test {
@@ -15,6 +18,19 @@ namespace tenure::test {
 inline constexpr std::size_t kKiB = 1024;
 inline constexpr std::size_t kMiB = 1024 * kKiB;
 inline constexpr std::size_t kGiB = 1024 * kMiB;
+
+/// For `keep_warm`, in tests whose figures must not depend on the clock.
+inline constexpr std::chrono::duration<double> kForEver{std::numeric_limits<double>::infinity()};
+
+/// Waits for another thread, without telling the workspace. False after twenty seconds.
+template <class Condition>
+bool eventually(Condition condition) {
+  for (int i = 0; i < 20'000; ++i) {
+    if (condition()) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return false;
+}
 
 /// A bump configuration with ND4J's alignment, so that its figures are ND4J's.
 inline WorkspaceConfiguration bump(BumpOptions options = {}) {
@@ -50,6 +66,18 @@ inline void run_cycle(Workspace& workspace, std::size_t bytes) {
 
 inline void* allocate_filled(Workspace& workspace, std::size_t bytes, int byte) {
   return std::memset(workspace.allocate(bytes), byte, bytes);
+}
+
+/// Writes a byte in each page. A workspace keeps pages warm only for blocks that are used.
+inline void* allocate_touched(Workspace& workspace, std::size_t bytes) {
+  auto* const block = static_cast<char*>(workspace.allocate(bytes));
+  for (std::size_t at = 0; at < bytes; at += 4 * kKiB) block[at] = 1;
+  return block;
+}
+
+inline void run_touching_cycle(Workspace& workspace, std::size_t bytes) {
+  const Scope cycle = workspace.enter();
+  deallocate(allocate_touched(workspace, bytes));
 }
 
 inline bool is_filled(const void* block, std::size_t bytes, int byte) {

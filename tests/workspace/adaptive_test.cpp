@@ -17,7 +17,7 @@ TEST(Adaptive, TakesTheBestFitAndCoalesces) {
   for (const int i : {0, 2, 3, 4, 5}) deallocate(blocks[i]);
 }
 
-TEST(Adaptive, SmallSurvivorsDoNotPinLargePages) {
+TEST(Adaptive, SmallSurvivorsPinOnlyTheirOwnPages) {
   Workspace workspace;
   std::vector<void*> small;
   std::vector<void*> large;
@@ -27,8 +27,41 @@ TEST(Adaptive, SmallSurvivorsDoNotPinLargePages) {
   }
   for (void* const block : large) deallocate(block);
   workspace.trim();
-  EXPECT_EQ(workspace.stats().resident_bytes, 2 * kMiB);
+  EXPECT_EQ(workspace.stats().resident_bytes, 8 * kKiB);
   for (void* const block : small) deallocate(block);
+}
+
+TEST(Adaptive, OneBlockInSixteenPinsOnlyItsOwnPages) {
+  for (const std::size_t bytes : {32 * kKiB, 128 * kKiB}) {
+    Workspace workspace;
+    std::vector<void*> blocks(32 * kMiB / bytes);
+    for (void*& block : blocks) block = allocate_filled(workspace, bytes, 5);
+    for (std::size_t i = 0; i < blocks.size(); ++i) {
+      if (i % 16 != 0) deallocate(std::exchange(blocks[i], nullptr));
+    }
+    workspace.trim();
+    EXPECT_EQ(workspace.stats().resident_bytes, 2 * kMiB);
+    for (void* const block : blocks) {
+      EXPECT_TRUE(block == nullptr || is_filled(block, bytes, 5));
+      deallocate(block);
+    }
+  }
+}
+
+TEST(Adaptive, LargeBlocksGetThePagesBetweenSmallSurvivors) {
+  Workspace workspace;
+  for (int step = 0; step < 4; ++step) {
+    const Scope cycle = workspace.enter();
+    std::vector<void*> blocks(4096);
+    for (void*& block : blocks) block = workspace.allocate(32 * kKiB);
+    for (std::size_t i = 0; i < blocks.size(); ++i) {
+      if (i % 32 != 0) deallocate(std::exchange(blocks[i], nullptr));
+    }
+    for (const int i : {1, 2, 3}) blocks[i] = workspace.allocate(41 * kMiB);
+    const WorkspaceStats stats = workspace.stats();
+    EXPECT_LE(stats.resident_bytes, stats.floor_bytes * 23 / 20);
+    std::for_each(blocks.begin(), blocks.end(), deallocate);
+  }
 }
 
 TEST(Adaptive, FragmentationCostsAddressesAndNotMemory) {
@@ -48,19 +81,29 @@ TEST(Adaptive, FragmentationCostsAddressesAndNotMemory) {
 }
 
 TEST(Adaptive, ShrinksOnceAnOutlierIsForgotten) {
-  Workspace workspace;
-  run_cycle(workspace, 200 * kMiB);
-  for (int cycle = 0; cycle < 16; ++cycle) run_cycle(workspace, 10 * kMiB);
-  EXPECT_EQ(workspace.stats().resident_bytes, 200 * kMiB);
-  run_cycle(workspace, 10 * kMiB);
+  for (const bool goes_by_the_clock_too : {true, false}) {
+    Workspace workspace("w", {.context = Context(goes_by_the_clock_too ? "cpu" : "cpu_shared")});
+    run_touching_cycle(workspace, 100 * kMiB);
+    for (int cycle = 0; cycle < 16; ++cycle) run_touching_cycle(workspace, 10 * kMiB);
+    EXPECT_TRUE(goes_by_the_clock_too || workspace.stats().resident_bytes == 100 * kMiB);
+    run_touching_cycle(workspace, 10 * kMiB);
 
-  const WorkspaceStats stats = workspace.stats();
-  EXPECT_LE(stats.resident_bytes, 14 * kMiB);
-  EXPECT_EQ(stats.floor_bytes, 10 * kMiB);
-  EXPECT_EQ(stats.peak_live_bytes, 200 * kMiB);
-  EXPECT_EQ(stats.pages_committed, 100);
-  EXPECT_EQ((stats.pages_committed - stats.pages_released) * WorkspaceStats::kPageBytes,
-            stats.resident_bytes);
+    const WorkspaceStats stats = workspace.stats();
+    EXPECT_LE(stats.resident_bytes, 15 * kMiB);
+    EXPECT_EQ(stats.floor_bytes, 10 * kMiB);
+    EXPECT_EQ(stats.peak_live_bytes, 100 * kMiB);
+    EXPECT_LE(stats.pages_committed, 60);  // some of them again, as huge pages
+    EXPECT_EQ((stats.pages_committed - stats.pages_released) * WorkspaceStats::kPageBytes,
+              stats.resident_bytes);
+  }
+}
+
+TEST(Adaptive, TrimForgetsWhatTheWorkspaceOnceNeeded) {
+  Workspace workspace("w", {.keep_warm = kForEver});
+  run_touching_cycle(workspace, 200 * kMiB);
+  workspace.trim();
+  run_fragmenting_cycle(workspace);
+  EXPECT_LE(workspace.stats().resident_bytes, kFragmentingFloor + 6 * kMiB);
 }
 
 TEST(Adaptive, AGrowingCacheStaysAtItsFloor) {
@@ -115,7 +158,7 @@ TEST(Adaptive, TheLimitGivesPagesBackAndNamesTheLargestBlocks) {
   const std::array kept{allocate_filled(workspace, 1000, 1), workspace.allocate(3'000'000)};
   EXPECT_ERROR(workspace.allocate(19 * kMiB), OutOfMemory, "'model'", "19922944", "20971520",
                "largest are 3000000 bytes", "1000 bytes");
-  EXPECT_EQ(workspace.stats().resident_bytes, 6 * kMiB);
+  EXPECT_EQ(workspace.stats().resident_bytes, (1 + 733) * 4 * kKiB);
   run_cycle(workspace, 20 * kMiB - 3'001'000);
   EXPECT_TRUE(is_filled(kept[0], 1000, 1));
   for (void* const block : kept) deallocate(block);
@@ -148,7 +191,7 @@ TEST(Adaptive, BlocksOutliveTheWorkspaceAndThenNothingDoes) {
 }
 
 TEST(Adaptive, RefusesABlockThatNoRamCouldHold) {
-  Workspace workspace;
+  Workspace workspace("w", {.keep_warm = kForEver});
   run_cycle(workspace, 2 * kMiB);
   EXPECT_ERROR(workspace.allocate(100'000 * kGiB), OutOfMemory, "RAM and swap");
   EXPECT_EQ(workspace.stats().peak_live_bytes, 2 * kMiB);

@@ -1,3 +1,5 @@
+#include <tenure/tenure.h>
+
 #include <atomic>
 #include <latch>
 #include <mutex>
@@ -76,10 +78,10 @@ TEST(Threads, ARefusedRequestNeverCountsTowardsThePeak) {
 }
 
 TEST(Threads, ShortCyclesDoNotMakeALongOneForgetItsFloor) {
-  Workspace workspace;
+  Workspace workspace("w", {.context = Context("cpu_shared")});  // which goes by cycles alone
   for (int step = 0; step < 3; ++step) {
     const Scope cycle = workspace.enter();
-    deallocate(workspace.allocate(200 * kMiB));
+    deallocate(workspace.allocate(50 * kMiB));
     std::jthread([&] {
       for (int batch = 0; batch < 32; ++batch) run_cycle(workspace, kMiB);
     }).join();
@@ -108,6 +110,43 @@ TEST(Threads, FreeWhileTheWorkspaceIsDestroyed) {
     });
     ASSERT_FALSE(owns(blocks[0]));
   }
+}
+
+TEST(Threads, AllocateForAFrameworkWhileTheWorkspaceIsDestroyed) {
+  for (int round = 0; round < 200; ++round) {
+    auto workspace = std::make_unique<Workspace>();
+    const Scope cycle = workspace->enter();
+    const std::jthread destroyer([&] { workspace.reset(); });
+    for (int request = 0; request < 20; ++request) {
+      void* block = nullptr;
+      ASSERT_EQ(tenure_allocate_current(100, &block), TENURE_OK);
+      ASSERT_EQ(block_size(block), 100);
+      deallocate(block);
+    }
+  }
+}
+
+TEST(Threads, ContendForLargeBlocksAndStillFillTheLimitExactly) {
+  constexpr std::size_t kBytes = 100'000;
+  constexpr std::size_t kBlocks = 1000;
+  Workspace workspace("w", {.limit_bytes = kBlocks * kBytes});
+  std::atomic<std::size_t> served = 0;
+  std::latch warm(16);
+  std::latch full(16);
+  on_threads(16, [&](int /*index*/) {
+    for (int step = 0; step < 5000; ++step) deallocate(workspace.allocate(kBytes));
+    warm.arrive_and_wait();
+    std::vector<void*> taken;
+    const auto fill = [&] {
+      while (true) taken.push_back(workspace.allocate(kBytes));
+    };
+    EXPECT_THROW(fill(), OutOfMemory);
+    served += taken.size();
+    full.arrive_and_wait();
+    std::for_each(taken.begin(), taken.end(), deallocate);
+  });
+  EXPECT_EQ(served, kBlocks);
+  EXPECT_EQ(workspace.stats().live_bytes, 0);
 }
 
 TEST(Fork, UnderLoadNeverDeadlocks) {

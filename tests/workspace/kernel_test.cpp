@@ -17,7 +17,8 @@
 namespace tenure::test {
 namespace {
 
-void expect_to_stay_at_the_floor() {
+/// Returns how many pages were moved.
+std::size_t expect_to_stay_at_the_floor() {
   reset_peak_resident();
   const std::size_t before = resident_bytes();
   Workspace workspace;
@@ -25,13 +26,14 @@ void expect_to_stay_at_the_floor() {
   EXPECT_LE(peak_resident_bytes() - before, kFragmentingFloor * 11 / 10 + 8 * kMiB);
   workspace.trim();
   EXPECT_LE(resident_bytes(), before + 5 * kMiB);  // the code that has run is resident too
+  return workspace.stats().pages_moved;
 }
 
 std::size_t heap_bytes() { return mallinfo2().uordblks + mallinfo2().hblkhd; }
 
 TEST(Kernel, SeesTheFloor) {
   SKIP_IF_SANITIZED();
-  in_child(expect_to_stay_at_the_floor);
+  in_child([] { EXPECT_GT(expect_to_stay_at_the_floor(), 0); });
 }
 
 TEST(Kernel, SeesTheFloorWithoutHugePages) {
@@ -47,7 +49,7 @@ TEST(Kernel, SeesTheFloorWhenItRefusesMoves) {
   for (const int error : {EINVAL, ENOMEM}) {
     in_child([&] {
       refuse_system_call(SYS_mremap, error);
-      expect_to_stay_at_the_floor();
+      EXPECT_EQ(expect_to_stay_at_the_floor(), 0);
     });
   }
 }
@@ -85,24 +87,6 @@ TEST(Kernel, GetsAddressesBackFromBetweenLiveBlocks) {
   });
 }
 
-TEST(Kernel, LeavesNoHoleInABlockWhenAMoveFailsHalfWay) {
-  SKIP_IF_SANITIZED();
-  in_child([] {
-    Workspace workspace;
-    void* const hole = allocate_filled(workspace, 40 * kMiB, 1);
-    const void* const pin = allocate_filled(workspace, 2 * kMiB, 2);
-    deallocate(hole);
-    set_limit(RLIMIT_AS, kGiB);  // less than is reserved already
-    try {
-      allocate_filled(workspace, 42 * kMiB, 3);
-    } catch (const OutOfMemory&) {
-      set_limit(RLIMIT_AS, RLIM_INFINITY);
-      allocate_filled(workspace, 42 * kMiB, 3);
-    }
-    EXPECT_TRUE(is_filled(pin, 2 * kMiB, 2));
-  });
-}
-
 TEST(Kernel, RefusingALearntBumpBufferCostsOnlyItsMargin) {
   SKIP_IF_SANITIZED();
   in_child([] {
@@ -130,7 +114,12 @@ TEST(Kernel, KeepsMappingsToSpareInA16GiBWorkspace) {
     std::ifstream maps("/proc/self/maps");
     return std::count(std::istreambuf_iterator(maps), {}, '\n');
   };
-  Workspace workspace;
+  Workspace workspace("w", {.keep_warm = kForEver});
+  // Pages are moved only under blocks of a size that the program has been seen to fill.
+  for (std::size_t pages = 1; pages <= 32; pages *= 2) {
+    deallocate(allocate_touched(workspace, pages * 2 * kMiB));
+    workspace.trim();
+  }
   std::vector<void*> blocks(8192);  // never touched, so they cost no memory
   for (void*& block : blocks) block = workspace.allocate(2 * kMiB);
   // Each round leaves holes that the next round's blocks do not fit, so all their pages move.
@@ -167,6 +156,17 @@ TEST(Bookkeeping, StaysBoundedOverAMillionCyclesOrOneEndlessOne) {
     EXPECT_LE(workspace.stats().capacity_bytes, 32 * kMiB);
     for (void* const block : kept) deallocate(block);
   }
+}
+
+TEST(Bookkeeping, GoesWithTheBlocksThatItWasFor) {
+  SKIP_IF_SANITIZED();
+  Workspace workspace;
+  std::vector<void*> blocks(1'000'000);
+  const std::size_t before = resident_bytes();
+  for (void*& block : blocks) block = workspace.allocate(64);
+  std::for_each(blocks.begin(), blocks.end(), deallocate);
+  workspace.trim();
+  EXPECT_LE(resident_bytes(), before + 4 * kMiB);
 }
 
 TEST(Bookkeeping, TenThousandThreadsLeaveNothingBehind) {

@@ -85,7 +85,7 @@ TEST(Planning, ALateFreeKeepsItsBytes) {
 TEST(Planning, AnUnexpectedRequestCarriesOnInTheWarmPages) {
   Workspace workspace = planned_workspace();
   const std::size_t changed = pages_changed(workspace);
-  run_cycle(workspace, 30 * kMiB);
+  run_cycle(workspace, 36 * kMiB);
   EXPECT_EQ(workspace.stats().planning.misses_unexpected, 1);
   EXPECT_EQ(pages_changed(workspace), changed);
 }
@@ -134,6 +134,18 @@ TEST(Planning, PlannedBlocksAreCheckedAndOutliveTheWorkspace) {
   EXPECT_FALSE(owns(block));
 }
 
+TEST(Planning, LeavesACycleOfTooManyRequestsToBestFit) {
+  for (const std::size_t requests : {16'000, 17'000}) {
+    Workspace workspace;
+    for (int step = 0; step < 4; ++step) {
+      const Scope cycle = workspace.enter();
+      run_fragmenting_cycle(workspace);
+      for (std::size_t i = 0; i < requests; ++i) deallocate(workspace.allocate(64 * kKiB));
+    }
+    EXPECT_EQ(workspace.stats().planning.plans, requests < 16'384 ? 1 : 0);
+  }
+}
+
 TEST(Planning, IsNotWastedOnLoopsThatAreTightOrKeepChanging) {
   Workspace tight;
   Workspace varying;
@@ -148,7 +160,7 @@ TEST(Planning, IsNotWastedOnLoopsThatAreTightOrKeepChanging) {
   };
   for (std::size_t step = 0; step < 500; ++step) {
     run_cycle(tight, 40 * kMiB);
-    run_untouched(varying, kMiB + 64 * step);
+    run_untouched(varying, kMiB + 4 * kKiB * step);
     run_untouched(interrupted, step % 10 == 9 ? kMiB : 2 * kMiB);
   }
   EXPECT_EQ(tight.stats().planning.plans, 0);

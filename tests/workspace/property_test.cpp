@@ -19,7 +19,11 @@ Step random_step(int kinds) {
   const int bits = pick(2) == 0 ? 24 : 1 + pick(20);
   return {static_cast<Step::Kind>(std::max(kind, 0)), pick(12),
           static_cast<std::size_t>(1 + pick(1 << bits)),
-          std::size_t{1} << (pick(4) == 0 ? pick(22) : 6)};
+          std::size_t{1} << (pick(4) == 0 ? pick(22) : 6), pick(4) == 0};
+}
+
+Model::Marks random_marks() {
+  return pick(4) == 0 ? Model::Marks::InEachPage : Model::Marks::InEachFrame;
 }
 
 template <class Property>
@@ -34,8 +38,14 @@ void check_seeded(int programs, Property property) {
 }
 
 void run_random_calls() {
-  Model model({});
-  for (int steps = pick(300); steps > 0; --steps) model.apply(random_step(6));
+  WorkspaceConfiguration configuration;
+  if (pick(4) == 0) configuration.keep_warm = std::chrono::milliseconds(pick(2));
+  Model model(configuration, random_marks());
+  for (int steps = pick(300); steps > 0; --steps) {
+    Step step = random_step(6);
+    if (pick(5) == 0) step.kind = Step::Kind::Resize;
+    model.apply(step);
+  }
 }
 
 TEST(Property, AnySequenceOfCallsAgreesWithTheModel) { check_seeded(40, run_random_calls); }
@@ -51,12 +61,15 @@ TEST(Property, SoDoesOneThatKeepsGivingAddressesBack) {
 /// The step `at` is skipped, made later, or has another put before it.
 std::vector<Step> disturbed(std::vector<Step> body) {
   const auto at = body.begin() + pick(static_cast<int>(body.size()));
-  switch (pick(3)) {
+  switch (pick(4)) {
     case 0:
       body.erase(at);
       break;
     case 1:
       std::rotate(at, at + 1, at + 1 + pick(static_cast<int>(body.end() - at)));
+      break;
+    case 2:
+      body.insert(at, {Step::Kind::Resize, pick(12), random_step(2).bytes});
       break;
     default:
       body.insert(at, random_step(6));
@@ -67,7 +80,8 @@ std::vector<Step> disturbed(std::vector<Step> body) {
 TEST(Property, ALoopThatStraysFromItsPlanAgreesWithTheModel) {
   PlanStats seen;
   check_seeded(60, [&] {
-    Model model({.location = pick(8) == 0 ? LocationPolicy::Mmap : LocationPolicy::Ram});
+    Model model({.location = pick(8) == 0 ? LocationPolicy::Mmap : LocationPolicy::Ram},
+                random_marks());
     std::vector<Step> body(10 + pick(50));
     for (Step& step : body) step = random_step(2);
     const std::size_t first_free = body.size();

@@ -74,15 +74,64 @@ TEST(Budget, GivesTheDiskBackAfterSixteenCyclesThatFit) {
   EXPECT_LT(disk_bytes(), 64 * kKiB);
 }
 
+TEST(Budget, OneBlockOnDiskKeepsOnlyItsOwnSpace) {
+  Workspace ws("paged", budget(8 * kMiB));
+  std::optional<Stashed> kept(std::in_place, ws, 64 * kKiB, 7);
+  WITHIN(ws.enter(), run_forward(ws, 20, 2 * kMiB));
+  ws.trim();
+  EXPECT_LT(disk_bytes(), 256 * kKiB);
+  EXPECT_TRUE(kept->comes_back_whole());
+}
+
+TEST(Budget, GivesTheDiskBackAfterTheSixteenthCycleToo) {
+  Workspace ws("paged", budget(8 * kMiB));
+  std::vector<Stashed> saved = WITHIN(ws.enter(), run_forward(ws, 10, 2 * kMiB));
+  for (int step = 0; step < 20; ++step) (void)ws.enter();
+  EXPECT_GE(disk_bytes(), 12 * kMiB);
+  saved.clear();
+  (void)ws.enter();
+  EXPECT_LT(disk_bytes(), 64 * kKiB);
+}
+
+TEST(Budget, ADestroyedWorkspaceKeepsNothingThatIsFreedLater) {
+  SKIP_IF_SANITIZED();
+  std::optional<Workspace> ws(std::in_place, "paged", budget(64 * kMiB));
+  const Stashed last(*ws, 64 * kKiB, 7);
+  std::vector<Stashed> saved = run_forward(*ws, 24, 4 * kMiB);
+  ws.reset();
+  const std::size_t before = resident_bytes();
+  saved.clear();
+  EXPECT_LE(resident_bytes() + 50 * kMiB, before);
+  EXPECT_LT(disk_bytes(), 256 * kKiB);
+  EXPECT_TRUE(last.comes_back_whole());
+}
+
+TEST(Budget, IsNotUsedUpByThePagesAroundKeptBlocks) {
+  Workspace ws("paged", budget(16 * kMiB));
+  const Scope cycle = ws.enter();
+  std::vector<void*> outputs;
+  std::vector<Stashed> saved;
+  for (int step = 0; step < 64; ++step) {
+    saved.emplace_back(ws, 2 * kMiB - 64 * kKiB, step);
+    outputs.push_back(allocate_filled(ws, 64 * kKiB, step));
+  }
+  EXPECT_LE(ws.stats().resident_bytes, 16 * kMiB);
+  run_backward(saved);
+  for (int step = 0; step < 64; ++step) EXPECT_TRUE(is_filled(outputs[step], 64 * kKiB, step));
+  std::for_each(outputs.begin(), outputs.end(), deallocate);
+}
+
 TEST(Budget, PagesOnlyTheExcessAndReusesWarmPages) {
-  Workspace ws("paged", budget(32 * kMiB));
-  run_step(ws, 20, 2 * kMiB);
+  WorkspaceConfiguration configuration = budget(32 * kMiB);
+  configuration.keep_warm = kForEver;
+  Workspace ws("paged", configuration);
+  for (int step = 0; step < 2; ++step) run_step(ws, 20, 2 * kMiB);  // the second makes pages huge
   const WorkspaceStats before = ws.stats();
   run_step(ws, 20, 2 * kMiB);
   const WorkspaceStats after = ws.stats();
   EXPECT_EQ(after.paging.written_bytes - before.paging.written_bytes, 8 * kMiB);
   EXPECT_EQ(after.paging.read_bytes - before.paging.read_bytes, 8 * kMiB);
-  EXPECT_EQ(after.pages_committed, 16);
+  EXPECT_EQ(after.pages_committed, before.pages_committed);
 }
 
 TEST(Budget, LearnsToPageWhatIsNeededLast) {
@@ -99,13 +148,6 @@ TEST(Budget, LearnsToPageWhatIsNeededLast) {
     read_in_last_cycle = ws.stats().paging.read_bytes - before;
   }
   EXPECT_EQ(read_in_last_cycle, 0);
-}
-
-/// Waits for the disk without telling the workspace. False after ten seconds.
-template <class Condition>
-bool eventually(Condition condition) {
-  for (int i = 0; i < 10'000 && !condition(); ++i) usleep(1000);
-  return condition();
 }
 
 TEST(Budget, WritesBehindAndReadsAheadOfAKnownCycle) {

@@ -54,6 +54,13 @@ TEST(PagingFault, TooSmallABudgetNamesOneThatDoes) {
   EXPECT_NO_THROW(run(std::stoul(match[1]) * kMiB));
 }
 
+TEST(PagingFault, TheAdviceNeverPassesWhatTheRunNeedsWithoutABudget) {
+  Workspace ws("tight", budget(16 * kMiB));
+  const Stashed saved(ws, 2 * kMiB, 1);
+  const PagedBlock in_use(ws.allocate(10 * kMiB));
+  EXPECT_ERROR(ws.allocate(20 * kMiB), OutOfMemory, "to 31MiB for this request, or to 33MiB");
+}
+
 TEST(PagingFault, SmallBlocksAreNamedWhenTheyFillTheBudget) {
   Workspace ws("paged", budget(4 * kMiB));
   EXPECT_ERROR(run_forward(ws, 200, 32 * kKiB), OutOfMemory,

@@ -1,0 +1,78 @@
+// Zeroed blocks, and others that a program never fills.
+
+#include "support/child.hpp"
+#include "support/kernel.hpp"
+#include "support/workspaces.hpp"
+
+namespace tenure::test {
+namespace {
+
+TEST(Zeroed, BlocksAreZeroOnUsedMemoryInEveryKindOfWorkspace) {
+  for (const WorkspaceConfiguration& configuration : {WorkspaceConfiguration{},
+                                                      mapped({}),
+                                                      {.context = Context("cpu_shared")},
+                                                      {.ram_budget = 64 * kMiB},
+                                                      {.debug = DebugMode::SpillEverything},
+                                                      {.debug = DebugMode::Guard},
+                                                      bump(),
+                                                      bump(ring(16 * kMiB))}) {
+    Workspace workspace("w", configuration);
+    for (const std::size_t bytes : {2UL, 5000UL, 100 * kKiB + 1, 5 * kMiB + 1}) {
+      for (int step = 0; step < 4; ++step) {
+        const Scope cycle = workspace.enter();
+        void* const block = workspace.allocate_zeroed(bytes);
+        EXPECT_TRUE(is_filled(block, bytes, 0));
+        deallocate(std::memset(block, 0xff, bytes));
+      }
+    }
+  }
+}
+
+TEST(Zeroed, SoAreThoseOnPagesThatWereMovedOrPlanned) {
+  Workspace workspace;
+  for (int step = 0; step < 6; ++step) {
+    const Scope cycle = workspace.enter();
+    void* const hole = allocate_filled(workspace, 40 * kMiB, 1);
+    void* const pin = allocate_filled(workspace, 2 * kMiB, 2);
+    deallocate(hole);
+    void* const block = workspace.allocate_zeroed(42 * kMiB);
+    EXPECT_TRUE(is_filled(block, 42 * kMiB, 0));
+    deallocate(std::memset(block, 3, 42 * kMiB));
+    deallocate(pin);
+  }
+  EXPECT_GT(workspace.stats().pages_moved, 0);
+  EXPECT_GT(workspace.stats().planning.hits, 0);
+}
+
+TEST(Zeroed, BlocksCostOnlyWhatIsTouched) {
+  SKIP_IF_SANITIZED();
+  for (const std::size_t bytes : {32 * kKiB, kMiB, 256 * kMiB}) {
+    Workspace workspace;
+    const std::size_t before = resident_bytes();
+    std::vector<void*> blocks(256 * kMiB / bytes);
+    for (void*& block : blocks) block = workspace.allocate_zeroed(bytes);
+    EXPECT_LE(resident_bytes(), before + 4 * kMiB) << bytes;
+    std::for_each(blocks.begin(), blocks.end(), deallocate);
+  }
+}
+
+TEST(Zeroed, OrNotACacheThatIsHardlyFilledStaysSmallInALoop) {
+  SKIP_IF_SANITIZED();
+  for (const bool is_zeroed : {false, true}) {
+    Workspace workspace;
+    reset_peak_resident();
+    const std::size_t before = resident_bytes();
+    for (std::size_t step = 0; step < 20; ++step) {
+      const Scope cycle = workspace.enter();
+      constexpr std::size_t kBytes = 256 * kMiB;
+      auto* const cache = static_cast<char*>(is_zeroed ? workspace.allocate_zeroed(kBytes)
+                                                       : workspace.allocate(kBytes));
+      for (std::size_t head = 0; head < kBytes; head += kMiB) cache[head + step * 4 * kKiB] = 1;
+      deallocate(cache);
+    }
+    EXPECT_LE(peak_resident_bytes(), before + 6 * kMiB);
+  }
+}
+
+}  // namespace
+}  // namespace tenure::test

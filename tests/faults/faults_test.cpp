@@ -113,16 +113,17 @@ TEST(Faults, WhileABlockIsResized) {
     Workspace workspace("w", {.keep_warm = kForEver});
     std::size_t bytes = 100;
     void* block = allocate_filled(workspace, bytes, 7);
+    std::vector<void*> neighbours;  // so that it cannot grow in place
     for (const std::size_t wanted : {4 * kMiB + 1, 9 * kMiB, kMiB}) {
-      void* const neighbour = workspace.allocate(4 * kMiB);  // so that it cannot grow in place
+      neighbours.push_back(workspace.allocate(4 * kMiB));
       if (survives([&] { block = reallocate(block, wanted); })) {
         EXPECT_TRUE(is_filled(block, std::min(bytes, wanted), 7));
         std::memset(block, 7, bytes = wanted);
       }
       EXPECT_TRUE(is_filled(block, bytes, 7));
       EXPECT_EQ(block_size(block), bytes);
-      deallocate(neighbour);
     }
+    std::for_each(neighbours.begin(), neighbours.end(), deallocate);
     deallocate(block);
     expect_usable(workspace);
   };

@@ -28,15 +28,18 @@ struct PagingStats {
 /// What a workspace holds, and why. An adaptive workspace counts the bytes that were asked for;
 /// a bump one counts them with their padding and, unless it is a ring, until the scope ends.
 struct WorkspaceStats {
-  /// The unit of the `pages_` counters, on every machine.
+  /// The unit of the `pages_` counters, on every machine. Each is a sum of bytes, rounded up.
   static constexpr std::size_t kPageBytes = std::size_t{2} << 20;
 
   std::size_t cycles = 0;  ///< outermost scopes that have ended
 
   std::size_t live_bytes = 0;
-  std::size_t peak_live_bytes = 0;   ///< since the workspace was made
+  /// Since the workspace was made. While several threads allocate at once, this and the other
+  /// peaks can be off by the small blocks that each has made or freed most recently.
+  std::size_t peak_live_bytes = 0;
   std::size_t last_cycle_bytes = 0;  ///< the peak of live bytes in the cycle that ended last
-  /// The peak that the workspace is sized for. Adaptive: over this cycle and the last 16.
+  /// Adaptive: the peak of live bytes over this cycle and the last 16. Bump: the peak that the
+  /// buffer is sized for.
   std::size_t floor_bytes = 0;
   /// Live bytes that were already live when the last cycle ended. Steady growth here is a leak.
   std::size_t outlived_bytes = 0;
@@ -44,7 +47,7 @@ struct WorkspaceStats {
   /// Memory held, spills included. The kernel's count is lower while some of it is untouched.
   std::size_t resident_bytes = 0;
   /// Bump: the size of the buffer, as soon as it is learnt. Adaptive: the addresses that this cycle
-  /// or the last has used, in whole pages, and at least the resident ones.
+  /// or the last has used, in steps of 2 MiB, and at least the resident ones.
   std::size_t capacity_bytes = 0;
   std::size_t spilled_bytes = 0;  ///< live bytes in heap blocks of their own
   std::size_t used_bytes = 0;     ///< bump: the offset in the buffer

@@ -56,6 +56,18 @@ TEST(Zeroed, BlocksCostOnlyWhatIsTouched) {
   }
 }
 
+TEST(Zeroed, BlocksThatWereNeverTouchedAreNotClearedForTheNext) {
+  SKIP_IF_SANITIZED();
+  Workspace workspace;
+  const std::size_t before = resident_bytes();
+  for (int round = 0; round < 4; ++round) {
+    std::vector<void*> blocks(16);
+    for (void*& block : blocks) block = workspace.allocate_zeroed(8 * kMiB);
+    EXPECT_LE(resident_bytes(), before + 4 * kMiB);
+    std::for_each(blocks.begin(), blocks.end(), deallocate);
+  }
+}
+
 TEST(Zeroed, OrNotACacheThatIsHardlyFilledStaysSmallInALoop) {
   SKIP_IF_SANITIZED();
   for (const bool is_zeroed : {false, true}) {

@@ -8,26 +8,13 @@
 #include "base/align.hpp"
 #include "device/machine.hpp"
 #include "workspace/common/releaser.hpp"
+#include "workspace/pool/page_contents.hpp"
 
 namespace tenure::detail {
 namespace {
 
 /// Faulting this much in takes a hundred times as long as asking the kernel about the process.
 constexpr std::size_t kBytesBetweenObservations = 2 * kFrameBytes;
-
-/// The share of a sample of a block's pages that hold something other than zeros. The kernel cannot
-/// tell that, because it counts a page that was cleared or only read as touched.
-double written_share(std::uintptr_t address, std::size_t bytes) noexcept {
-  constexpr std::size_t kSamples = 8;
-  std::size_t written = 0;
-  for (std::size_t sample = 0; sample < kSamples; ++sample) {
-    const std::size_t offset =
-        align_down(bytes / (2 * kSamples + 1) * (2 * sample + 1), kPageBytes);
-    const std::byte* const page = pointer_to(address + offset);
-    if (*page != std::byte{0} || std::memcmp(page, page + 1, kPageBytes - 1) != 0) ++written;
-  }
-  return static_cast<double>(written) / kSamples;
-}
 
 }  // namespace
 
@@ -48,11 +35,11 @@ Placed LargeHeap::allocate(const Request& request) {
   std::optional<DirtyExtents> dirty;
   if (request.is_zeroed) dirty.emplace();
 
+  const Fill fill = policy_.fill_for(request.bytes, request.is_zeroed);
   ledger_.promise(request.bytes);  // because placing can let go of the lock
   std::uintptr_t address = 0;
   try {
-    address = place(request, note, policy_.fill_for(request.bytes, request.is_zeroed),
-                    dirty ? &*dirty : nullptr, guard);
+    address = place(request, note, fill, dirty ? &*dirty : nullptr, guard);
   } catch (...) {
     ledger_.withdraw(request.bytes);
     throw;
@@ -66,9 +53,14 @@ Placed LargeHeap::allocate(const Request& request) {
 
   poisoner_.unpoison(pointer_to(address), request.bytes);
   if (dirty) {
+    const bool is_known_dense = fill == Fill::Warm && request.bytes >= kFrameBytes;
     for (const Extent& extent : *dirty) {
       const std::uintptr_t end = std::min(extent.end(), address + request.bytes);
-      std::memset(pointer_to(extent.address), 0, end - extent.address);
+      if (is_known_dense) {
+        std::memset(pointer_to(extent.address), 0, end - extent.address);
+      } else {
+        clear_written_pages(pointer_to(extent.address), end - extent.address);
+      }
     }
   }
   return {pointer_to(address)};
@@ -164,7 +156,7 @@ void LargeHeap::learn_density(std::uintptr_t address, const BlockNote& note) noe
   policy_.note_density(
       note.requested, note.is_zeroed,
       touched >= kFilledShare &&
-          (!note.is_zeroed || written_share(address, note.requested) >= kFilledShare));
+          (!note.is_zeroed || written_share(pointer_to(address), note.requested) >= kFilledShare));
   // The process is at a peak that a poll might miss.
   if (touched * static_cast<double>(unobserved_bytes_) >= kBytesBetweenObservations) observe();
 }

@@ -140,6 +140,26 @@ TEST(Releaser, NeverDelaysExit) {
   });
 }
 
+TEST(Releaser, NeverOutlivesAMainThreadThatEndsAlone) {
+  SKIP_IF_SANITIZED();
+  const ScratchFolder folder;
+  // A thread that forks is the child's main thread, and this one has no frames of the test runner's
+  // to unwind.
+  std::jthread([&] {
+    std::fflush(nullptr);
+    if (const pid_t child = fork(); child != 0) {
+      EXPECT_EQ(wait_for(child), 0);
+      return;
+    }
+    alarm(60);
+    static Workspace workspace("w", {.keep_warm = kAnHour});
+    run_touching_cycle(workspace, 20 * kMiB);
+    std::fputs(eventually(has_releaser) ? "buffered" : "",
+               std::fopen(folder.path("out").c_str(), "w"));
+  }).join();
+  EXPECT_EQ(folder.read("out"), "buffered");
+}
+
 TEST(Releaser, IsDoneWithoutIfItCannotBeStarted) {
   SKIP_IF_SANITIZED();
   in_child([] {

@@ -8,6 +8,7 @@
 #include <climits>
 #include <mutex>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "base/fork.hpp"
@@ -26,7 +27,7 @@ using SteadyClock = std::chrono::steady_clock;
 struct ReleaserState {
   Mutex lock;
   bool is_running = false;
-  int forks_under_way = 0;
+  int holds = 0;        // reasons why it must not run, such as a fork that is under way
   pid_t thread_id = 0;  // of the last thread that ran
   FutexWord wakes = 0;
   FutexWord stops = 0;
@@ -36,7 +37,7 @@ constinit ReleaserState releaser;
 /// Returns false, having marked the thread as ended, unless there is a reason to go on.
 bool goes_on(bool is_wanted, std::uint32_t wakes_seen) noexcept {
   const std::lock_guard guard(releaser.lock);
-  if (releaser.forks_under_way == 0 && (is_wanted || releaser.wakes != wakes_seen)) return true;
+  if (releaser.holds == 0 && (is_wanted || releaser.wakes != wakes_seen)) return true;
   releaser.is_running = false;
   releaser.thread_id = static_cast<pid_t>(syscall(SYS_gettid));
   ++releaser.stops;
@@ -81,9 +82,10 @@ bool start_releaser() noexcept {
   return error == 0;
 }
 
-void stop_releaser_for_fork() noexcept {
+/// Returns once the thread has gone. It stays away until the hold is lifted.
+void hold_releaser() noexcept {
   std::unique_lock guard(releaser.lock);
-  ++releaser.forks_under_way;
+  ++releaser.holds;
   while (releaser.is_running) {
     const std::uint32_t stops_seen = releaser.stops;
     ++releaser.wakes;
@@ -102,27 +104,47 @@ void stop_releaser_for_fork() noexcept {
          SteadyClock::now() < deadline) {
     sched_yield();
   }
+}
+
+void stop_releaser_for_fork() noexcept {
+  hold_releaser();
   // Neither process has the thread afterwards, and a write to an idle page would copy it.
   Registration::prepare_all_for_fork();
 }
 
 void resume_in_parent() noexcept {
   const std::lock_guard guard(releaser.lock);
-  --releaser.forks_under_way;
+  --releaser.holds;
 }
 
-void reset_in_child() noexcept { new (&releaser) ReleaserState; }
+/// A process whose main thread has called `pthread_exit` ends with its last thread. That must not
+/// be the releaser, which would delay the end and then flush the program's output without
+/// descriptors.
+void hold_releaser_when_main_thread_ends() noexcept {
+  static const std::optional<pthread_key_t> key = []() -> std::optional<pthread_key_t> {
+    pthread_key_t made{};
+    if (pthread_key_create(&made, [](void*) { hold_releaser(); }) != 0) return std::nullopt;
+    return made;
+  }();
+  if (key && syscall(SYS_gettid) == getpid()) pthread_setspecific(*key, &releaser);
+}
+
+void reset_in_child() noexcept {
+  new (&releaser) ReleaserState;
+  hold_releaser_when_main_thread_ends();
+}
 
 /// After the handlers of the locks, so that `fork` runs these while it holds none.
-[[gnu::constructor(102)]] void register_releaser_for_fork() {
+[[gnu::constructor(102)]] void register_releaser_handlers() {
   pthread_atfork(stop_releaser_for_fork, resume_in_parent, reset_in_child);
+  hold_releaser_when_main_thread_ends();
 }
 
 }  // namespace
 
 void Releaser::wake() noexcept {
   const std::lock_guard guard(releaser.lock);
-  if (releaser.forks_under_way != 0) return;  // the next call finds it still asked
+  if (releaser.holds != 0) return;  // the next call finds it still asked
   if (!is_asked.exchange(false)) return;
   ++releaser.wakes;
   if (releaser.is_running) return futex_wake_all(releaser.wakes);

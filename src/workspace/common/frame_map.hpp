@@ -4,8 +4,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
-#include "device/mapped_allocator.hpp"
 #include "device/region.hpp"
 
 namespace tenure::detail {
@@ -51,14 +51,9 @@ class FrameMap {
     std::atomic<T**>& root = leaves_[frame / kFramesPerLeaf];
     T** leaf = root.load(std::memory_order_acquire);
     if (leaf == nullptr) {
-      // An array this large is a fresh mapping, so it is all null and costs only what is used.
-      MappedAllocator<T*> allocator;
-      T** const made = allocator.allocate(kFramesPerLeaf);
-      if (root.compare_exchange_strong(leaf, made)) {
-        leaf = made;
-      } else {
-        allocator.deallocate(made, kFramesPerLeaf);
-      }
+      // On the heap, where LeakSanitizer follows the pointers.
+      auto made = std::make_unique<T*[]>(kFramesPerLeaf);
+      if (root.compare_exchange_strong(leaf, made.get())) leaf = made.release();
     }
     return leaf[frame % kFramesPerLeaf];
   }

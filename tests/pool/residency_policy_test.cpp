@@ -62,9 +62,9 @@ TEST_F(ResidencyPolicy, MarkedCyclesForgetAPeakWithoutTheClock) {
   EXPECT_EQ(policy.allowance().for_frames, 4 * kMiB);
 }
 
-TEST_F(ResidencyPolicy, MarkedStepsOfAMinuteAreWarmAfterTheFirstPause) {
-  for (int step = 0; step < 4; ++step) {
-    EXPECT_EQ(cold_steps(1, 60, 1), step < 2 ? 1 : 0) << step;
+TEST_F(ResidencyPolicy, MarkedStepsOfAMinuteAreWarmFromTheFourth) {
+  for (int step = 0; step < 6; ++step) {
+    EXPECT_EQ(cold_steps(1, 60, 1), step < 3 ? 1 : 0) << step;
     policy.end_cycle(now);
   }
 }
@@ -89,6 +89,26 @@ TEST_F(ResidencyPolicy, PatienceCoversOnlyTheBytesThatTwoComebacksHadInCommon) {
   }
   EXPECT_GE(now.resident, kPeak / 4);
   EXPECT_LT(now.resident, kPeak / 2);
+}
+
+TEST_F(ResidencyPolicy, PatienceDoesNotCoverWhatWasLiveAllAlong) {
+  allocate(kPeak);
+  for (int step = 0; step < 5; ++step) {
+    EXPECT_EQ(use(8 * kMiB) != 0, step < 3);
+    rest(4);
+  }
+  use(8 * kMiB);
+  deallocate(kPeak);
+  rest(2);
+  EXPECT_LE(now.resident, 20 * kMiB);
+}
+
+TEST_F(ResidencyPolicy, OneLongCycleDoesNotMakeAPeakLast) {
+  compute(60);
+  use(kPeak);
+  policy.end_cycle(now);
+  compute(2);
+  EXPECT_EQ(now.resident, 4 * kMiB);
 }
 
 TEST_F(ResidencyPolicy, PatienceCoversOnlyTheShorterOfTwoPauses) {
@@ -213,14 +233,33 @@ TEST_F(ResidencyPolicy, PollsEndOnceNothingCanGoAndNoRequestCame) {
 
 TEST_F(ResidencyPolicy, ALargeBlockIsLazyUntilOneOfItsKindHasBeenSeen) {
   EXPECT_EQ(policy.fill_for(kMiB, false), Fill::Warm);
-  policy.note_density(4 * kMiB, false, true);
+  policy.note_density(4 * kMiB, false, 1);
   EXPECT_EQ(policy.fill_for(7 * kMiB, false), Fill::Warm);
   EXPECT_EQ(policy.fill_for(8 * kMiB, false), Fill::Lazy);
   EXPECT_EQ(policy.fill_for(4 * kMiB, true), Fill::Lazy);
-  for (const std::size_t bytes : {4 * kMiB, 32 * kMiB}) policy.note_density(bytes, false, false);
+  for (const std::size_t bytes : {4 * kMiB, 32 * kMiB}) policy.note_density(bytes, false, 0.1);
   EXPECT_EQ(policy.fill_for(4 * kMiB, false), Fill::AsIs);
   EXPECT_EQ(policy.fill_for(32 * kMiB, false), Fill::Lazy);
   EXPECT_EQ(detail::ResidencyPolicy({.memory = {}}).fill_for(kPeak, false), Fill::Warm);
+}
+
+TEST_F(ResidencyPolicy, BlocksThatArePartlyUsedOrOnlySomeOfThemKeepTheirPages) {
+  policy.note_density(kPeak, false, 0.5);
+  EXPECT_EQ(policy.fill_for(kPeak, false), Fill::AsIs);
+  for (const double share : {1.0, 0.0, 0.0}) policy.note_density(kPeak, false, share);
+  EXPECT_EQ(policy.fill_for(kPeak, false), Fill::AsIs);
+  compute(2);
+  policy.note_density(kPeak, false, 0);
+  EXPECT_EQ(policy.fill_for(kPeak, false), Fill::Lazy);
+}
+
+TEST_F(ResidencyPolicy, PollsSlowlyWhileTheProcessSleeps) {
+  SimulatedPool pool({.memory = kRam, .keep_warm = Seconds(100)});
+  pool.use(40 * kMiB);
+  pool.poll_after(0.01);
+  const Seconds while_active = pool.policy.next_poll(pool.now, true).value();
+  pool.rest(2);
+  EXPECT_GT(pool.policy.next_poll(pool.now, true).value(), 4 * while_active);
 }
 
 TEST_F(ResidencyPolicy, HugePagesFollowTheKernelsSetting) {

@@ -42,7 +42,7 @@ struct SimulatedPool {
 
   void shrink() {
     const std::size_t kept = std::clamp(policy.allowance().for_frames, now.busy, now.resident);
-    policy.note_shrink(now.resident - kept);
+    policy.note_shrink(now.resident - kept, now);
     now.resident = kept;
   }
 

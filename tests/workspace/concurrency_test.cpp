@@ -149,6 +149,19 @@ TEST(Threads, ContendForLargeBlocksAndStillFillTheLimitExactly) {
   EXPECT_EQ(workspace.stats().live_bytes, 0);
 }
 
+TEST(Threads, ContendWhileOneAsksForNearlyAFrameAtAnAlignment) {
+  Workspace workspace;
+  void* const small = workspace.allocate(64);  // which leaves a misaligned span that would fit
+  on_threads(4, [&](int index) {
+    for (int step = 0; step < 20'000; ++step) {
+      deallocate(index == 0 ? workspace.allocate(2 * kMiB - kKiB, 4 * kKiB)
+                            : workspace.allocate(3 * kMiB));
+    }
+  });
+  EXPECT_LE(workspace.stats().capacity_bytes, 64 * kMiB);
+  deallocate(small);
+}
+
 TEST(Fork, UnderLoadNeverDeadlocks) {
   SKIP_IF_SANITIZED();
   Workspace workspace;

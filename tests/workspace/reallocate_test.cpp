@@ -79,6 +79,54 @@ TEST(Reallocate, ARefusalLeavesTheBlockAsItWas) {
   }
 }
 
+TEST(Reallocate, ARefusedMoveKeepsTheBudget) {
+  Workspace workspace("w", {.ram_budget = 20 * kMiB});
+  void* const block = allocate_filled(workspace, 16 * kMiB, 3);
+  void* const neighbour = workspace.allocate(kMiB);
+  EXPECT_ERROR(reallocate(block, 24 * kMiB), OutOfMemory, "ram_budget", "to 30MiB");
+  EXPECT_LE(workspace.stats().resident_bytes, 20 * kMiB);
+  EXPECT_TRUE(is_filled(block, 16 * kMiB, 3));
+  deallocate(block);
+  deallocate(neighbour);
+}
+
+TEST(Reallocate, PagesOtherBlocksOutToGrow) {
+  Workspace workspace("w", {.ram_budget = 20 * kMiB});
+  void* block = allocate_filled(workspace, 12 * kMiB, 3);
+  PagedBlock saved(allocate_filled(workspace, 7 * kMiB, 4));
+  saved.stash();
+  block = reallocate(block, 16 * kMiB);
+  EXPECT_TRUE(is_filled(block, 12 * kMiB, 3));
+  EXPECT_LE(workspace.stats().resident_bytes, 20 * kMiB);
+  deallocate(block);
+  EXPECT_TRUE(is_filled(saved.fetch(), 7 * kMiB, 4));
+}
+
+TEST(Reallocate, GivesBackTheRestOfASmallBlock) {
+  Workspace workspace;
+  std::vector<void*> blocks(2000);
+  for (void*& block : blocks) block = reallocate(allocate_filled(workspace, 32 * kKiB, 1), 80);
+  EXPECT_LE(workspace.stats().resident_bytes, kMiB);
+  blocks.push_back(workspace.allocate_zeroed(32 * kKiB));
+  EXPECT_TRUE(is_filled(blocks.back(), 32 * kKiB, 0));
+  std::for_each(blocks.begin(), blocks.end(), deallocate);
+}
+
+TEST(Reallocate, ABufferThatDoublesInEachCycleGetsWarm) {
+  Workspace workspace("w", {.keep_warm = kForEver});
+  std::size_t committed_when_warm = 0;
+  for (int step = 0; step < 8; ++step) {
+    if (step == 4) committed_when_warm = workspace.stats().pages_committed;
+    const Scope cycle = workspace.enter();
+    void* block = nullptr;
+    for (std::size_t bytes = 64 * kKiB; bytes <= 16 * kMiB; bytes *= 2) {
+      block = std::memset(reallocate(block, bytes), 1, bytes);
+    }
+    deallocate(block);
+  }
+  EXPECT_EQ(workspace.stats().pages_committed, committed_when_warm);
+}
+
 TEST(Reallocate, TakesNullAndZeroAsReallocDoes) {
   Workspace workspace;
   EXPECT_ERROR(reallocate(nullptr, 10), ScopeError, "no workspace is current");

@@ -68,6 +68,21 @@ TEST(Zeroed, BlocksThatWereNeverTouchedAreNotClearedForTheNext) {
   }
 }
 
+TEST(Zeroed, OrNotALoopOfPartlyFilledBlocksGetsWarm) {
+  SKIP_IF_SANITIZED();
+  Workspace workspace("w", {.keep_warm = kForEver});
+  std::size_t faults_when_warm = 0;
+  for (int step = 0; step < 8; ++step) {
+    if (step == 5) faults_when_warm = page_faults();
+    const Scope cycle = workspace.enter();
+    const std::array blocks{allocate_filled(workspace, 40 * kMiB, 1),
+                            std::memset(workspace.allocate(40 * kMiB), 1, 4 * kMiB),
+                            std::memset(workspace.allocate(80 * kMiB), 1, 40 * kMiB)};
+    std::for_each(blocks.begin(), blocks.end(), deallocate);
+  }
+  EXPECT_LE(page_faults(), faults_when_warm + 8);
+}
+
 TEST(Zeroed, OrNotACacheThatIsHardlyFilledStaysSmallInALoop) {
   SKIP_IF_SANITIZED();
   for (const bool is_zeroed : {false, true}) {

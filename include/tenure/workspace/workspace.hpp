@@ -105,6 +105,7 @@ TENURE_API void deallocate(void* block);
 /// Changes the size of a live block of an adaptive workspace, keeps its bytes up to the smaller
 /// size, and returns its address, at the configured alignment. It stays in its workspace, even one
 /// that has gone. In RAM a large block grows in place, or its pages move without being copied.
+/// Any other may be copied, and then counts twice towards `limit_bytes` for a moment.
 ///
 /// A null block comes from the current workspace, and zero bytes free the block and give null.
 /// Throws as `allocate` and `deallocate` do, and the block is then as it was.

@@ -62,7 +62,7 @@ class AdaptivePlacement final : public Placement {
 
   void prepare_for_fork() noexcept override {
     Pool& pool = memory_.load()->pool();
-    if (pool.large_heap().memory().is_private_ram) pool.trim();
+    if (pool.large_heap().uses_clock()) pool.trim();
   }
 
  private:

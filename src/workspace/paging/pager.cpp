@@ -93,6 +93,23 @@ void* Pager::allocate(const Request& request) {
   return block;
 }
 
+void* Pager::resize(void* block, std::size_t bytes) {
+  void* resized = inner.resize(block, bytes);
+  if (resized != nullptr || SmallHeap::owner_of(block) != nullptr) return resized;
+
+  // If the block has to move, the parts of frames at its two ends are copied.
+  const std::size_t old_bytes = inner.size_of(block);
+  Guard guard = lock();
+  with_room_for(bytes - old_bytes + std::min(old_bytes, 2 * kFrameBytes), guard,
+                [&](bool /*is_last_resort*/) {
+                  const Unlocked unlocked(guard);
+                  resized = inner.resize(block, bytes);
+                  return resized != nullptr;
+                });
+  timetable_.note_live(live_bytes());
+  return resized;
+}
+
 FreeResult Pager::free(void* block) noexcept {
   if (SmallHeap::owner_of(block) == nullptr) {
     const Guard guard = lock();

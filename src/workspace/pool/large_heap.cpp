@@ -88,7 +88,8 @@ std::uintptr_t LargeHeap::place(const Request& request, BlockNote note, Fill fil
   const std::size_t alignment = std::max(request.alignment, kPageBytes);
   const auto occupy_at = [&](std::uintptr_t address) {
     return occupy_for_block(
-        {{address, size}, fill, request.wants_huge_pages, request.is_last_resort, dirty}, guard);
+        address, {{address, size}, fill, request.wants_huge_pages, request.is_last_resort, dirty},
+        guard);
   };
 
   std::uintptr_t address = request.is_in_cycle ? addresses_.take_planned(size, alignment, note) : 0;
@@ -112,12 +113,13 @@ std::uintptr_t LargeHeap::place(const Request& request, BlockNote note, Fill fil
   return 0;
 }
 
-/// Also notes whether the block at the extent's start is worth a look when it is freed.
-bool LargeHeap::occupy_for_block(const PageSupply::Order& order, Guard& guard) {
+/// Also notes whether the block is worth a look when it is freed.
+bool LargeHeap::occupy_for_block(std::uintptr_t block, const PageSupply::Order& order,
+                                 Guard& guard) {
   const std::size_t committed_before = table_.traffic().committed;
   if (!occupy(order, guard)) return false;
   if (table_.traffic().committed != committed_before || order.fill == Fill::Lazy) {
-    addresses_.note_of(order.extent.address)->has_cold_pages = true;
+    addresses_.note_of(block)->has_cold_pages = true;
   }
   return true;
 }
@@ -141,7 +143,7 @@ FreeResult LargeHeap::free(void* block) noexcept {
   const BlockNote* const live = addresses_.note_of(address);
   if (live == nullptr || live->requested == 0) return FreeResult::NotLive;
   const BlockNote note = *live;
-  if (note.requested >= kFrameBytes && memory_.is_private_ram) learn_density(address, note);
+  learn_density(address, note);
   displace(address, note);
   young_.remove(note);
   ledger_.refund(note.requested);
@@ -149,14 +151,16 @@ FreeResult LargeHeap::free(void* block) noexcept {
 }
 
 void LargeHeap::learn_density(std::uintptr_t address, const BlockNote& note) noexcept {
+  if (note.requested < kFrameBytes || !memory_.is_private_ram) return;
   if (!note.has_cold_pages && !note.is_zeroed) return;  // warm pages would all look touched
-  constexpr double kFilledShare = 3.0 / 4;
   const double touched =
       note.has_cold_pages ? table_.touched_share(Extent::under(address, note.requested)) : 1;
-  policy_.note_density(
-      note.requested, note.is_zeroed,
-      touched >= kFilledShare &&
-          (!note.is_zeroed || written_share(pointer_to(address), note.requested) >= kFilledShare));
+  // Reading pages that were never touched would fault them in.
+  const bool needs_reading = note.is_zeroed && touched > 1.0 / 8;
+  policy_.note_density(note.requested, note.is_zeroed,
+                       needs_reading
+                           ? std::min(touched, written_share(pointer_to(address), note.requested))
+                           : touched);
   // The process is at a peak that a poll might miss.
   if (touched * static_cast<double>(unobserved_bytes_) >= kBytesBetweenObservations) observe();
 }
@@ -194,7 +198,7 @@ BlockNote LargeHeap::note_of(const void* block) noexcept {
 void LargeHeap::evict(void* block) noexcept {
   Guard guard(lock_);
   const BlockNote note = *addresses_.note_of(address_of(block));
-  if (note.requested >= kFrameBytes && note.has_cold_pages) {
+  if (note.has_cold_pages) {
     poisoner_.unpoison(block, note.requested);
     learn_density(address_of(block), note);
   }

@@ -104,10 +104,12 @@ class LargeHeap {
   std::uintptr_t place(const Request& request, BlockNote note, Fill fill, DirtyExtents* dirty,
                        Guard& guard);
   bool occupy(const PageSupply::Order& order, Guard& guard);
-  bool occupy_for_block(const PageSupply::Order& order, Guard& guard);
+  bool occupy_for_block(std::uintptr_t block, const PageSupply::Order& order, Guard& guard);
+  bool occupy_added(Extent block, Extent added, Guard& guard);
   void displace(std::uintptr_t address, const BlockNote& note) noexcept;
   void learn_density(std::uintptr_t address, const BlockNote& note) noexcept;
   void* relocate(std::uintptr_t address, BlockNote note, std::size_t bytes, Guard& guard);
+  void copy_moved_frames_back(Extent moved, std::uintptr_t origin);
   void change_size(BlockNote& note, std::size_t bytes) noexcept;
   void follow_free(Guard& guard) noexcept;
   FreeResult finish_free(Guard& guard) noexcept;

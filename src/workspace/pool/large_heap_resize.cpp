@@ -1,6 +1,7 @@
 // How a large block changes its size: in place, or by moving its frames to a larger span.
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "base/align.hpp"
@@ -15,13 +16,17 @@ Placed LargeHeap::resize(void* block, std::size_t bytes) {
   if (bytes > old_bytes && bytes - old_bytes > ledger_.room()) return {.is_over_limit = true};
   const Extent old_pages = Extent::under(address, old_bytes);
   const Extent pages = Extent::under(address, bytes);
+  // The block is never freed at the sizes that it outgrows, so this is the time to learn of them.
+  if (std::bit_width(bytes) > std::bit_width(old_bytes)) {
+    learn_density(address, *addresses_.note_of(address));
+  }
   if (!addresses_.resize(address, pages.bytes)) {
     return {relocate(address, *addresses_.note_of(address), bytes, guard)};
   }
 
-  if (pages.bytes > old_pages.bytes) {
-    const Extent added{old_pages.end(), pages.bytes - old_pages.bytes};
-    if (!occupy({added, policy_.fill_for(added.bytes, false)}, guard)) return {};
+  if (pages.bytes > old_pages.bytes &&
+      !occupy_added({address, bytes}, {old_pages.end(), pages.bytes - old_pages.bytes}, guard)) {
+    return {};
   }
   change_size(*addresses_.note_of(address), bytes);
   if (bytes > old_bytes) {
@@ -35,8 +40,16 @@ Placed LargeHeap::resize(void* block, std::size_t bytes) {
   return {block};
 }
 
-/// Whole frames move, if the block has at least one, and the rest is copied. Null if the copy does
-/// not fit the budget.
+/// `block` has the size that it is growing to.
+bool LargeHeap::occupy_added(Extent block, Extent added, Guard& guard) {
+  const Fill fill = added.bytes < kFrameBytes ? Fill::Warm : policy_.fill_for(block.bytes, false);
+  return added.bytes == 0 ||
+         occupy_for_block(block.address, {.extent = added, .fill = fill, .is_last_resort = true},
+                          guard);
+}
+
+/// Whole frames move, if the block has at least one, and the rest is copied. Null if that does not
+/// fit the budget.
 void* LargeHeap::relocate(std::uintptr_t address, BlockNote note, std::size_t bytes, Guard& guard) {
   const Extent source = Extent::under(address, note.requested);
   const Extent movable = memory_.is_private_ram ? source.whole_frames() : Extent{address, 0};
@@ -45,30 +58,30 @@ void* LargeHeap::relocate(std::uintptr_t address, BlockNote note, std::size_t by
       movable.bytes != 0 ? addresses_.take_to_grow(size, kFrameBytes, address % kFrameBytes, note)
                          : addresses_.take_to_grow(size, alignment_, 0, note);
   const std::size_t moved_from = movable.bytes != 0 ? movable.address - address : 0;
+  const std::size_t tail_from = moved_from + movable.bytes;
   std::size_t moved = 0;
   Extent head;
+  Extent tail;
   const auto undo = [&] {
-    if (moved != 0) {
-      const Extent emptied{movable.address, moved};
-      table_.mark_busy(emptied);
-      table_.commit(emptied, PageSize::Small);  // a moved frame leaves its mapping, so this works
-      poisoner_.unpoison(pointer_to(target + moved_from), moved);
-      std::memcpy(pointer_to(emptied.address), pointer_to(target + moved_from), moved);
-      poisoner_.poison(pointer_to(target + moved_from), moved);
-    }
-    supply_.vacate({target + moved_from, moved});
     supply_.vacate(head);
+    supply_.vacate(tail);
+    supply_.shrink();
+    copy_moved_frames_back({target + moved_from, moved}, movable.address);
     addresses_.give_back(target, cycle());
+    follow_free(guard);
   };
-  const auto occupy_part = [&](Extent part) {
-    return part.bytes == 0 || occupy({part, policy_.fill_for(part.bytes, false)}, guard);
+  const auto occupy_part = [&](std::size_t from, std::size_t until, Extent& occupied) {
+    if (!occupy_added({target, bytes}, {target + from, until - from}, guard)) return false;
+    occupied = {target + from, until - from};
+    return true;
   };
   bool fits = false;
   try {
-    moved = supply_.move_busy_frames(movable, target + moved_from);
-    if (occupy_part({target, moved_from})) {
-      head = {target, moved_from};
-      fits = occupy_part({head.end() + moved, size - moved_from - moved});
+    // What can be refused comes first, so that moves need undoing only if the kernel stops them.
+    if (occupy_part(0, moved_from, head) && occupy_part(tail_from, size, tail)) {
+      moved = supply_.move_busy_frames(movable, target + moved_from);
+      fits = occupy_added({target, bytes}, {target + moved_from + moved, movable.bytes - moved},
+                          guard);
     }
   } catch (...) {
     undo();
@@ -93,10 +106,25 @@ void* LargeHeap::relocate(std::uintptr_t address, BlockNote note, std::size_t by
   return pointer_to(target);
 }
 
+/// A frame that was moved away leaves its mapping behind, so this cannot fail.
+void LargeHeap::copy_moved_frames_back(Extent moved, std::uintptr_t origin) {
+  for (std::size_t offset = 0; offset < moved.bytes; offset += kFrameBytes) {
+    const Extent frame{moved.address + offset, kFrameBytes};
+    const Extent emptied{origin + offset, kFrameBytes};
+    table_.mark_busy(emptied);
+    table_.commit(emptied, PageSize::Small);
+    poisoner_.unpoison(pointer_to(frame.address), kFrameBytes);
+    std::memcpy(pointer_to(emptied.address), pointer_to(frame.address), kFrameBytes);
+    poisoner_.poison(pointer_to(frame.address), kFrameBytes);
+    supply_.vacate(frame);
+    table_.release_frames(frame);
+  }
+}
+
 void LargeHeap::change_size(BlockNote& note, std::size_t bytes) noexcept {
   young_.remove(note);
   ledger_.refund(note.requested);
-  note = {.requested = bytes, .cycle = cycle()};
+  note = {.requested = bytes, .cycle = cycle(), .has_cold_pages = note.has_cold_pages};
   ledger_.charge(bytes);
   young_.add(note);
 }

@@ -8,9 +8,6 @@ namespace {
 
 using Frame = PageTable::Frame;
 
-/// A frame counts as full from this share of its pages on.
-constexpr double kFullShare = 7.0 / 8;
-
 Allowance less(Allowance allowed, std::size_t bytes) noexcept {
   return {allowed.for_frames - std::min(allowed.for_frames, bytes),
           allowed.for_holes - std::min(allowed.for_holes, bytes)};
@@ -92,7 +89,9 @@ void PageSupply::renew_idle_frames(const Order& order) {
 
 /// The small pages go first, so that the kernel can make the huge page out of them.
 void PageSupply::make_huge_if_earned(Frame& frame, std::uintptr_t address, std::size_t used_pages) {
-  if (frame.page_size != PageSize::Small || frame.resident_pages < kFullShare * kPagesPerFrame) {
+  const double resident_share = static_cast<double>(frame.resident_pages) / kPagesPerFrame;
+  if (frame.page_size != PageSize::Small ||
+      !ResidencyPolicy::is_full_enough_for_huge(resident_share)) {
     return;
   }
   const bool is_idle = frame.busy_pages == 0;
@@ -105,7 +104,7 @@ void PageSupply::make_huge_if_earned(Frame& frame, std::uintptr_t address, std::
   const std::size_t added = kFrameBytes - frame.resident_pages * kPageBytes;
   if (table_.holdings().resident + added > policy_.budget()) return;
   const auto failures = static_cast<std::uint8_t>(std::min(frame.reuse.failures + 1, 8));
-  if (table_.touched_share(extent) >= kFullShare) {
+  if (ResidencyPolicy::is_full_enough_for_huge(table_.touched_share(extent))) {
     table_.release_frames(extent);
     table_.commit(extent, PageSize::Huge);
   }
@@ -123,7 +122,8 @@ void PageSupply::move_idle_frames_in(Extent extent, std::size_t needed, std::siz
       Frame& giver = table_.frame_at(donor->address);
       make_huge_if_earned(giver, donor->address, pages.size());
       const bool was_huge = giver.page_size != PageSize::Small;
-      if (giver.resident_pages < kPagesPerFrame / 2 || !table_.move(donor->address, address)) {
+      if (!ResidencyPolicy::is_worth_moving(giver.resident_pages) ||
+          !table_.move(donor->address, address)) {
         table_.release_frames(*donor);
         // Where frames cannot move, one that had earned a huge page passes that on.
         if (was_huge && giver.resident_pages == 0) {
@@ -188,7 +188,7 @@ std::size_t PageSupply::shrink(std::size_t most_bytes) noexcept {
   const Allowance allowed = policy_.allowance();
   release_down_to({std::max(allowed.for_frames, least), std::max(allowed.for_holes, least)});
   const std::size_t released = before - table_.holdings().resident;
-  policy_.note_shrink(released);
+  policy_.note_shrink(released, table_.holdings());
   return released;
 }
 

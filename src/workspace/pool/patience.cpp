@@ -5,26 +5,29 @@
 
 namespace tenure::detail {
 
-void Patience::note_release(std::size_t bytes, Seconds last_needed) noexcept {
-  if (running_.bytes != 0) previous_ = std::exchange(running_, {});
+void Patience::note_release(std::size_t bytes, std::size_t busy_bytes,
+                            Seconds last_needed) noexcept {
+  if (running_.rise != 0) previous_ = std::exchange(running_, {});
   Release* const newest = release_count_ != 0 ? &releases_[release_count_ - 1] : nullptr;
   if (newest != nullptr &&
       (release_count_ == releases_.size() || last_needed - newest->last_needed < Seconds(1))) {
     newest->bytes += bytes;
+    newest->busy_bytes = std::min(newest->busy_bytes, busy_bytes);
   } else {
-    releases_[release_count_++] = {bytes, last_needed};
+    releases_[release_count_++] = {bytes, busy_bytes, last_needed};
   }
 }
 
 void Patience::note_commit(std::size_t bytes, std::size_t busy_bytes, Seconds now) noexcept {
   if (release_count_ == 0) return;
-  if (running_.bytes == 0) running_.rest = std::exchange(longest_rest_, {});
-  running_.bytes = std::max(running_.bytes, busy_bytes);
+  if (running_.rise == 0) running_.rest = std::exchange(longest_rest_, {});
   last_regret_ = now;
   // The pages that were released last are those that a rising demand misses first.
   while (bytes != 0 && release_count_ != 0) {
     Release& newest = releases_[release_count_ - 1];
     running_.wait = std::max(running_.wait, now - newest.last_needed);
+    running_.rise =
+        std::max({running_.rise, bytes, busy_bytes - std::min(busy_bytes, newest.busy_bytes)});
     const std::size_t regretted = std::min(bytes, newest.bytes);
     bytes -= regretted;
     if ((newest.bytes -= regretted) == 0) --release_count_;
@@ -35,8 +38,8 @@ void Patience::note_commit(std::size_t bytes, std::size_t busy_bytes, Seconds no
   };
   learnt_.wait = std::max(learnt_.wait, with_margin(running_.wait, previous_.wait));
   learnt_.rest = std::max(learnt_.rest, with_margin(running_.rest, previous_.rest));
-  const std::size_t in_common = std::min(running_.bytes, previous_.bytes);
-  learnt_.bytes = std::max(learnt_.bytes, in_common + in_common / 4);
+  const std::size_t in_common = std::min(running_.rise, previous_.rise);
+  learnt_.rise = std::max(learnt_.rise, in_common + in_common / 4);
 }
 
 void Patience::note_rest(Seconds length) noexcept {

@@ -17,12 +17,12 @@ class Patience {
 
   /// The terms of a comeback, or of what has been learnt.
   struct Terms {
-    Seconds wait{};         ///< from when the pages were last needed
-    Seconds rest{};         ///< the longest that the process did nothing meanwhile
-    std::size_t bytes = 0;  ///< the busy bytes that were reached
+    Seconds wait{};        ///< from when the pages were last needed
+    Seconds rest{};        ///< the longest that the process did nothing meanwhile
+    std::size_t rise = 0;  ///< of the busy bytes, from when the pages were released
   };
 
-  void note_release(std::size_t bytes, Seconds last_needed) noexcept;
+  void note_release(std::size_t bytes, std::size_t busy_bytes, Seconds last_needed) noexcept;
   /// `bytes` are taken from the system, which brings the busy ones to `busy_bytes`.
   void note_commit(std::size_t bytes, std::size_t busy_bytes, Seconds now) noexcept;
   void note_rest(Seconds length) noexcept;
@@ -34,6 +34,7 @@ class Patience {
  private:
   struct Release {
     std::size_t bytes;
+    std::size_t busy_bytes;
     Seconds last_needed;
   };
 

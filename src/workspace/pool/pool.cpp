@@ -64,8 +64,11 @@ void* Pool::allocate(const Request& request) {
 }
 
 bool Pool::is_for_a_small_heap(const Request& request) const noexcept {
-  return request.is_small() || (large_heap_.is_contended() && request.alignment < kSmallBytes &&
-                                request.bytes <= kFrameBytes);
+  // With its alignment, it must fit an empty frame at any address.
+  return request.is_small() ||
+         (large_heap_.is_contended() && request.alignment < kSmallBytes &&
+          request.bytes <= kFrameBytes + RangeAllocator::kGranule -
+                               std::max(request.alignment, RangeAllocator::kGranule));
 }
 
 Placed Pool::allocate_small(const Request& request) {
@@ -114,7 +117,9 @@ std::size_t Pool::size_of(const void* block) noexcept {
 
 void* Pool::resize(void* block, std::size_t bytes) {
   if (SmallHeap* const small_heap = SmallHeap::owner_of(block)) {
-    return small_heap->resize(block, bytes) ? block : nullptr;
+    const bool is_resized = small_heap->resize(block, bytes);
+    Releaser::wake_if_asked();
+    return is_resized ? block : nullptr;
   }
   for (;;) {
     settle_own_small_heap();

@@ -55,14 +55,21 @@ void ResidencyPolicy::note_free(const Holdings& now) noexcept {
   by_cycle_.add({.trough = now.busy});
 }
 
-void ResidencyPolicy::note_density(std::size_t bytes, bool is_zeroed, bool was_filled) noexcept {
-  density_[is_zeroed ? 1 : 0][std::bit_width(bytes)] =
-      was_filled ? Density::Dense : Density::Sparse;
+void ResidencyPolicy::note_density(std::size_t bytes, bool is_zeroed, double used_share) noexcept {
+  SizeClass& known = size_classes_[is_zeroed ? 1 : 0][std::bit_width(bytes)];
+  if (used_share >= 3.0 / 4) {
+    known = {Fill::Warm, now_};
+    return;
+  }
+  // Fresh pages for every block would cost a loop more in faults than they save it in memory.
+  const bool is_partly_used =
+      used_share >= 1.0 / 4 || (known.last_filled && now_ - *known.last_filled <= window());
+  known.fill = is_partly_used || bytes < kMostThatMallocRecycles ? Fill::AsIs : Fill::Lazy;
 }
 
-void ResidencyPolicy::note_shrink(std::size_t bytes) noexcept {
+void ResidencyPolicy::note_shrink(std::size_t bytes, const Holdings& now) noexcept {
   if (bytes == 0 || keep_warm_ || !memory_.is_private_ram || yield_bytes_ != 0) return;
-  patience_.note_release(bytes, now_ - (is_resting() ? rest_ : window()));
+  patience_.note_release(bytes, now.busy, now_ - (is_resting() ? rest_ : window()));
 }
 
 void ResidencyPolicy::note_trim(const Holdings& now) noexcept {
@@ -75,7 +82,9 @@ void ResidencyPolicy::note_trim(const Holdings& now) noexcept {
 void ResidencyPolicy::end_cycle(const Holdings& now) noexcept {
   ++cycles_;
   by_cycle_.start_stretch(Demand::of(now));
-  last_cycle_length_ = now_ - std::exchange(cycle_start_, now_);
+  // One cycle makes no loop, however long it was.
+  if (cycles_ > 1) last_cycle_length_ = now_ - cycle_start_;
+  cycle_start_ = now_;
 }
 
 void ResidencyPolicy::observe(const Observation& seen, const Holdings& now) noexcept {
@@ -158,7 +167,9 @@ bool ResidencyPolicy::uses_clock() const noexcept {
 
 /// As much of an earlier demand as regret has shown to be worth keeping.
 std::size_t ResidencyPolicy::regretted_bytes() const noexcept {
-  return std::min(patiently_.total().busy, patience_.learnt().bytes);
+  const std::size_t rise = patience_.learnt().rise;
+  const std::size_t peak = patiently_.total().busy;
+  return rise != 0 ? std::min(peak, std::min(by_time_.total().trough, peak) + rise) : 0;
 }
 
 Demand ResidencyPolicy::demand_by_time() const noexcept {
@@ -232,6 +243,7 @@ std::optional<Seconds> ResidencyPolicy::next_poll(const Holdings& now, bool can_
     return std::nullopt;
   }
   const Demand& demand = by_time_.total();
+  if (rest_ > kUsualPatience) return kSlowestPoll;  // a process that sleeps does not grow
   if (minus(now.resident, demand.trough) < kIdleWorthHaste) {
     idle_that_needs_poll_ = kIdleWorthHaste;
     return kSlowestPoll;
@@ -246,9 +258,15 @@ std::optional<Seconds> ResidencyPolicy::next_poll(const Holdings& now, bool can_
 
 Fill ResidencyPolicy::fill_for(std::size_t bytes, bool is_zeroed) const noexcept {
   if (!memory_.is_private_ram || bytes < kFrameBytes) return Fill::Warm;
-  const Density density = density_[is_zeroed ? 1 : 0][std::bit_width(bytes)];
-  if (density == Density::Dense) return Fill::Warm;
-  return density == Density::Sparse && bytes < kMostThatMallocRecycles ? Fill::AsIs : Fill::Lazy;
+  return size_classes_[is_zeroed ? 1 : 0][std::bit_width(bytes)].fill;
+}
+
+bool ResidencyPolicy::is_worth_moving(std::size_t resident_pages) noexcept {
+  return resident_pages >= kPagesPerFrame / 2;
+}
+
+bool ResidencyPolicy::is_full_enough_for_huge(double used_share) noexcept {
+  return used_share >= 7.0 / 8;
 }
 
 bool ResidencyPolicy::starts_huge(bool request_wants_it) const noexcept {

@@ -51,10 +51,10 @@ class ResidencyPolicy {
   /// A block has been placed, on `cold_bytes` that idle pages could have spared it.
   void note_request(const Holdings& now, std::size_t cold_bytes) noexcept;
   void note_free(const Holdings& now) noexcept;
-  /// Whether a block that has just been freed had been filled.
-  void note_density(std::size_t bytes, bool is_zeroed, bool was_filled) noexcept;
+  /// A block has just been freed, of which this share of the pages had been used.
+  void note_density(std::size_t bytes, bool is_zeroed, double used_share) noexcept;
   /// Idle pages above the allowance were released, although no request needed their room.
-  void note_shrink(std::size_t bytes) noexcept;
+  void note_shrink(std::size_t bytes, const Holdings& now) noexcept;
   /// All idle pages were released, so the demand that they were kept for is forgotten.
   void note_trim(const Holdings& now) noexcept;
   void end_cycle(const Holdings& now) noexcept;
@@ -84,6 +84,10 @@ class ResidencyPolicy {
   [[nodiscard]] std::optional<Seconds> next_poll(const Holdings& now, bool can_release) noexcept;
 
   [[nodiscard]] Fill fill_for(std::size_t bytes, bool is_zeroed) const noexcept;
+  /// Whether an idle frame with so many resident pages is moved, or else released.
+  [[nodiscard]] static bool is_worth_moving(std::size_t resident_pages) noexcept;
+  /// Whether a frame of which this share is in use wastes little as a huge page.
+  [[nodiscard]] static bool is_full_enough_for_huge(double used_share) noexcept;
   /// Whether the cold frames that a block covers whole are to be huge from their first touch.
   [[nodiscard]] bool starts_huge(bool request_wants_it) const noexcept;
   /// Whether a loop that grows may have one more huge frame before it is seen to be used again.
@@ -105,7 +109,11 @@ class ResidencyPolicy {
   [[nodiscard]] bool is_fragmented(std::size_t floor) const noexcept;
 
  private:
-  enum class Density : unsigned char { Unknown, Sparse, Dense };
+  /// What is known of the blocks whose sizes have the same number of bits.
+  struct SizeClass {
+    Fill fill = Fill::Lazy;
+    std::optional<Seconds> last_filled;
+  };
 
   [[nodiscard]] Seconds window() const noexcept;
   [[nodiscard]] Seconds longest_rest() const noexcept;
@@ -141,7 +149,7 @@ class ResidencyPolicy {
 
   bool is_polled_ = false;
   std::size_t idle_that_needs_poll_;
-  std::array<std::array<Density, 64>, 2> density_{};  // by zeroed or not, then by bits of the size
+  std::array<std::array<SizeClass, 64>, 2> size_classes_{};  // by zeroed or not, then by bits
 };
 
 }  // namespace tenure::detail

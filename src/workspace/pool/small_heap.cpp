@@ -125,7 +125,6 @@ FreeResult SmallHeap::free(void* block) noexcept {
   const auto freed = ranges_.give_back(address);
   if (!freed) return FreeResult::NotLive;
   large_heap_.poisoner().poison(block, freed->size);
-  borrowed_frames.at(address)->dirty.set(PageRange::under(address, freed->size));
   young_.remove(freed->note);
   batch_.refund(freed->note.requested);
   is_unsettled_.store(true, kRelaxed);
@@ -141,14 +140,15 @@ FreeResult SmallHeap::free(void* block) noexcept {
       surplus = exchange_spare(frame);
     }
   }
-  note_free(freed->size);
+  note_free({address, freed->size});
   guard.unlock();
   return surplus != 0 ? return_frame(surplus) : FreeResult::Freed;
 }
 
-void SmallHeap::note_free(std::size_t size) noexcept {
-  taken_bytes_ -= size;
-  unswept_bytes_ += size;
+void SmallHeap::note_free(Extent freed) noexcept {
+  borrowed_frames.at(freed.address)->dirty.set(PageRange::under(freed.address, freed.bytes));
+  taken_bytes_ -= freed.bytes;
+  unswept_bytes_ += freed.bytes;
   if (unswept_bytes_ <= kSmallBytes) return;
   if (unswept_bytes_ > kFrameBytes / 4 && !awaits_sweep_.load(kRelaxed)) {
     awaits_sweep_ = true;
@@ -156,14 +156,15 @@ void SmallHeap::note_free(std::size_t size) noexcept {
   }
   // In proportion to the heap, so that the work of a sweep is spread over many frees.
   const std::size_t least = is_closed_ ? 0 : std::max(kFrameBytes / 2, batch_bytes());
-  if (unswept_bytes_ > std::max(least, taken_bytes_ / 16)) sweep();
+  if (unswept_bytes_ > std::max(least, (taken_bytes_ + swept_spans_ * kPageBytes) / 16)) sweep();
 }
 
 /// It skips empty frames, which are either the spare or about to be returned.
 void SmallHeap::sweep() noexcept {
-  unswept_bytes_ = 0;
+  unswept_bytes_ = swept_spans_ = 0;
   if (step_bytes_ == kFrameBytes) return;  // only whole frames can be released
   ranges_.for_each_large_free_span([&](std::uintptr_t address, std::size_t size) {
+    ++swept_spans_;
     const std::uintptr_t first = align_up(address, kPageBytes);
     const std::uintptr_t end = align_down(address + size, kPageBytes);
     if (first >= end || size == kFrameBytes) return;
@@ -194,14 +195,18 @@ std::size_t SmallHeap::size_of(const void* block) noexcept {
   return note != nullptr ? note->requested : 0;
 }
 
-bool SmallHeap::resize(void* block, std::size_t bytes) noexcept {
+bool SmallHeap::resize(void* block, std::size_t bytes) {
+  const std::uintptr_t address = address_of(block);
   const std::lock_guard guard(lock_);
-  const std::size_t size = ranges_.size_at(address_of(block));
-  BlockNote& note = *ranges_.note_of(address_of(block));
-  const std::size_t added = bytes - std::min(bytes, note.requested);
+  const std::size_t size = ranges_.size_at(address);
+  const std::size_t added = bytes - std::min(bytes, ranges_.note_of(address)->requested);
   if (bytes > size || (!batch_.has_room(added) && !large_heap_.settle(batch_, added, 0))) {
     return false;
   }
+  const std::size_t kept = align_up(bytes, RangeAllocator::kGranule);
+  ranges_.resize(address, kept);
+
+  BlockNote& note = *ranges_.note_of(address);
   young_.remove(note);
   batch_.refund(note.requested);
   note = {bytes, large_heap_.cycle()};
@@ -210,6 +215,7 @@ bool SmallHeap::resize(void* block, std::size_t bytes) noexcept {
   is_unsettled_.store(true, kRelaxed);
   large_heap_.poisoner().poison(block, size);
   large_heap_.poisoner().unpoison(block, bytes);
+  if (kept != size) note_free({address + kept, size - kept});
   return true;
 }
 

@@ -34,7 +34,7 @@ class alignas(64) SmallHeap {
   FreeResult free(void* block) noexcept;
   [[nodiscard]] std::size_t size_of(const void* block) noexcept;
   /// Returns false unless the new size fits the addresses that the block has.
-  bool resize(void* block, std::size_t bytes) noexcept;
+  bool resize(void* block, std::size_t bytes);
 
   /// Brings the ledger up to date with this heap.
   void settle() noexcept {
@@ -64,7 +64,7 @@ class alignas(64) SmallHeap {
   bool borrow_frame(bool is_last_resort, Guard& guard);
   bool make_busy(BorrowedFrame& frame, std::uintptr_t address, std::size_t size,
                  bool is_last_resort);
-  void note_free(std::size_t size) noexcept;
+  void note_free(Extent freed) noexcept;
   void sweep() noexcept;
   /// Call without the lock, because the last frame of an abandoned pool takes this heap with it.
   FreeResult return_frame(std::uintptr_t address) noexcept;
@@ -85,6 +85,7 @@ class alignas(64) SmallHeap {
   YoungBytes young_;
   std::size_t taken_bytes_ = 0;
   std::size_t unswept_bytes_ = 0;   // freed since the last sweep, and not taken again
+  std::size_t swept_spans_ = 0;     // the free spans that the last sweep looked at
   std::uintptr_t spare_frame_ = 0;  // the frame that emptied last; it may be in use again
   RangeAllocator ranges_;
 };

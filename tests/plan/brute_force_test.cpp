@@ -167,12 +167,7 @@ TEST(BothSearches, AgreeAtEveryHeight) {
   constexpr std::uint64_t kEndless = UINT64_MAX;
   std::mt19937 seeds(1);
   int proofs_above_the_load = 0;
-#ifdef TENURE_SANITIZED
-  constexpr int kRounds = 300;  // those builds are not optimised, and a hundred times as slow
-#else
-  constexpr int kRounds = 3000;
-#endif
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < 3000; ++round) {
     const planner::Reduction reduction = planner::reduce(pick_tight_blocks(seeds));
     for (const planner::PartRange& range : reduction.parts) {
       const planner::Part part = reduction.part(range);
@@ -190,7 +185,7 @@ TEST(BothSearches, AgreeAtEveryHeight) {
       }
     }
   }
-  EXPECT_GT(proofs_above_the_load, kRounds / 30);
+  EXPECT_GT(proofs_above_the_load, 100);
 }
 
 }  // namespace

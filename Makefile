@@ -3,7 +3,10 @@ MAKEFLAGS += --no-print-directory
 PRESET ?= release
 BIN := build/$(PRESET)/bin
 # PyTorch is large, so its environment is kept outside the checkout.
-PYTHON_ENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tenure-dev/python
+# PyPI's build has CUDA, which the tests on the stand-in driver need. conda's is a third of the size.
+PYTORCH_FROM ?= pypi
+ENV_PREFIX := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tenure-dev/python
+PYTHON_ENV ?= $(ENV_PREFIX)-$(PYTORCH_FROM)
 SITE := $(CURDIR)/build/$(PRESET)/site
 # Without cached bytecode, each of the many fresh interpreters would compile PyTorch again.
 PYTHON := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" "$(PYTHON_ENV)/bin/python"
@@ -50,10 +53,12 @@ bench: configure
 	@$(BIN)/micro
 	@$(BIN)/replay "$(TRACES)" $(ARGS)
 
-# The Python package, made from this preset's objects, in $(SITE).
+# The Python package, made from this preset's objects, in $(SITE). What CMake has cached may be
+# about another environment.
 python: configure
-	@tools/python-env "$(PYTHON_ENV)"
-	@cmake --preset $(PRESET) -DTENURE_PYTHON=ON -DPython_EXECUTABLE="$(PYTHON_ENV)/bin/python" >/dev/null
+	@tools/python-env "$(PYTHON_ENV)" $(PYTORCH_FROM)
+	@cmake --preset $(PRESET) -U '*Python_*' -U 'NB_*' -U nanobind_DIR -DTENURE_PYTHON=ON \
+	  -DPython_EXECUTABLE="$(PYTHON_ENV)/bin/python" >/dev/null
 	@cmake --build --preset $(PRESET) --target python_package
 	@rm -rf "$(SITE)"
 	@cmake --install build/$(PRESET) --component python --prefix "$(SITE)" >/dev/null
@@ -67,7 +72,7 @@ test-python: python
 test-wheels: configure
 	@tools/install-packages browser
 	@cmake --build --preset $(PRESET) --target cudart_stand_in
-	@$(STAND_IN) tests/python/test-wheels "$(PYTHON_ENV)"
+	@$(STAND_IN) tests/python/test-wheels "$(ENV_PREFIX)"
 
 # On a real GPU. Once build/gpu-kit is there, it needs no network.
 test-gpu: build/gpu-kit
@@ -96,7 +101,7 @@ lint: configure lint-python
 format:
 	@tools/install-packages lint
 	@git ls-files -z '*.cpp' '*.hpp' '*.c' '*.h' | xargs -0 clang-format-14 -i
-	@tools/python-env "$(PYTHON_ENV)"
+	@tools/python-env "$(PYTHON_ENV)" $(PYTORCH_FROM)
 	@$(PYTHON) -m ruff format --quiet
 
 configure:

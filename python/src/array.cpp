@@ -3,6 +3,8 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
 
+#include <string_view>
+
 #include "bindings.hpp"
 
 namespace tenure::python {
@@ -74,21 +76,40 @@ void share_with_consumer(const Array& array, std::optional<std::intptr_t> stream
   array.share_with(Stream(reinterpret_cast<CUstream_st*>(stream.value_or(0))));
 }
 
+/// Tells the consumer that it alone holds the elements. A capsule from before DLPack 1 has no
+/// flags.
+void mark_as_copied(const nb::capsule& capsule) {
+  // The start of DLPack's DLManagedTensorVersioned, which is the same in all versions 1.x.
+  struct Header {
+    std::uint32_t major_version;
+    std::uint32_t minor_version;
+    void* manager;
+    void (*deleter)(Header*);
+    std::uint64_t flags;
+  };
+  constexpr std::uint64_t kIsCopied = 1U << 1;
+  if (std::string_view(capsule.name()) != "dltensor_versioned") return;
+  static_cast<Header*>(capsule.data())->flags |= kIsCopied;
+}
+
 nb::object export_array(const Array& self, std::optional<std::intptr_t> stream, IntPair max_version,
                         IntPair dl_device, std::optional<bool> copy) {
   const bool comes_to_host = self.context().type() == DeviceType::Gpu && copy.value_or(true) &&
                              dl_device == std::pair(nb::device::cpu::value, 0);
-  const Array array = comes_to_host          ? self.to(Context())
-                      : copy.value_or(false) ? copy_on_its_context(self)
-                                             : self;
+  const bool is_copy = comes_to_host || copy.value_or(false);
+  const Array array = comes_to_host ? self.to(Context())
+                      : is_copy     ? copy_on_its_context(self)
+                                    : self;
   share_with_consumer(array, stream);
   const auto [device_type, device_id] = dlpack_device(array);
   const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
   nb::ndarray<nb::array_api> tensor(array.data(), shape.size(), shape.data(), nb::cast(array),
                                     array.strides().data(), to_dlpack(array.data_type()),
                                     device_type, device_id);
-  return tensor.cast().attr("__dlpack__")(nb::arg("max_version") = max_version,
-                                          nb::arg("dl_device") = dl_device);
+  nb::object capsule = tensor.cast().attr("__dlpack__")(nb::arg("max_version") = max_version,
+                                                        nb::arg("dl_device") = dl_device);
+  if (is_copy) mark_as_copied(nb::borrow<nb::capsule>(capsule));
+  return capsule;
 }
 
 /// The properties that ShapeInfo and Array share.

@@ -1,3 +1,4 @@
+import ctypes
 import os
 import re
 import subprocess
@@ -32,6 +33,15 @@ def run_code(code, **options):
 
 def array_of(size):
     return tenure.Array.empty([size], tenure.DataType.UINT8)
+
+
+def is_flagged_as_a_copy(capsule):
+    """Reads DLPack's flags, which follow a version and two pointers."""
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(
+        capsule, b"dltensor_versioned"
+    )
+    return ctypes.c_uint64.from_address(address + 24).value == 2
 
 
 def resident_bytes():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from support import is_flagged_as_a_copy
 from tenure import Array, DataType
 
 TYPES = [kind for kind in DataType if kind.value <= DataType.FLOAT64.value]
@@ -59,6 +60,13 @@ def test_copies_are_separate(ws):
     torch.from_dlpack(array)[:] = 1
     assert not np.any(copies)
     assert ws.stats().live_bytes == 16
+
+
+@pytest.mark.parametrize("copy", [None, False, True])
+def test_only_a_copy_is_flagged_as_one(copy):
+    array = Array.zeros([4], DataType.INT32)
+    assert is_flagged_as_a_copy(array.__dlpack__(max_version=(1, 0), copy=copy)) == bool(copy)
+    assert np.from_dlpack(array).tolist() == torch.from_dlpack(array.__dlpack__(copy=copy)).tolist()
 
 
 def test_serves_consumers_of_either_dlpack_version():

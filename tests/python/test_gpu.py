@@ -10,9 +10,9 @@ needs_a_driver = pytest.mark.skipif(not (STAND_IN or tenure.gpu_count()), reason
 
 
 @needs_a_driver
-def test_arrays_live_on_a_gpu_and_say_so_to_dlpack():
+def test_arrays_live_on_a_gpu_and_say_so_to_dlpack(monkeypatch):
     code = """
-        import numpy, pytest, tenure
+        import numpy, pytest, support, tenure
         gpu = tenure.Context("gpu")
         assert tenure.gpu_count() > 0 and tenure.gpu_info(0).total_bytes > 0
         with tenure.Workspace(context=gpu) as ws:
@@ -20,6 +20,10 @@ def test_arrays_live_on_a_gpu_and_say_so_to_dlpack():
         assert (array.is_attached, array.__dlpack_device__()) == (True, (2, 0))
         assert numpy.from_dlpack(array.to(tenure.Context())).tolist() == list(range(500))
         assert numpy.from_dlpack(array, device="cpu", copy=True)[7] == 7
+        for options in ({}, {"copy": True}, {"dl_device": (1, 0)}):
+            capsule = array.__dlpack__(max_version=(1, 0), **options)
+            assert support.is_flagged_as_a_copy(capsule) == bool(options)
+            del capsule
         for stream in (None, 1, -1):
             assert "dltensor" in repr(array.__dlpack__(stream=stream))
         for stream in (0, 2):
@@ -29,6 +33,7 @@ def test_arrays_live_on_a_gpu_and_say_so_to_dlpack():
         tenure.empty_cache(gpu)
         assert ws.stats().resident_bytes == 0
     """
+    monkeypatch.chdir(SCRIPTS.parent)  # for `support`
     run_code(code, **DRIVER)
 
 

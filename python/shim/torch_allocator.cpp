@@ -6,8 +6,11 @@
 #include <c10/core/CPUAllocator.h>
 #include <tenure/tenure.h>
 
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
+#include <new>
+#include <string>
 
 void tenure::shim::release_block(void* block) {
   c10::profiledCPUMemoryReporter().Delete(block);
@@ -18,6 +21,7 @@ void tenure::shim::release_block(void* block) {
 
 namespace {
 
+using tenure::shim::kOutOfRam;
 using tenure::shim::release_block;
 
 c10::Allocator* previous = nullptr;
@@ -40,7 +44,7 @@ class Dispatcher final : public c10::Allocator {
     const tenure_status status = tenure_allocate_current(bytes, &block);
     if (status == TENURE_OUT_OF_MEMORY) {
       c10::profiledCPUMemoryReporter().OutOfMemory(bytes);
-      C10_THROW_ERROR(OutOfMemoryError, tenure_last_error());
+      C10_THROW_ERROR(OutOfMemoryError, std::string(kOutOfRam) + tenure_last_error());
     }
     TORCH_CHECK(status == TENURE_OK, tenure_last_error());
     if (block == nullptr) return previous->allocate(bytes);
@@ -58,8 +62,10 @@ class Dispatcher final : public c10::Allocator {
 }  // namespace
 
 /// Returns false if another library's allocator keeps the place.
-extern "C" TENURE_API bool tenure_install_torch_allocator() {
-  static auto* const dispatcher = new Dispatcher;  // never destroyed: tensors are made during exit
+extern "C" TENURE_API bool tenure_install_torch_allocator() noexcept {
+  // It is never destroyed, because tensors are made during exit.
+  alignas(Dispatcher) static std::byte place[sizeof(Dispatcher)];
+  static auto* const dispatcher = new (place) Dispatcher;
   if (previous == nullptr) {
     c10::Allocator* const installed = c10::GetCPUAllocator();
     previous_deleter = installed->raw_deleter();
@@ -70,7 +76,8 @@ extern "C" TENURE_API bool tenure_install_torch_allocator() {
   return c10::GetCPUAllocator() == dispatcher;
 }
 
-/// For the CUDA allocator, which needs nothing else of PyTorch's.
+/// For the CUDA allocator, which needs nothing else of PyTorch's. Only C++ may call it. It begins
+/// as PyTorch's own error does, for the same reason as kOutOfRam.
 extern "C" TENURE_API void tenure_throw_out_of_memory(const char* message) {
-  C10_THROW_ERROR(OutOfMemoryError, message);
+  C10_THROW_ERROR(OutOfMemoryError, std::string("CUDA out of memory. ") + message);
 }

@@ -15,6 +15,7 @@
 #include <cstring>
 
 #include "open_blocks.hpp"
+#include "saved_tensor_hooks.hpp"
 
 namespace tenure::python {
 namespace {
@@ -98,6 +99,7 @@ void replace_numpy_handler(PyObject* expected, PyObject* next) {
 /// The handler is a context variable, so each thread and each task has to set it.
 void attach_numpy() {
   if (handler_capsule == nullptr) {
+    nb::module_::import_("tenure._versions").attr("require_numpy")();
     if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
     void* const usual = PyCapsule_GetPointer(PyDataMem_DefaultHandler, "mem_handler");
     numpy_allocator = &static_cast<PyDataMem_Handler*>(usual)->allocator;
@@ -114,14 +116,10 @@ void attach_torch() {
   is_torch_attached = true;
 }
 
-/// Only under a budget, because they cost time and `torch.func.grad` refuses them.
+/// Only under a budget, because they cost time.
 void update_saved_tensor_hooks(const Workspace* current) {
-  static thread_local bool were_on = false;
-  const bool is_on =
-      is_torch_attached && current != nullptr && current->configuration().ram_budget != 0;
-  if (!is_on && !were_on) return;
-  nb::module_::import_("tenure._saved_tensors").attr("set_paging")(is_on);
-  were_on = is_on;
+  set_saved_tensor_hooks(is_torch_attached && current != nullptr &&
+                         current->configuration().ram_budget != 0);
 }
 
 struct Framework {

@@ -36,10 +36,12 @@ nb::list blocks_of(const Trace& trace) {
 }  // namespace
 
 void label_pytorch() {
-  nb::module_::import_("tenure._import_hook").attr("after_import")("torch", nb::cpp_function([] {
-                                                                     nb::module_::import_(
-                                                                         "tenure._labels");
-                                                                   }));
+  const auto install_labels = [] {
+    nb::module_::import_("tenure._versions").attr("require_torch")();
+    nb::module_::import_("tenure._labels");
+  };
+  nb::module_::import_("tenure._import_hook")
+      .attr("after_import")("torch", nb::cpp_function(install_labels));
 }
 
 void start_labelled_cycle(const Workspace& workspace) {

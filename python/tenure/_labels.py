@@ -1,7 +1,6 @@
 """Tells a recording workspace which module, and which pass, PyTorch is running.
 
-Importing this installs it. Like the cycle finder, it wraps `Module.__call__` and leaves the modules
-alone, and each wrapper passes straight through while torch.compile is tracing.
+Importing this installs it. It does nothing while torch.compile or torch.export is tracing.
 """
 
 import bisect
@@ -22,11 +21,10 @@ from torch.optim.optimizer import (
 )
 from torch.utils.hooks import RemovableHandle
 
-from tenure import _core
+from tenure import _core, _module_calls
 from tenure._dynamo import never_compiled
 
 _REMEMBERED_LABELS = 100_000
-_call_module = torch.nn.Module.__call__
 _run_backward = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
 # By id, because torch.compile would take a WeakKeyDictionary's methods for the user's code.
 _names: dict[int, tuple[str, object]] = {}
@@ -69,18 +67,15 @@ def _learn_names(model: torch.nn.Module) -> None:
 
 
 @never_compiled
-def _call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+def _enter_module(module: torch.nn.Module) -> _module_calls.Ending | None:
     if is_compiling() or not _core.is_recording():
-        return _call_module(module, *args, **kwargs)
+        return None
     outer_label, outer_type = _thread.label, _thread.array_type
     if not outer_type and id(module) not in _names:
         _learn_names(module)
     label, _ = _names.get(id(module), (outer_label, None))
     _tag(label, "forward")
-    try:
-        return _call_module(module, *args, **kwargs)
-    finally:
-        _tag(outer_label if outer_type else f"code after {label}", outer_type)
+    return functools.partial(_tag, outer_label if outer_type else f"code after {label}", outer_type)
 
 
 @never_compiled
@@ -144,7 +139,7 @@ def start_cycle() -> None:
         _tag("", "")
 
 
-torch.nn.Module.__call__ = functools.wraps(_call_module)(_call)  # type: ignore[method-assign]
+_module_calls.watchers.append(_enter_module)
 torch.autograd._engine_run_backward = _backward  # type: ignore[attr-defined, assignment]
 register_optimizer_step_pre_hook(_before_step)
 register_optimizer_step_post_hook(_after_step)

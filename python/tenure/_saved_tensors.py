@@ -1,122 +1,244 @@
 """Autograd's saved-tensor hooks, which let what waits for backward be paged to disk.
 
-Nothing is copied. A saved tensor just stops holding its storage, and the shim stashes the block
-when the last tensor on that storage goes.
+Without hooks, autograd holds the very tensor that was saved, unless that is an output of the node
+which saves it. Of an output it holds an alias. These hooks give backward what that would give it,
+but hold a tensor weakly if its data might be paged.
 """
 
-import ctypes
+import sys
+import threading
 import weakref
+from collections.abc import Callable
+from typing import Any
 
 import torch
+from torch.autograd.function import BackwardCFunction
 
-from tenure import _torch_shim
 from tenure._dynamo import never_compiled
+from tenure._keeper import Keeper
 
-_OUT_OF_MEMORY = 1  # a tenure_status
-_STORAGE = ctypes.c_void_p
-_shim = _torch_shim.load()
-# Saving keeps the GIL, to be one call at a time. Restoring may wait for the disk, and lets it go.
-_save = ctypes.PYFUNCTYPE(ctypes.c_bool, _STORAGE, _STORAGE)(("tenure_save_storage", _shim))
-_restore = ctypes.CFUNCTYPE(ctypes.c_int, _STORAGE, _STORAGE)(("tenure_restore_storage", _shim))
-_last_error = ctypes.CFUNCTYPE(ctypes.c_char_p)(("tenure_last_error", _shim))
+_PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
+_next_node_number: Callable[[], int] = torch.autograd._get_sequence_nr  # type: ignore[attr-defined]
 
 
-class _Saved:
-    """A tensor that stays in RAM. Hooks turn off autograd's check for changes, so this makes it."""
+class _Original(weakref.ref[torch.Tensor]):
+    """A weak reference with all that is needed to stand in for the tensor once it has been dropped.
+
+    The nodes that save one tensor share one of these.
+    """
+
+    keeper: Keeper
+    kind: type[torch.Tensor]
+    attributes: dict[str, Any] | None = None
+    stand_in: Callable[[], torch.Tensor | None] = type(None)
+
+    @never_compiled
+    def alive(self) -> torch.Tensor | None:
+        """The tensor or else its stand-in, if either exists."""
+        tensor = self()
+        if tensor is None:
+            tensor = self.stand_in()
+        if tensor is not None:
+            tensor._fix_weakref()  # type: ignore[attr-defined]  # only C++ may have held it
+        return tensor
+
+    @never_compiled
+    def replace(self, alias: torch.Tensor) -> torch.Tensor:
+        """The tensor itself for an alias of it, or else the alias, made to look like the tensor."""
+        if (tensor := self.alive()) is not None:
+            return tensor
+        # A subclass with its own dispatch has chosen the class of its alias.
+        if type(alias) is not self.kind and self.kind.__torch_dispatch__ is _PLAIN_DISPATCH:
+            alias.__class__ = self.kind
+        if type(alias) is self.kind and self.attributes is not None:
+            alias.__dict__ = self.attributes
+        self.stand_in = weakref.ref(alias)
+        return alias
+
+
+@never_compiled
+def _original_of(tensor: torch.Tensor) -> _Original:
+    for reference in weakref.getweakrefs(tensor):
+        if type(reference) is _Original:
+            return reference
+    keeper = Keeper()
+    # `tensor.data = other` may come between the save and the drop, and backward then sees `other`.
+    original = _Original(tensor, keeper.callback_to_keep(tensor))
+    original.keeper, original.kind = keeper, type(tensor)
+    return original
+
+
+class Saved:
+    """What the hooks make of one saved tensor.
+
+    The hooks are not told whether it is an output. If it may be, it is kept in both ways, and the
+    choice is made when it is known who unpacks it. That `owner` is a node or one of checkpointing's
+    SavedTensors, or None when an operator's backward unpacks it.
+    """
+
+    # A leaf that stays in RAM is simply held. Any other tensor could keep its own node alive.
+    _held: torch.Tensor | None = None
+    _as_input: _Original | None = None
+    _as_output: Keeper | None = None
+    # The `id` of its node, if that is a custom Function's.
+    _function: int | None = None
+    # What `register_hooks` has put in place of the tensor.
+    users_data: Any = None
+    users_unpack: Callable[[Any], torch.Tensor] | None = None
 
     @never_compiled
     def __init__(self, tensor: torch.Tensor) -> None:
-        # An output would keep its own node alive, for ever. An alias shares its version counter.
-        self._alias = tensor if tensor.grad_fn is None else tensor.detach()
-        self._version = tensor._version
-        self._shape = None if tensor.is_nested else tensor.shape
+        node = tensor.grad_fn
+        self._version, self._was_leaf = tensor._version, node is None
+        if node is None and (tensor.requires_grad or type(tensor) is not torch.Tensor):
+            self._hold(tensor)
+            return
+        original = _original_of(tensor)
+        can_be_paged = original.keeper.keep(tensor)
+        if node is None and not can_be_paged:
+            self._hold(tensor)
+            return
+        self._as_input = original
+
+        # An operator makes its node before it saves anything, so only the newest node's tensors can
+        # be its outputs. A custom Function may have made further nodes in its forward.
+        is_newest = node is not None and node._sequence_nr() == _next_node_number() - 1
+        if isinstance(node, BackwardCFunction):
+            self._function = id(node)
+        if is_newest or self._function is not None:
+            self._as_output = Keeper()
+            self._as_output.keep(tensor)
+        # A new output has no attributes, and those that it gets later may refer to its own node.
+        if not is_newest or vars(tensor):
+            original.attributes = vars(tensor)
 
     @never_compiled
-    def unpack(self) -> torch.Tensor:
-        if self._alias._version != self._version:
+    def _hold(self, tensor: torch.Tensor) -> None:
+        self._held = tensor
+        # torch.utils.swap_tensors must refuse a saved tensor. It would not notice the line above.
+        self._against_swapping = weakref.ref(tensor)
+
+    @never_compiled
+    def _input_of(self, owner: object) -> _Original | None:
+        """None if the tensor is an output of its owner."""
+        if isinstance(owner, BackwardCFunction):
+            is_output = self._function == id(owner)
+        elif isinstance(owner, torch._C._autograd.SavedTensor):
+            is_output = False
+        else:
+            is_output = self._as_output is not None and self._function is None
+        return None if is_output else self._as_input
+
+    @never_compiled
+    def tensor(self, owner: object = None) -> torch.Tensor:
+        """Brings the data back to RAM."""
+        if self._held is not None:
+            return self._held
+        with torch._C.DisableTorchFunction():
+            if (original := self._input_of(owner)) is None:
+                assert self._as_output is not None
+                return self._as_output.restore()
+            if (tensor := original.alive()) is None:
+                return original.keeper.restore()
+            if tensor.is_leaf and not self._was_leaf:
+                raise RuntimeError(
+                    "Trying to use a saved tensor that has been detached in-place, with "
+                    ".detach_(); use .detach() instead"
+                )
+            return tensor
+
+    @never_compiled
+    def check_unchanged(self, tensor: torch.Tensor) -> None:
+        """Hooks turn off autograd's own check."""
+        with torch._C.DisableTorchFunction():
+            if tensor._version == self._version:
+                return
             raise RuntimeError(
                 "one of the variables needed for gradient computation has been modified by an "
-                f"inplace operation: a tensor of {self._shape} is at version "
-                f"{self._alias._version}; expected version {self._version} instead. Change a "
-                "clone() of it; torch.autograd.set_detect_anomaly(True) shows what saved it."
+                f"inplace operation: a tensor of {None if tensor.is_nested else tensor.shape} is "
+                f"at version {tensor._version}; expected version {self._version} instead. Change "
+                "a clone() of it; torch.autograd.set_detect_anomaly(True) shows what saved it."
             )
-        return self._tensor()
 
     @never_compiled
-    def _tensor(self) -> torch.Tensor:
-        return self._alias
-
-
-class _Paged(_Saved):
-    """A tensor whose data only `keeper` keeps."""
-
-    @never_compiled
-    def __init__(self, tensor: torch.Tensor, keeper: torch.UntypedStorage) -> None:
-        super().__init__(tensor.detach())
-        self._keeper = keeper
-        self._storage = weakref.ref(tensor.untyped_storage())
-        self._view = (tensor.storage_offset(), tensor.shape, tensor.stride())
-        self._alias.data = tensor.new_empty(0)
+    def replace(self, alias: torch.Tensor, owner: object) -> torch.Tensor:
+        """What autograd gives without hooks, in place of the alias that it gives with them."""
+        if self._held is not None:
+            return self._held
+        original = self._input_of(owner)
+        with torch._C.DisableTorchFunction():
+            return alias if original is None else original.replace(alias)
 
     @never_compiled
-    def _tensor(self) -> torch.Tensor:
-        storage = self._storage()  # its owner may have given it other data, as FSDP does
-        if storage is None:
-            storage = _empty_storage()
-            if status := _restore(self._keeper._cdata, storage._cdata):
-                error = torch.OutOfMemoryError if status == _OUT_OF_MEMORY else RuntimeError
-                raise error(_last_error().decode(errors="replace"))
-        tensor = self._alias.detach()
-        tensor.data = tensor.new_empty(0).set_(storage, *self._view)
-        return tensor
+    def hand_over(
+        self, users_pack: Callable[[torch.Tensor], Any], users_unpack: Callable[[Any], torch.Tensor]
+    ) -> None:
+        """Lets go of the tensor, and leaves it to the user's hooks."""
+        with torch.no_grad():
+            alias = self.tensor().detach()
+            version = alias._version
+            self.users_data, self.users_unpack = users_pack(alias), users_unpack
+        self._held = self._as_input = self._as_output = None
+        if alias._version != version:
+            raise RuntimeError(
+                "A saved tensor pack hook is modifying its input in place; change a clone() of it"
+            )
 
 
 @never_compiled
-def _empty_storage() -> torch.UntypedStorage:
-    return torch.UntypedStorage(0, device="cpu")
+def pack(tensor: torch.Tensor) -> Saved:
+    with torch._C.DisableTorchFunction():
+        return Saved(tensor)
+
+
+# Selective checkpointing refuses to run under hooks that it takes for the user's. These marks have
+# it pass over ours, as it passes over its own.
+vars(pack).update(_checkpoint_internal=True, _user_hooks=None)
+
+
+class _Thread(threading.local):
+    # During `unpack_originals`, its `owner` and what has been unpacked for it.
+    request: tuple[object, list[Saved]] | None = None
+
+
+_thread = _Thread()
 
 
 @never_compiled
-def _is_plain_view(tensor: torch.Tensor) -> bool:
-    """Whether a storage, an offset, a shape and strides say all about it."""
-    return (
-        type(tensor) is torch.Tensor
-        and tensor.is_cpu
-        and tensor.layout is torch.strided
-        and not (tensor.is_nested or tensor.is_quantized or tensor.is_conj() or tensor.is_neg())
-        and torch._C._has_storage(tensor)
-    )
+def unpack(saved: Saved) -> torch.Tensor:
+    owner = None
+    if (request := _thread.request) is not None:
+        # Someone else's hook may unpack other tensors on the way, so only a direct call counts.
+        caller = sys._getframe().f_back
+        if caller is not None and caller.f_code is unpack_originals.__code__:
+            owner, unpacked = request
+            unpacked.append(saved)
+    if saved.users_unpack is not None:
+        return saved.users_unpack(saved.users_data)
+    tensor = saved.tensor(owner)
+    saved.check_unchanged(tensor)
+    return tensor
 
 
 @never_compiled
-def _pack(tensor: torch.Tensor) -> _Saved:
-    is_weight = tensor.is_leaf and tensor.requires_grad  # which its graph keeps alive anyway
-    is_traced = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
-    if not is_weight and not is_traced and _is_plain_view(tensor):
-        keeper = _empty_storage()
-        if _save(tensor.untyped_storage()._cdata, keeper._cdata):
-            return _Paged(tensor, keeper)
-    return _Saved(tensor)
+def unpack_originals(stock_unpack: Callable[[Any], Any], owner: object) -> Any:
+    """Calls a function of PyTorch's that unpacks a tensor or a tuple of them for Python code.
 
-
-@never_compiled
-def _unpack(saved: _Saved) -> torch.Tensor:
-    return saved.unpack()
-
-
-@never_compiled
-def set_paging(is_on: bool) -> None:
-    """Adds our hooks to this thread's stack of them, or removes them.
-
-    Only the top pair applies, and ours go at the bottom, so checkpointing's and the user's win.
+    Under hooks, autograd makes a new alias of whatever the hook returns. This puts the tensors that
+    were saved back in their place.
     """
-    autograd = torch._C._autograd
-    wanted = []
-    while (hooks := autograd._top_saved_tensors_default_hooks(True)) is not None:
-        autograd._pop_saved_tensors_default_hooks()
-        if hooks[0] is not _pack:
-            wanted.append(hooks)
-    if is_on:
-        wanted.append((_pack, _unpack))
-    for hooks in reversed(wanted):
-        autograd._push_saved_tensors_default_hooks(*hooks)
+    unpacked: list[Saved] = []
+    outer = _thread.request
+    try:
+        _thread.request = (owner, unpacked)
+        result = stock_unpack(owner)
+    finally:
+        _thread.request = outer
+    if not unpacked:  # there were no hooks, or those of someone else
+        return result
+    if isinstance(result, torch.Tensor):
+        return unpacked[0].replace(result, owner)
+    tensors = []
+    for alias in result:  # a comprehension would be a frame of its own before Python 3.12
+        tensors.append(None if alias is None else unpacked.pop(0).replace(alias, owner))
+    return tuple(tensors)

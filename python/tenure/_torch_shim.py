@@ -13,6 +13,9 @@ from pathlib import Path
 import torch
 
 from tenure._core import __version__
+from tenure._versions import require_torch
+
+require_torch()
 
 PACKAGE = Path(__file__).parent
 _FOLDER = PACKAGE / "_shim"
@@ -28,7 +31,8 @@ class ShimError(RuntimeError):
 
 def file_name() -> str:
     """Differs for each version of Tenure, build of PyTorch and C++ ABI."""
-    build = hashlib.sha256(b"".join(map(Path.read_bytes, [_C10, *_SOURCES]))).hexdigest()[:16]
+    inputs = [_C10, *sorted(_FOLDER.glob("*.?pp"))]
+    build = hashlib.sha256(b"".join(map(Path.read_bytes, inputs))).hexdigest()[:16]
     return f"shim-{__version__}-torch{torch.__version__}-abi{_CXX11_ABI}-{build}.so"
 
 
@@ -47,12 +51,14 @@ def build(folder: Path) -> Path:
 
 def _compile(output: Path) -> Path:
     # Both libraries are loaded before the shim is, so it needs no search path and can be moved.
+    # The sources are compiled as one unit, because most of the time goes to PyTorch's headers.
     command = [
         *shlex.split(os.environ.get("CXX") or "c++"),
         *("-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden"),
         f"-D_GLIBCXX_USE_CXX11_ABI={_CXX11_ABI}",
         *(f"-I{_FOLDER}", f"-I{_C10.parent.parent / 'include'}"),
-        *map(str, [*_SOURCES, _C10, PACKAGE / "libtenure.so", "-o", output]),
+        *(word for source in _SOURCES[1:] for word in ("-include", str(source))),
+        *map(str, [_SOURCES[0], _C10, PACKAGE / "libtenure.so", "-o", output]),
     ]
     try:
         subprocess.run(command, check=True, capture_output=True, text=True, errors="replace")

@@ -54,6 +54,8 @@ def _main() -> None:
         from tenure import _torch_shim
     except ModuleNotFoundError as error:
         raise SystemExit(f"{error}; install the PyTorch that the shim is for") from None
+    except RuntimeError as error:  # it is too old
+        raise SystemExit(str(error)) from None
 
     destination = wheel or _torch_shim.PACKAGE
     try:

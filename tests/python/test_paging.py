@@ -302,17 +302,7 @@ def test_the_users_hooks_win_and_ours_go_with_the_block(ws):
         ws.leave()
         x.sin()
     assert len(seen) == 2
-    assert torch.func.grad(torch.sin)(torch.tensor(0.0)) == 1
-
-
-def test_func_grad_runs_in_a_nested_workspace_without_a_budget(ws):
-    slope = torch.func.grad(torch.sin)
-    with ws:
-        with pytest.raises(RuntimeError, match="saved tensor hooks"):
-            slope(torch.tensor(0.0))
-        with tenure.Workspace():
-            assert slope(torch.tensor(0.0)) == 1
-        plain_step(make_model(), activation())
+    assert torch._C._autograd._top_saved_tensors_default_hooks(True) is None
 
 
 def test_backward_works_on_another_thread_after_the_workspace_has_gone(disk):
@@ -340,6 +330,16 @@ def test_too_small_a_budget_names_one_that_would_do(disk):
         with pytest.raises(torch.OutOfMemoryError, match=r"raise it to \d+MiB for this request"):
             torch.ones(4 * MIB)
         assert torch.ones(1000).sum() == 1000
+
+
+def test_a_saved_tensor_without_room_is_out_of_memory_in_pytorchs_words(ws):
+    with ws:
+        loss = torch.ones(1, requires_grad=True).expand(3 * MIB).exp().sum()
+        hog = torch.empty(18 * MIB, dtype=torch.uint8)
+        with pytest.raises(torch.OutOfMemoryError, match=r"^DefaultCPUAllocator: can't allocate m"):
+            loss.backward(retain_graph=True)
+        del hog
+        assert loss.grad_fn.next_functions[0][0]._saved_result[7] == torch.e
 
 
 def test_numpy_over_the_budget_is_told_why(ws):

@@ -28,6 +28,18 @@ def test_finds_the_cycles_and_adds_only_a_summary(program, cycles):
     assert summary.startswith(f"tenure: {cycles} cycles; ")
 
 
+def test_profilers_debuggers_and_export_see_what_they_see_without_it(tmp_path):
+    """With --report, both the cycle finder and the labels watch each call of a module."""
+    stock = python(SCRIPTS / "observed.py").stdout
+    ours = python("-m", "tenure", "--report", tmp_path / "page.html", SCRIPTS / "observed.py")
+    assert ours.stdout == stock
+    assert stock.splitlines()[:3] == [
+        "['nn.Module: Linear_0', 'nn.Module: Sequential_0', 'nn.Module: Tanh_0']",
+        "3",
+        "True",
+    ]
+
+
 def test_memory_stays_bounded_without_a_cycle(tmp_path):
     script = tmp_path / "loop.py"
     script.write_text(

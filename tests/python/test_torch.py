@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from accelerate import find_executable_batch_size
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
@@ -194,6 +195,18 @@ def test_the_limit_raises_out_of_memory_and_the_next_step_runs():
         model(torch.ones(100, 3, 32, 32))
     with workspace:
         assert model(torch.ones(2, 3, 32, 32)).shape == (2, 10)
+
+
+@pytest.mark.parametrize("cap", ["limit_bytes", "ram_budget"])
+def test_accelerate_retries_with_smaller_batches(cap, disk):
+    workspace = tenure.Workspace(**{cap: "16MiB"}, directory=disk if cap == "ram_budget" else None)
+
+    @find_executable_batch_size(starting_batch_size=20)
+    @workspace
+    def step(batch_size):
+        return len(torch.empty(batch_size, MIB, dtype=torch.uint8))
+
+    assert 8 <= step() <= 16
 
 
 def test_the_profiler_sees_the_same_memory(ws):

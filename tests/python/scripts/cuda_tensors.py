@@ -57,7 +57,8 @@ with torch.cuda.stream(side):
     assert shared.is_cuda
     assert holds(shared, 0)
 
-with pytest.raises(torch.OutOfMemoryError, match="limit_bytes"):
+# The batch-size finders of accelerate and Lightning look for the first words.
+with pytest.raises(torch.OutOfMemoryError, match=r"^CUDA out of memory\. .*limit_bytes"):
     torch.empty(1 << 30, device="cuda")
 with pytest.raises(RuntimeError, match="CUDA graphs"):
     torch._C._cuda_beginAllocateToPool(0, (0, 1))

@@ -56,7 +56,7 @@ def train_then_evaluate():
     with torch.no_grad():
         for _ in range(4):
             print(model.eval()(torch.randn(2, 4, 8)).tolist())
-    print(len(pickle.dumps(copy.deepcopy(model))))
+    print(b"tenure" in pickle.dumps(copy.deepcopy(model)))
 
 
 def sweep():

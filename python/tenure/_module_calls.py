@@ -1,0 +1,40 @@
+"""The one wrapper of `Module.__call__`, through which Tenure learns that a module is running.
+
+Importing this installs it. The modules are left alone: hooks on them would be traced by
+torch.compile, be pickled with the model, and turn off fast paths, which changes results.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.compiler import is_dynamo_compiling
+
+from tenure._dynamo import never_compiled
+
+Ending = Callable[[], object]
+
+# Each is called in turn before a module runs, and may return what to call when the module is done.
+# All of these must be `never_compiled`.
+watchers: list[Callable[[torch.nn.Module], Ending | None]] = []
+_stock_call = torch.nn.Module.__call__
+
+
+# PyTorch's profiler reads the local variable `self` of this frame, and crashes if there is none.
+@never_compiled
+def _call(self: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    if is_dynamo_compiling():
+        return _stock_call(self, *args, **kwargs)
+    endings = []
+    try:
+        for watcher in watchers:
+            if (ending := watcher(self)) is not None:
+                endings.append(ending)
+        return _stock_call(self, *args, **kwargs)
+    finally:
+        while endings:
+            endings.pop()()
+
+
+torch.nn.Module.__call__ = functools.wraps(_stock_call)(_call)  # type: ignore[method-assign]

@@ -21,6 +21,7 @@ void bind_stats(nb::module_& module);
 void bind_recording(nb::module_& module);
 void bind_workspace(nb::module_& module);
 void bind_layer_manager(nb::module_& module);
+void bind_run_summary(nb::module_& module);
 void bind_saved_tensor_hooks(nb::module_& module);
 
 /// Python's Workspace. C++ holds the count, so that a thread that ends can let go without the GIL.

@@ -107,6 +107,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own code
   python::bind_workspace(module);
   python::bind_layer_manager(module);
   python::bind_gpus(module);
+  python::bind_run_summary(module);
   python::bind_saved_tensor_hooks(module);
   module.def("plan_offsets", &python::plan, nanobind::arg("blocks"),
              nanobind::arg("capacity").none(), nanobind::arg("steps").none(),

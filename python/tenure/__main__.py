@@ -1,7 +1,6 @@
 """Runs an unchanged script in a workspace, finding the cycles of its loop."""
 
 import argparse
-import atexit
 import os
 import sys
 from importlib.machinery import SourceFileLoader
@@ -10,35 +9,15 @@ from types import ModuleType
 
 from tenure._core import Workspace
 from tenure._import_hook import after_import
+from tenure._run_summary import summarise_at_end
+from tenure._versions import require_torch
 
 
 def _find_cycles(workspace: Workspace) -> None:
+    require_torch()
     from tenure._cycle_finder import step_on_model_calls
 
     step_on_model_calls(workspace)
-
-
-def _print_summary(workspace: Workspace, process: int, page: Path | None) -> None:
-    if os.getpid() != process:
-        return
-    stats = workspace.stats()
-    cycles = f"{stats.cycles} cycle{'s' * (stats.cycles > 1)}" if stats.cycles else "no cycle found"
-    written = stats.paging.written_bytes
-    print(
-        f"tenure: {cycles}; {stats.peak_live_bytes / 2**20:.1f} MiB live at the peak, "
-        f"{stats.resident_bytes / 2**20:.1f} MiB held at the end"
-        + (f"; {written / 2**20:.1f} MiB written to disk" if written else "")
-        + ("" if stats.peak_live_bytes else " (processes that the script spawns are not covered)"),
-        file=sys.stderr,
-    )
-    if page is None:
-        return
-    try:
-        workspace.report(page)
-    except OSError as error:
-        print(f"tenure: {error.strerror}", file=sys.stderr)
-    else:
-        print(f"tenure: the report is in {page}", file=sys.stderr)
 
 
 def _problem_with(page: Path, script: Path) -> str | None:
@@ -108,7 +87,7 @@ def _main() -> None:
         )
     except (OSError, ValueError) as error:
         parser.error(str(error))
-    atexit.register(_print_summary, workspace, os.getpid(), options.report)
+    summarise_at_end(workspace, options.report)
     after_import("torch", lambda: _find_cycles(workspace))
     workspace.step()
     _run_as_main(script)

@@ -1,0 +1,88 @@
+// What `python -m tenure` says at the end. It needs no Python, so that SIGTERM can have it too.
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <mutex>
+#include <utility>
+
+#include "bindings.hpp"
+#include "sigterm.hpp"
+
+namespace tenure::python {
+namespace {
+
+/// It goes around `stderr`, whose lock a thread that SIGTERM has stopped may hold.
+void say(const std::string& message) {
+  const std::string line = "tenure: " + message + "\n";
+  while (write(STDERR_FILENO, line.data(), line.size()) < 0 && errno == EINTR) {
+  }
+}
+
+std::string in_mib(std::size_t bytes) {
+  const std::size_t tenths = (bytes * 10 + (1U << 19)) >> 20;
+  return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + " MiB";
+}
+
+std::string summary_line(const WorkspaceStats& stats) {
+  std::string text = stats.cycles == 0   ? "no cycle found"
+                     : stats.cycles == 1 ? "1 cycle"
+                                         : std::to_string(stats.cycles) + " cycles";
+  text += "; " + in_mib(stats.peak_live_bytes) + " live at the peak, " +
+          in_mib(stats.resident_bytes) + " held at the end";
+  if (const std::size_t written = stats.paging.written_bytes; written != 0) {
+    text += "; " + in_mib(written) + " written to disk";
+  }
+  if (stats.peak_live_bytes == 0) text += " (processes that the script spawns are not covered)";
+  return text;
+}
+
+class RunSummary {
+ public:
+  RunSummary(std::shared_ptr<Workspace> workspace, std::optional<std::filesystem::path> page)
+      : workspace_(std::move(workspace)), page_(std::move(page)) {}
+
+  /// Does nothing in a forked child. A second call only waits until the first has finished.
+  void write_once() {
+    if (getpid() != process_) return;
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(is_written_, true)) return;
+    say(summary_line(workspace_->stats()));
+    if (!page_) return;
+    try {
+      write_report(workspace_->trace(), *page_);
+      say("the report is in " + page_->string());
+    } catch (const std::exception& error) {
+      say(error.what());
+    }
+  }
+
+ private:
+  std::shared_ptr<Workspace> workspace_;
+  std::optional<std::filesystem::path> page_;
+  pid_t process_ = getpid();
+  std::mutex mutex_;
+  bool is_written_ = false;
+};
+
+void summarise_at_end(const SharedWorkspace& self, std::optional<std::filesystem::path> page) {
+  const auto summary = std::make_shared<RunSummary>(self.workspace, std::move(page));
+  run_at_sigterm([summary] { summary->write_once(); });
+  const auto at_exit = [summary] {
+    const nb::gil_scoped_release without_gil;
+    summary->write_once();
+    yield_to_sigterm();
+  };
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(at_exit));
+}
+
+}  // namespace
+
+void bind_run_summary(nb::module_& module) {
+  module.def("summarise_at_end", &summarise_at_end, nb::arg("workspace"), nb::arg("page").none(),
+             "Prints a summary and writes the page, if any, at exit or at SIGTERM. Call it once.");
+  module.def("catch_sigterm", &catch_sigterm,
+             "Catches SIGTERM for that again, if it has been given back its default action.");
+}
+
+}  // namespace tenure::python

@@ -27,9 +27,9 @@ void OpenBlocks::exit(Workspace* workspace, Task task) {
 }
 
 void OpenBlocks::step(const std::shared_ptr<Workspace>& workspace, Task task) {
-  const auto stay = stay_in(workspace.get());
-  if (stay == stays_.end()) return open(workspace, task, true);
-  renew(*stay);
+  const auto entry = entry_in(workspace.get());
+  if (entry == entries_.end()) return open(workspace, task, true);
+  renew(*entry);
   make_newest_current();
 }
 
@@ -41,8 +41,8 @@ void OpenBlocks::leave(Workspace* workspace) {
 }
 
 void OpenBlocks::open(const std::shared_ptr<Workspace>& workspace, Task task, bool is_from_step) {
-  if (workspace && stay_in(workspace.get()) == stays_.end()) {
-    stays_.push_back({workspace, workspace->enter()});
+  if (workspace && entry_in(workspace.get()) == entries_.end()) {
+    entries_.push_back({workspace, workspace->enter()});
   }
   blocks_.push_back({workspace.get(), task, is_from_step});
   make_newest_current();
@@ -51,7 +51,7 @@ void OpenBlocks::open(const std::shared_ptr<Workspace>& workspace, Task task, bo
 void OpenBlocks::close(std::vector<Block>::iterator block) {
   const Block closed = *block;
   blocks_.erase(block);
-  if (const auto stay = stay_in(closed.workspace); stay != stays_.end()) {
+  if (const auto entry = entry_in(closed.workspace); entry != entries_.end()) {
     const auto shares_workspace = [&](const Block& other) {
       return other.workspace == closed.workspace;
     };
@@ -59,22 +59,22 @@ void OpenBlocks::close(std::vector<Block>::iterator block) {
       return shares_workspace(other) && other.task == closed.task;
     };
     if (std::none_of(blocks_.begin(), blocks_.end(), shares_workspace)) {
-      stays_.erase(stay);
+      entries_.erase(entry);
     } else if (std::none_of(blocks_.begin(), blocks_.end(), encloses)) {
-      renew(*stay);
+      renew(*entry);
     }
   }
   make_newest_current();
 }
 
-std::vector<OpenBlocks::Stay>::iterator OpenBlocks::stay_in(const Workspace* workspace) {
-  return std::find_if(stays_.begin(), stays_.end(),
-                      [&](const Stay& stay) { return stay.workspace.get() == workspace; });
+std::vector<OpenBlocks::Entry>::iterator OpenBlocks::entry_in(const Workspace* workspace) {
+  return std::find_if(entries_.begin(), entries_.end(),
+                      [&](const Entry& entry) { return entry.workspace.get() == workspace; });
 }
 
-void OpenBlocks::renew(Stay& stay) {
-  stay.scope.close();
-  stay.scope = stay.workspace->enter();
+void OpenBlocks::renew(Entry& entry) {
+  entry.scope.close();
+  entry.scope = entry.workspace->enter();
 }
 
 void OpenBlocks::make_newest_current() {

@@ -41,19 +41,20 @@ class OpenBlocks {
     Task task;
     bool is_from_step;
   };
-  struct Stay {
+  /// The one scope that stands for all of this thread's blocks in a workspace.
+  struct Entry {
     std::shared_ptr<Workspace> workspace;
     Scope scope;
   };
 
   void open(const std::shared_ptr<Workspace>& workspace, Task task, bool is_from_step);
   void close(std::vector<Block>::iterator block);
-  std::vector<Stay>::iterator stay_in(const Workspace* workspace);
-  static void renew(Stay& stay);
+  std::vector<Entry>::iterator entry_in(const Workspace* workspace);
+  static void renew(Entry& entry);
   void make_newest_current();
 
   std::vector<Block> blocks_;  // oldest first
-  std::vector<Stay> stays_;
+  std::vector<Entry> entries_;
   Scope current_;
 };
 

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "bindings.hpp"
+#include "frameworks.hpp"
 
 namespace tenure::python {
 namespace {
@@ -53,6 +54,19 @@ Array import_array(nb::handle source) {
 
 using IntPair = std::optional<std::pair<int, int>>;
 
+/// Calls `make` in the workspace that serves this thread, and without the GIL if it may wait.
+template <class Make>
+Array make_array(Make make, bool involves_a_device = false) {
+  const Scope served = borrow_process_workspace();
+  const WithoutGil others_run(involves_a_device || may_wait(Workspace::current()));
+  return make();
+}
+
+Array copy_to(const Array& self, Context context) {
+  return make_array([&] { return self.to(context); },
+                    may_wait(self.context()) || may_wait(context));
+}
+
 Array copy_on_its_context(const Array& self) {
   const Workspace* const current = Workspace::current();
   const bool is_elsewhere =
@@ -97,9 +111,10 @@ nb::object export_array(const Array& self, std::optional<std::intptr_t> stream, 
   const bool comes_to_host = self.context().type() == DeviceType::Gpu && copy.value_or(true) &&
                              dl_device == std::pair(nb::device::cpu::value, 0);
   const bool is_copy = comes_to_host || copy.value_or(false);
-  const Array array = comes_to_host ? self.to(Context())
-                      : is_copy     ? copy_on_its_context(self)
-                                    : self;
+  const Array array =
+      comes_to_host ? copy_to(self, Context())
+      : is_copy ? make_array([&] { return copy_on_its_context(self); }, may_wait(self.context()))
+                : self;
   share_with_consumer(array, stream);
   const auto [device_type, device_id] = dlpack_device(array);
   const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
@@ -192,14 +207,14 @@ void bind_arrays(nb::module_& module) {
       .def_static(
           "empty",
           [](const Shape& shape, DataType type, char order) {
-            return Array::empty(shape, type, order);
+            return make_array([&] { return Array::empty(shape, type, order); });
           },
           nb::arg("shape"), nb::arg("data_type"), nb::arg("order") = 'c',
           "Uninitialised elements from the current workspace or, with none, from the heap.")
       .def_static(
           "zeros",
           [](const Shape& shape, DataType type, char order) {
-            return Array::zeros(shape, type, order);
+            return make_array([&] { return Array::zeros(shape, type, order); });
           },
           nb::arg("shape"), nb::arg("data_type"), nb::arg("order") = 'c',
           "The same as `empty`, filled with zeros.")
@@ -213,14 +228,19 @@ void bind_arrays(nb::module_& module) {
       .def_prop_ro("context", &Array::context, "The device that holds the elements.")
       .def_prop_ro("is_attached", &Array::is_attached, "Whether they came from a workspace.")
       .def(
-          "dup", [](const Array& self) { return self.dup(); },
+          "dup",
+          [](const Array& self) {
+            return make_array([&] { return self.dup(); }, may_wait(self.context()));
+          },
           "A contiguous copy in the current workspace.")
+      .def("to", &copy_to, nb::arg("context"),
+           "The same elements if they are on that context, and otherwise a copy there.")
       .def(
-          "to", [](const Array& self, Context context) { return self.to(context); },
-          nb::arg("context"),
-          "The same elements if they are on that context, and otherwise a copy there.")
-      .def(
-          "detach", [](const Array& self) { return self.detach(); },
+          "detach",
+          [](const Array& self) {
+            const WithoutGil others_run(may_wait(self.context()));
+            return self.detach();
+          },
           "A copy on the heap, or the same elements if they are in no workspace.")
       .def("__repr__", [](const Array& self) { return "Array " + to_string(self.shape_info()); });
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tenure/workspace/scope.hpp>
+
 namespace tenure::python {
 
 /// Has PyTorch and NumPy ask the current workspace for memory: at once if they are imported, and
@@ -10,5 +12,9 @@ void attach_frameworks();
 /// needs, and adds those of a budget. PyTorch's allocator has to stay for good, but passes requests
 /// on while no workspace is current.
 void follow_open_blocks();
+
+/// Makes the workspace of `python -m tenure` current, if there is one and this thread has no open
+/// block. Arrays need that, because only the frameworks find it by themselves.
+[[nodiscard]] Scope borrow_process_workspace();
 
 }  // namespace tenure::python

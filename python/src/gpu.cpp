@@ -83,7 +83,7 @@ void bind_gpus(nb::module_& module) {
       .def_ro("total_bytes", &GpuInfo::total_bytes, "All its memory.");
   module.def("gpu_count", &gpu_count, "0 without a usable driver. `gpu_info(0)` then says why.");
   module.def("gpu_info", &gpu_info, nb::arg("device_id"), "Raises OSError if there is none.");
-  module.def("empty_cache", &empty_cache, nb::arg("context"),
+  module.def("empty_cache", &empty_cache, nb::arg("context"), nb::call_guard<WithoutGil>(),
              "Trims every workspace on that context.");
   module.def("cuda_functions", &cuda_functions, nb::arg("workspace"), nb::arg("thrower"),
              "Binds the functions for PyTorch to a workspace, and returns their addresses.");

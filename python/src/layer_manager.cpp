@@ -8,14 +8,17 @@ namespace {
 /// Shared with the workspaces that it hands to Python.
 struct Manager {
   explicit Manager(LayerWorkspaceMgr made)
-      : manager(std::make_shared<LayerWorkspaceMgr>(std::move(made))) {
-    for (Workspace* const owned : manager->workspaces()) trim_before_fork({manager, owned});
-  }
+      : manager(std::make_shared<LayerWorkspaceMgr>(std::move(made))) {}
 
   /// Null unless the type is bound.
   [[nodiscard]] std::shared_ptr<Workspace> workspace(ArrayType type) const {
     Workspace* const bound = manager->workspace(type);
     return bound != nullptr ? std::shared_ptr<Workspace>(manager, bound) : nullptr;
+  }
+
+  /// Whether making an array of that type may wait for a disk or a device.
+  [[nodiscard]] bool may_wait_for(ArrayType type) const {
+    return may_wait(manager->workspace(type));
   }
 
   std::shared_ptr<LayerWorkspaceMgr> manager;
@@ -28,33 +31,27 @@ struct TypeScope {
 
 void bind_builder(nb::handle scope) {
   using Builder = LayerWorkspaceMgr::Builder;
-  using Directory = std::optional<std::filesystem::path>;
   constexpr auto kSelf = nb::rv_policy::none;
 
   nb::class_<Builder> bound(scope, "Builder",
                             "An explicit call beats a default, the later of two explicit calls "
                             "wins,\nand a default fills only the types that are unset.");
   with_configuration_keywords([&](const auto&... keywords) {
-    bound.def(
-        "with_",
-        [](Builder& self, ArrayType type, const std::string& name,
-           const std::optional<Size>& limit_bytes, const std::optional<Size>& ram_budget,
-           std::optional<Context> context, LocationPolicy location, const Directory& directory,
-           bool record) -> Builder& {
-          return self.with(
-              type, name, configure(limit_bytes, ram_budget, context, location, directory, record));
-        },
-        nb::arg("array_type"), nb::arg("name"), keywords..., kSelf,
-        "Binds a type to the workspace of this name. The keywords are Workspace's.");
-    bound.def(
-        "default_workspace",
-        [](Builder& self, const std::string& name, const std::optional<Size>& limit_bytes,
-           const std::optional<Size>& ram_budget, std::optional<Context> context,
-           LocationPolicy location, const Directory& directory, bool record) -> Builder& {
-          return self.default_workspace(
-              name, configure(limit_bytes, ram_budget, context, location, directory, record));
-        },
-        nb::arg("name"), keywords..., kSelf, "Binds every type that is still unset.");
+    bound.def("with_",
+              taking_keywords<Builder&, ArrayType, const std::string&>(
+                  [](Builder& self, ArrayType type, const std::string& name,
+                     const WorkspaceConfiguration& configuration) -> Builder& {
+                    return self.with(type, name, configuration);
+                  }),
+              nb::arg("array_type"), nb::arg("name"), keywords..., kSelf,
+              "Binds a type to the workspace of this name. The keywords are Workspace's.");
+    bound.def("default_workspace",
+              taking_keywords<Builder&, const std::string&>(
+                  [](Builder& self, const std::string& name,
+                     const WorkspaceConfiguration& configuration) -> Builder& {
+                    return self.default_workspace(name, configuration);
+                  }),
+              nb::arg("name"), keywords..., kSelf, "Binds every type that is still unset.");
   });
   bound.def(nb::init<>())
       .def("no_workspace_for", &Builder::no_workspace_for, nb::arg("array_type"), kSelf,
@@ -108,13 +105,17 @@ void bind_layer_manager(nb::module_& module) {
       .def(
           "create",
           [](const Manager& self, ArrayType array_type, DataType data_type, const Shape& shape,
-             char order) { return self.manager->create(array_type, data_type, shape, order); },
+             char order) {
+            const WithoutGil others_run(self.may_wait_for(array_type));
+            return self.manager->create(array_type, data_type, shape, order);
+          },
           type, nb::arg("data_type"), nb::arg("shape"), nb::arg("order") = 'c',
           "A zeroed array in the type's workspace, whichever is current.")
       .def(
           "create_uninitialized",
           [](const Manager& self, ArrayType array_type, DataType data_type, const Shape& shape,
              char order) {
+            const WithoutGil others_run(self.may_wait_for(array_type));
             return self.manager->create_uninitialized(array_type, data_type, shape, order);
           },
           type, nb::arg("data_type"), nb::arg("shape"), nb::arg("order") = 'c',
@@ -122,12 +123,14 @@ void bind_layer_manager(nb::module_& module) {
       .def(
           "dup",
           [](const Manager& self, ArrayType array_type, const Array& array) {
+            const WithoutGil others_run(self.may_wait_for(array_type) || may_wait(array.context()));
             return self.manager->dup(array_type, array);
           },
           type, nb::arg("array"), "A contiguous copy in the type's workspace.")
       .def(
           "leverage_to",
           [](const Manager& self, ArrayType array_type, const Array& array) {
+            const WithoutGil others_run(self.may_wait_for(array_type) || may_wait(array.context()));
             return self.manager->leverage_to(array_type, array);
           },
           type, nb::arg("array"),

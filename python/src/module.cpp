@@ -86,7 +86,7 @@ auto plan(const nb::iterable& rows, std::optional<std::size_t> capacity,
   PlanOptions options{
       .capacity = capacity, .steps = steps, .threads = threads, .on_progress = signal_checker()};
   if (timeout) options.timeout.emplace(*timeout);
-  const nb::gil_scoped_release without_gil;
+  const WithoutGil others_run;
   Plan found = plan_offsets(blocks, options);
   return std::tuple(std::move(found.offsets), found.height, found.lower_bound, found.floor);
 }
@@ -105,6 +105,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own code
   python::bind_stats(module);
   python::bind_recording(module);
   python::bind_workspace(module);
+  python::bind_frameworks(module);
   python::bind_layer_manager(module);
   python::bind_gpus(module);
   python::bind_run_summary(module);

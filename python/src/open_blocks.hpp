@@ -30,10 +30,6 @@ class OpenBlocks {
   void leave(Workspace* workspace);
 
   [[nodiscard]] bool empty() const noexcept { return blocks_.empty(); }
-  /// The newest block's, which is null if that scopes out or there is none.
-  [[nodiscard]] const Workspace* current() const noexcept {
-    return blocks_.empty() ? nullptr : blocks_.back().workspace;
-  }
 
  private:
   struct Block {

@@ -1,5 +1,7 @@
 // Trace, and what tenure._labels needs to tag blocks.
 
+#include <tenure/workspace/framework.hpp>
+
 #include "bindings.hpp"
 
 namespace tenure::python {
@@ -20,8 +22,8 @@ void set_tag(std::string label, std::string array_type) {
 }
 
 bool is_recording() {
-  const Workspace* const current = Workspace::current();
-  return current != nullptr && current->configuration().record;
+  const WorkspaceConfiguration* const serving = detail::framework_configuration();
+  return serving != nullptr && serving->record;
 }
 
 nb::list blocks_of(const Trace& trace) {
@@ -62,12 +64,13 @@ void bind_recording(nb::module_& module) {
       .def(
           "save",
           [](const Trace& self, const std::filesystem::path& path) { write_trace(self, path); },
-          nb::arg("path"), nb::call_guard<nb::gil_scoped_release>(),
+          nb::arg("path"), nb::call_guard<WithoutGil>(),
           "Writes the CSV file that `tenure report` reads. To `tenure plan` its offsets are pins, "
           "so drop that column to plan it afresh.");
   module.def("set_tag", &set_tag, nb::arg("label"), nb::arg("array_type"),
              "Describes the blocks that this thread makes from now on.");
-  module.def("is_recording", &is_recording, "Whether this thread's current workspace records.");
+  module.def("is_recording", &is_recording,
+             "Whether the workspace that serves this thread records.");
 }
 
 }  // namespace tenure::python

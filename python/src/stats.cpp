@@ -35,9 +35,10 @@ void bind_stats(nb::module_& module) {
               "How long the loop has stood still for the disk.");
 
   using Stats = Snapshot;
-  nb::class_<Stats>(
-      module, "WorkspaceStats",
-      "What a workspace holds, and why. A page is 2 MiB.\n\nPrint it for a short account.")
+  nb::class_<Stats>(module, "WorkspaceStats",
+                    "What a workspace holds, and why. Print it for a short account.\n\nMemory is "
+                    "counted in pages of 4 KiB. The `pages_` figures are totals since the "
+                    "beginning,\nrounded up to units of 2 MiB.")
       .def_ro("cycles", &Stats::cycles, "Cycles that have ended.")
       .def_ro("live_bytes", &Stats::live_bytes, "Bytes in use now.")
       .def_ro("peak_live_bytes", &Stats::peak_live_bytes, "Their peak since the beginning.")
@@ -45,12 +46,15 @@ void bind_stats(nb::module_& module) {
       .def_ro("floor_bytes", &Stats::floor_bytes, "Their peak over this cycle and the last 16.")
       .def_ro("outlived_bytes", &Stats::outlived_bytes,
               "Live bytes from earlier cycles. Steady growth here is a leak.")
-      .def_ro("resident_bytes", &Stats::resident_bytes, "Memory held.")
+      .def_ro("resident_bytes", &Stats::resident_bytes,
+              "Memory held, idle pages included. The kernel counts less while some is untouched.")
       .def_ro("capacity_bytes", &Stats::capacity_bytes, "Addresses in use lately.")
       .def_ro("spilled_bytes", &Stats::spilled_bytes, "Live bytes in heap blocks of their own.")
-      .def_ro("pages_moved", &Stats::pages_moved, "Warm pages moved, in place of a fault.")
-      .def_ro("pages_committed", &Stats::pages_committed, "Cold pages taken from the system.")
-      .def_ro("pages_released", &Stats::pages_released, "Pages given back.")
+      .def_ro("pages_moved", &Stats::pages_moved,
+              "Warm memory moved in place of a fault, in units of 2 MiB.")
+      .def_ro("pages_committed", &Stats::pages_committed,
+              "Cold memory taken from the system, in units of 2 MiB.")
+      .def_ro("pages_released", &Stats::pages_released, "Memory given back, in units of 2 MiB.")
       .def_ro("planning", &Stats::planning, "How its plans have fared.")
       .def_ro("paging", &Stats::paging, "Its traffic with the disk.")
       .def("__repr__", &describe)

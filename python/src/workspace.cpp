@@ -14,18 +14,14 @@ OpenBlocks::Task current_task() {
   return thread->context;
 }
 
-std::vector<std::weak_ptr<Workspace>> trimmed_before_fork;  // guarded by the GIL
-
-void trim_all() {
-  for (const auto& watched : trimmed_before_fork) {
-    if (const auto workspace = watched.lock()) workspace->trim();
-  }
-}
-
 void step(const SharedWorkspace& self) {
   attach_frameworks();
   start_labelled_cycle(*self.workspace);
-  OpenBlocks::of_this_thread().step(self.workspace, current_task());
+  {
+    const OpenBlocks::Task task = current_task();
+    const WithoutGil others_run(may_wait(self.workspace.get()));
+    OpenBlocks::of_this_thread().step(self.workspace, task);
+  }
   follow_open_blocks();
 }
 
@@ -63,7 +59,10 @@ resident bytes: what autograd saves for backward then waits in a nameless file i
 `LocationPolicy.MMAP` all the memory is such a file, by default in TMPDIR or /tmp.
 
 With `record`, it keeps the blocks of recent cycles for `trace` and `report`, each with
-the PyTorch module that made it.)";
+the PyTorch module that made it.
+
+`keep_warm` is how many seconds idle pages stay resident. With None the workspace learns
+that, from a second up to two minutes, and with `math.inf` no timer gives them back.)";
 
 constexpr const char* kStepDoc = R"(Ends this thread's cycle and starts the next.
 
@@ -75,26 +74,26 @@ workspace is not open on this thread, it is opened, and stays open until `leave`
 WorkspaceConfiguration configure(const std::optional<Size>& limit_bytes,
                                  const std::optional<Size>& ram_budget,
                                  std::optional<Context> context, LocationPolicy location,
-                                 const std::optional<std::filesystem::path>& directory,
-                                 bool record) {
+                                 const Directory& directory, bool record,
+                                 std::optional<double> keep_warm) {
   if (record) label_pytorch();
   return {.limit_bytes = to_bytes(limit_bytes, "limit_bytes"),
           .location = location,
           .context = context,
           .ram_budget = to_bytes(ram_budget, "ram_budget"),
           .directory = directory.value_or(""),
-          .record = record};
-}
-
-void trim_before_fork(const std::shared_ptr<Workspace>& workspace) {
-  std::erase_if(trimmed_before_fork, [](const auto& watched) { return watched.expired(); });
-  trimmed_before_fork.push_back(workspace);
+          .record = record,
+          .keep_warm = std::optional<std::chrono::duration<double>>(keep_warm)};
 }
 
 void enter_block(const std::shared_ptr<Workspace>& workspace) {
   attach_frameworks();
   if (workspace && !workspace->is_open()) start_labelled_cycle(*workspace);
-  OpenBlocks::of_this_thread().enter(workspace, current_task());
+  {
+    const OpenBlocks::Task task = current_task();
+    const WithoutGil others_run(may_wait(workspace.get()));
+    OpenBlocks::of_this_thread().enter(workspace, task);
+  }
   try {
     follow_open_blocks();
   } catch (...) {
@@ -110,22 +109,16 @@ void exit_block(Workspace* workspace) {
 
 void bind_workspace(nb::module_& module) {
   bind_enum<LocationPolicy>(module, "LocationPolicy", "Where a workspace keeps its memory.");
-  nb::module_::import_("os").attr("register_at_fork")(nb::arg("before") =
-                                                          nb::cpp_function(trim_all));
 
   using Self = SharedWorkspace;
   nb::class_<Self> bound(module, "Workspace", kWorkspaceDoc);
   with_configuration_keywords([&](const auto&... keywords) {
     bound.def(
         "__init__",
-        [](Self* self, const std::string& name, const std::optional<Size>& limit_bytes,
-           const std::optional<Size>& ram_budget, std::optional<Context> context,
-           LocationPolicy location, const std::optional<std::filesystem::path>& directory,
-           bool record) {
-          new (self) Self{std::make_shared<Workspace>(
-              name, configure(limit_bytes, ram_budget, context, location, directory, record))};
-          trim_before_fork(self->workspace);
-        },
+        taking_keywords<Self*, const std::string&>(
+            [](Self* self, const std::string& name, const WorkspaceConfiguration& configuration) {
+              new (self) Self{std::make_shared<Workspace>(name, configuration)};
+            }),
         nb::arg("name") = "default", keywords..., kInitDoc);
   });
   bound
@@ -157,17 +150,17 @@ void bind_workspace(nb::module_& module) {
           "What the workspace holds now.")
       .def(
           "trace", [](const Self& self) { return self.workspace->trace(); },
-          nb::call_guard<nb::gil_scoped_release>(),
+          nb::call_guard<WithoutGil>(),
           "The blocks of the recent cycles. Raises ScopeError unless it was made with `record`.")
       .def(
           "report",
           [](const Self& self, const std::filesystem::path& path) {
             write_report(self.workspace->trace(), path);
           },
-          nb::arg("path"), nb::call_guard<nb::gil_scoped_release>(),
+          nb::arg("path"), nb::call_guard<WithoutGil>(),
           "Writes one HTML page that shows where the memory of `trace()` goes.")
       .def(
-          "trim", [](const Self& self) { self.workspace->trim(); },
+          "trim", [](const Self& self) { self.workspace->trim(); }, nb::call_guard<WithoutGil>(),
           "Gives idle pages back to the system now.")
       .def_prop_ro(
           "name", [](const Self& self) { return self.workspace->name(); }, "As it was given.")

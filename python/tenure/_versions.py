@@ -18,10 +18,17 @@ def require_numpy() -> None:
     _require("Tenure", "numpy", (1, 22))
 
 
+def is_at_least(module: str, version: tuple[int, int]) -> bool:
+    return tuple(map(int, re.findall(r"\d+", _installed(module))[:2])) >= version
+
+
+def _installed(module: str) -> str:
+    return str(importlib.import_module(module).__version__)
+
+
 def _require(user: str, module: str, oldest: tuple[int, int], other_remedy: str = "") -> None:
-    installed = str(importlib.import_module(module).__version__)
-    if tuple(map(int, re.findall(r"\d+", installed)[:2])) < oldest:
+    if not is_at_least(module, oldest):
         raise RuntimeError(
             f"{user} needs {_NAMES[module]} {oldest[0]}.{oldest[1]} or later, and this is "
-            f"{installed}; upgrade it{other_remedy}"
+            f"{_installed(module)}; upgrade it{other_remedy}"
         )

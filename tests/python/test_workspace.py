@@ -1,9 +1,11 @@
 import asyncio
 import errno
+import math
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import tenure
@@ -148,8 +150,37 @@ def test_a_forked_child_inherits_no_idle_pages(ws):
         array_of(100 * MIB)
     if (child := os.fork()) == 0:
         os._exit(ws.stats().resident_bytes // MIB)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1
     assert ws.stats().live_bytes == kept.size_bytes
+
+
+def make_workspace(way, **keywords):
+    if way == "Workspace":
+        return tenure.Workspace(**keywords)
+    builder, kind = tenure.LayerWorkspaceMgr.builder(), tenure.ArrayType.INPUT
+    if way == "with_":
+        return builder.with_(kind, "one", **keywords).build().workspace(kind)
+    return builder.default_workspace("all", **keywords).build().workspace(kind)
+
+
+@pytest.mark.parametrize("way", ["Workspace", "with_", "default_workspace"])
+def test_keep_warm_decides_when_idle_pages_go(way):
+    for_good, learnt, never = (make_workspace(way, keep_warm=warm) for warm in (math.inf, None, 0))
+    for workspace in (for_good, learnt, never):
+        with workspace:
+            np.ones(32 * MIB, np.uint8)
+    assert never.stats().resident_bytes == 0
+    end = time.monotonic() + 60
+    while learnt.stats().resident_bytes != 0 and time.monotonic() < end:
+        time.sleep(0.05)
+    assert learnt.stats().resident_bytes == 0
+    assert for_good.stats().resident_bytes >= 32 * MIB
+
+
+@pytest.mark.parametrize("seconds", [-1, math.nan])
+def test_a_bad_keep_warm_is_named(seconds):
+    with pytest.raises(ValueError, match="`keep_warm` is negative or not a number"):
+        tenure.Workspace(keep_warm=seconds)
 
 
 def test_lives_in_a_file_when_asked(tmp_path):

@@ -69,11 +69,20 @@ void summarise_at_end(const SharedWorkspace& self, std::optional<std::filesystem
   const auto summary = std::make_shared<RunSummary>(self.workspace, std::move(page));
   run_at_sigterm([summary] { summary->write_once(); });
   const auto at_exit = [summary] {
-    const nb::gil_scoped_release without_gil;
+    const WithoutGil others_run;
     summary->write_once();
     yield_to_sigterm();
   };
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(at_exit));
+}
+
+/// Python warns about a fork in a process with threads, and the one that awaits SIGTERM is no cause
+/// for that. The wrapper is native, so that a warning about other threads names the script's line.
+nb::object without_sigterm_thread(const nb::callable& fork) {
+  return nb::cpp_function([fork] {
+    const SigtermThreadPause pause;
+    return fork();
+  });
 }
 
 }  // namespace
@@ -81,6 +90,10 @@ void summarise_at_end(const SharedWorkspace& self, std::optional<std::filesystem
 void bind_run_summary(nb::module_& module) {
   module.def("summarise_at_end", &summarise_at_end, nb::arg("workspace"), nb::arg("page").none(),
              "Prints a summary and writes the page, if any, at exit or at SIGTERM. Call it once.");
+  module.def(
+      "without_sigterm_thread", &without_sigterm_thread, nb::arg("fork"),
+      nb::sig("def without_sigterm_thread(fork: _Function) -> _Function"),
+      "Wraps a function that forks, so that the thread which awaits SIGTERM is gone meanwhile.");
   module.def("catch_sigterm", &catch_sigterm,
              "Catches SIGTERM for that again, if it has been given back its default action.");
 }

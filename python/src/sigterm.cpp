@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <semaphore.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -21,9 +22,18 @@ constexpr int kStandstillMilliseconds = 2000;
 /// The process ends even if they never finish, as when nobody reads the pipe that they write to.
 constexpr std::chrono::seconds kLongestLastWords(20);
 
-pid_t watched_process = 0;
+std::atomic<pid_t> watched_process = 0;
 sem_t has_arrived;
 std::atomic<bool> is_ending = false;
+
+/// The thread that awaits the signal. It is never destroyed, because it runs during exit.
+struct Waiter {
+  std::function<void()> last_words;
+  std::thread thread;
+  pid_t thread_id = 0;
+  int pauses = 0;
+};
+Waiter* waiter = nullptr;
 
 /// Inside the handler, the signal is delivered when that returns.
 void raise_with_default_action() {
@@ -51,12 +61,14 @@ void on_sigterm(int /*signal*/) {
   _exit(128 + SIGTERM);
 }
 
-void await_sigterm(const std::function<void()>& last_words) {
+void await_sigterm() {
+  waiter->thread_id = static_cast<pid_t>(syscall(SYS_gettid));
   while (sem_wait(&has_arrived) != 0) {
   }
+  if (!is_ending) return;    // a pause has begun
   std::future<void> spoken;  // destroying it would wait for them
   try {
-    spoken = std::async(std::launch::async, last_words);
+    spoken = std::async(std::launch::async, waiter->last_words);
     spoken.wait_for(kLongestLastWords);
   } catch (const std::exception&) {
     end_as_sigterm_would();  // there is no room for another thread
@@ -81,16 +93,42 @@ class AllSignalsBlocked {
   sigset_t previous_{};
 };
 
+/// If there is no room for a thread, the program runs on, and the signal simply ends it.
+void start_waiter() noexcept try {
+  const AllSignalsBlocked blocked;
+  waiter->thread = std::thread(await_sigterm);
+} catch (const std::exception&) {
+  watched_process = 0;
+  if (is_ending) end_as_sigterm_would();
+}
+
+void stop_waiter() {
+  sem_post(&has_arrived);
+  waiter->thread.join();
+  // The kernel counts a thread for a moment longer. Its number may be another's by now.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+  while (syscall(SYS_tgkill, getpid(), waiter->thread_id, 0) == 0 &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::yield();
+  }
+}
+
 }  // namespace
 
 void run_at_sigterm(std::function<void()> last_words) {
   sem_init(&has_arrived, 0, 0);
-  {
-    const AllSignalsBlocked blocked;
-    std::thread(await_sigterm, std::move(last_words)).detach();
-  }
+  waiter = new Waiter{std::move(last_words)};
   watched_process = getpid();
+  start_waiter();
   catch_sigterm();
+}
+
+SigtermThreadPause::SigtermThreadPause() {
+  if (getpid() == watched_process && waiter->pauses++ == 0) stop_waiter();
+}
+
+SigtermThreadPause::~SigtermThreadPause() {
+  if (getpid() == watched_process && --waiter->pauses == 0) start_waiter();
 }
 
 void catch_sigterm() noexcept {

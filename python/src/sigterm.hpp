@@ -17,4 +17,14 @@ void catch_sigterm() noexcept;
 /// Never returns if SIGTERM has been caught, so that the process cannot end in another way.
 void yield_to_sigterm() noexcept;
 
+/// While this lives, the process is without the thread that `run_at_sigterm` started, and a signal
+/// waits for its return. Make and destroy it with the GIL.
+class SigtermThreadPause {
+ public:
+  SigtermThreadPause();
+  SigtermThreadPause(const SigtermThreadPause&) = delete;
+  SigtermThreadPause& operator=(const SigtermThreadPause&) = delete;
+  ~SigtermThreadPause();
+};
+
 }  // namespace tenure::python

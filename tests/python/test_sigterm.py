@@ -15,7 +15,7 @@ kept = tenure.Array.zeros([1 << 20], tenure.DataType.INT8)
 def ready():
     print("ready", flush=True)
 """
-SUMMARY = "tenure: no cycle found; 1.0 MiB live at the peak, 2.0 MiB held at the end"
+SUMMARY = "tenure: no cycle found; 1.0 MiB live at the peak, 1.0 MiB held at the end"
 KILLED = -signal.SIGTERM
 AS_FIRST_PROCESS = ["unshare", "--map-root-user", "--pid", "--fork", "--kill-child"]
 
@@ -105,6 +105,21 @@ def test_a_forked_child_just_ends(run):
         print(child.exitcode)
     """
     assert run(code) == (0, [str(KILLED)])
+
+
+def test_no_thread_of_ours_is_there_at_a_fork_and_the_signal_is_caught_after_it(run):
+    """From Python 3.12 on, a further thread would cause a warning."""
+    code = """
+        threads = []
+        os.register_at_fork(after_in_parent=lambda: threads.extend(os.listdir("/proc/self/task")))
+        if os.fork() == 0:
+            os._exit(0)
+        os.wait()
+        print(len(threads))
+        signal.raise_signal(signal.SIGTERM)
+        time.sleep(1000)
+    """
+    assert run(code) == (KILLED, ["1"])
 
 
 def test_the_first_process_of_a_container_ends_too(run):

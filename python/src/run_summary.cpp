@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <fstream>
 #include <mutex>
 #include <utility>
 
@@ -24,7 +26,31 @@ std::string in_mib(std::size_t bytes) {
   return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + " MiB";
 }
 
-std::string summary_line(const WorkspaceStats& stats) {
+/// The kernel's high-water mark, or 0 without /proc. `getrusage` would count the parent's too.
+std::size_t peak_process_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  std::size_t kib = 0;
+  status >> kib;
+  return kib << 10;
+}
+
+/// Empty unless the workspace has held less than half of the process's peak, mapped files aside.
+std::string remark_on_other_memory(const Workspace& workspace, std::size_t peak_live_bytes) {
+  // The interpreter and NumPy alone take nearly this much, which is no news.
+  constexpr std::size_t kLeastBytes = std::size_t{32} << 20;
+  std::size_t peak = peak_process_bytes();
+  peak -= std::min(peak, workspace.summary().now.mapped_file_bytes);
+  const std::size_t budget = workspace.configuration().ram_budget;
+  const std::size_t inside = budget != 0 ? std::min(budget, peak_live_bytes) : peak_live_bytes;
+  if (peak < kLeastBytes || inside >= peak / 2) return "";
+  return "; most of the process's peak of " + in_mib(peak) + " was outside the workspace";
+}
+
+std::string summary_line(const Workspace& workspace) {
+  const WorkspaceStats stats = workspace.stats();
   std::string text = stats.cycles == 0   ? "no cycle found"
                      : stats.cycles == 1 ? "1 cycle"
                                          : std::to_string(stats.cycles) + " cycles";
@@ -33,6 +59,7 @@ std::string summary_line(const WorkspaceStats& stats) {
   if (const std::size_t written = stats.paging.written_bytes; written != 0) {
     text += "; " + in_mib(written) + " written to disk";
   }
+  text += remark_on_other_memory(workspace, stats.peak_live_bytes);
   if (stats.peak_live_bytes == 0) text += " (processes that the script spawns are not covered)";
   return text;
 }
@@ -47,7 +74,7 @@ class RunSummary {
     if (getpid() != process_) return;
     const std::lock_guard lock(mutex_);
     if (std::exchange(is_written_, true)) return;
-    say(summary_line(workspace_->stats()));
+    say(summary_line(*workspace_));
     if (!page_) return;
     try {
       write_report(workspace_->trace(), *page_);

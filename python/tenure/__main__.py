@@ -1,13 +1,15 @@
-"""Runs an unchanged script in a workspace, finding the cycles of its loop."""
+"""Runs an unchanged script or module in a workspace, finding the cycles of its loop."""
 
-import argparse
+# Importing argparse and pathlib would slow a short program, so only options bring them in.
+# ruff: noqa: PTH109, PTH113, PTH118, PTH119, PTH120
+
 import os
+import runpy
 import sys
 from importlib.machinery import SourceFileLoader
-from pathlib import Path
 from types import ModuleType
 
-from tenure._core import Workspace
+from tenure._core import Workspace, serve_all_threads
 from tenure._import_hook import after_import
 from tenure._run_summary import summarise_at_end
 from tenure._versions import require_torch
@@ -20,77 +22,48 @@ def _find_cycles(workspace: Workspace) -> None:
     step_on_model_calls(workspace)
 
 
-def _problem_with(page: Path, script: Path) -> str | None:
-    """Found before the script runs, because that may take hours."""
-    if page.is_dir():
-        return "is a folder; name a file"
-    if page.exists() and page.samefile(script):
-        return "is the script; name another file"
-    if not (page.parent.is_dir() and os.access(page.parent, os.W_OK)):
-        return "is in no folder that can be written; make one, or name another"
-    return None
-
-
-def _run_as_main(script: Path) -> None:
-    """Unlike runpy, this leaves the module in place, for threads and exit handlers that pickle."""
-    path = str(script.absolute())
+def _new_main_module() -> ModuleType:
+    """Unlike runpy's, it stays in place for threads and exit handlers that pickle."""
     main = sys.modules["__main__"] = ModuleType("__main__")
-    main.__file__ = path
+    return main
+
+
+def _run_script(name: str, arguments: list[str]) -> None:
+    sys.argv = [name, *arguments]
+    if not getattr(sys.flags, "safe_path", sys.flags.isolated):
+        sys.path[0] = os.path.dirname(os.path.realpath(name))
+    main = _new_main_module()
+    main.__file__ = path = os.path.join(os.getcwd(), name)
     main.__loader__ = loader = SourceFileLoader("__main__", path)
-    exec(loader.source_to_code(script.read_bytes(), path), vars(main))
+    exec(loader.source_to_code(loader.get_data(path), path), vars(main))
+
+
+def _run_module(name: str, arguments: list[str]) -> None:
+    """This makes the very call that `python -m` makes."""
+    sys.argv = ["-m", *arguments]
+    _new_main_module()
+    runpy._run_module_as_main(name)  # type: ignore[attr-defined]
 
 
 def _main() -> None:
-    parser = argparse.ArgumentParser(
-        prog="python -m tenure",
-        usage="%(prog)s [options] script [args ...]",
-        description=__doc__,
-        allow_abbrev=False,
-    )
-    parser.add_argument(
-        "--ram-budget",
-        metavar="SIZE",
-        help="keep all tensors, weights included, within this much RAM, such as 1GiB; what waits "
-        "for backward goes to disk",
-    )
-    parser.add_argument(
-        "--directory", type=Path, help="where on disk; by default TMPDIR or /var/tmp"
-    )
-    parser.add_argument(
-        "--report",
-        metavar="FILE.html",
-        type=lambda name: Path(name).absolute(),  # the script may change the directory
-        help="at the end, write a page that shows where the memory of the last cycles went",
-    )
-    parser.add_argument("script", nargs=argparse.REMAINDER, help="a Python file and its arguments")
-    options = parser.parse_args()
-    command = options.script
-    if not command:
-        parser.error("name the script to run")
-    script = Path(command[0])
-    if not script.is_file():
-        parser.error(f"{script} is not a file; name the script as you would to `python`")
-    if options.directory and not options.ram_budget:
-        parser.error("--directory has no use without --ram-budget; give both")
-    if options.report and (problem := _problem_with(options.report, script)):
-        parser.error(f"--report: {options.report} {problem}")
+    is_module = sys.argv[1:2] == ["-m"]
+    command = sys.argv[2:] if is_module else sys.argv[1:]
+    if command and not command[0].startswith("-") and (is_module or os.path.isfile(command[0])):
+        workspace, page = Workspace(os.path.basename(command[0])), None
+    else:
+        from tenure._run_options import read_options
 
-    sys.argv = command
-    if not getattr(sys.flags, "safe_path", sys.flags.isolated):
-        sys.path[0] = str(script.resolve().parent)
-    try:
-        workspace = Workspace(
-            script.name,
-            ram_budget=options.ram_budget,
-            directory=options.directory,
-            record=options.report is not None,
-        )
-    except (OSError, ValueError) as error:
-        parser.error(str(error))
-    summarise_at_end(workspace, options.report)
+        workspace, options = read_options()
+        is_module, command, page = options.is_module, options.script, options.report
+        if options.ram_budget:
+            from tenure._thread_paging import page_on_every_thread
+
+            page_on_every_thread()
+
+    summarise_at_end(workspace, page)
     after_import("torch", lambda: _find_cycles(workspace))
-    workspace.step()
-    _run_as_main(script)
+    serve_all_threads(workspace)
+    (_run_module if is_module else _run_script)(command[0], command[1:])
 
 
 if __name__ == "__main__":

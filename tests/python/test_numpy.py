@@ -33,6 +33,16 @@ def test_zeros_are_zero_in_used_memory(ws, size):
         assert not np.zeros(size, np.uint8).any()
 
 
+@pytest.mark.parametrize("size", [MIB + 5, 3 * MIB + 5])
+def test_zeros_are_zero_where_only_some_pages_were_written(ws, size):
+    with ws:
+        for offset in (0, 4095, 4096, 9000, 0):
+            zeros = np.zeros(size, np.uint8)
+            assert not zeros.any()
+            zeros[offset::12288] = zeros[-1] = 1
+            del zeros
+
+
 @pytest.mark.parametrize(("count", "size"), [(1, 2048 * MIB), (48, 16 * MIB), (512, MIB)])
 def test_untouched_zeros_come_from_the_workspace_and_cost_nothing(ws, count, size):
     before = resident_bytes()

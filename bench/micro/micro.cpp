@@ -29,6 +29,10 @@ struct Recording : Adaptive {
   Recording() : Adaptive{tenure::Workspace("recording", {.record = true})} {}
 };
 
+struct Limited : Adaptive {
+  Limited() : Adaptive{tenure::Workspace("limited", {.limit_bytes = std::size_t{1} << 30})} {}
+};
+
 struct GlibcAligned {
   static void* allocate(std::size_t bytes) {
     void* block = nullptr;
@@ -106,19 +110,25 @@ BENCHMARK(pair<Adaptive>)->Arg(0)->Arg(100)->Arg(10'000)->Arg(1'000'000);
 BENCHMARK(pair<Recording>)->Arg(100);
 BENCHMARK(pair<GlibcAligned>)->Arg(0)->Arg(100)->Arg(10'000)->Arg(1'000'000);
 
-/// The same pair from several threads that share one allocator.
+/// The same pair, of range(0) bytes, from several threads that share one allocator.
 template <class Allocator>
 void shared_pair(State& state) {
   static Allocator allocator;
   const auto cycle = allocator.enter();
+  const auto bytes = static_cast<std::size_t>(state.range(0));
   while (state.KeepRunning()) {
-    void* const block = allocator.allocate(256);
+    void* const block = allocator.allocate(bytes);
     DoNotOptimize(block);
     allocator.free(block);
   }
 }
-BENCHMARK(shared_pair<Adaptive>)->Threads(1)->Threads(2);
-BENCHMARK(shared_pair<GlibcAligned>)->Threads(1)->Threads(2);
+
+void small_and_large_on_threads(benchmark::internal::Benchmark* runs) {
+  runs->Arg(256)->Arg(256 << 10)->Arg(4 << 20)->Threads(1)->Threads(2)->Threads(16)->UseRealTime();
+}
+BENCHMARK(shared_pair<Adaptive>)->Apply(small_and_large_on_threads);
+BENCHMARK(shared_pair<Limited>)->Apply(small_and_large_on_threads);
+BENCHMARK(shared_pair<GlibcAligned>)->Apply(small_and_large_on_threads);
 
 /// The time per block of a cycle that allocates range(0) blocks and frees them in random order.
 template <class Allocator>

@@ -158,7 +158,7 @@ TEST(Adaptive, TheLimitGivesPagesBackAndNamesTheLargestBlocks) {
   const std::array kept{allocate_filled(workspace, 1000, 1), workspace.allocate(3'000'000)};
   EXPECT_ERROR(workspace.allocate(19 * kMiB), OutOfMemory, "'model'", "19922944", "20971520",
                "largest are 3000000 bytes", "1000 bytes");
-  EXPECT_EQ(workspace.stats().resident_bytes, (1 + 733) * 4 * kKiB);
+  EXPECT_EQ(workspace.stats().resident_bytes, 4 * kKiB * (1 + 733));
   run_cycle(workspace, 20 * kMiB - 3'001'000);
   EXPECT_TRUE(is_filled(kept[0], 1000, 1));
   for (void* const block : kept) deallocate(block);
@@ -176,6 +176,20 @@ TEST(Adaptive, AWrongFreeThrowsAndChangesNothing) {
   int local = 0;
   EXPECT_FALSE(owns(&local));
   EXPECT_ERROR(deallocate(&local), std::invalid_argument, "not a live block");
+}
+
+TEST(Adaptive, ASmallSizeThatKeepsComingBackIsCheckedAndReleasedLikeAnyOther) {
+  Workspace workspace;
+  for (int step = 0; step < 10; ++step) {
+    void* const block = workspace.allocate_zeroed(1000);
+    EXPECT_TRUE(is_filled(block, 1000, 0));
+    deallocate(std::memset(block, 1, 1000));
+    EXPECT_EQ(block_size(block), 0);
+    EXPECT_ERROR(deallocate(block), std::invalid_argument, "once");
+  }
+  EXPECT_EQ(workspace.stats().live_bytes, 0);
+  workspace.trim();
+  EXPECT_EQ(workspace.stats().resident_bytes, 0);
 }
 
 TEST(Adaptive, BlocksOutliveTheWorkspaceAndThenNothingDoes) {

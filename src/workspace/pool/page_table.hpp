@@ -20,7 +20,7 @@
 
 namespace tenure::detail {
 
-/// Whole pages within one region.
+/// Addresses within one region. The page table takes only whole pages.
 struct Extent {
   std::uintptr_t address = 0;
   std::size_t bytes = 0;

@@ -43,6 +43,11 @@ Placed SmallHeap::allocate(const Request& request, Guard guard) {
       return {.is_over_limit = true};
     }
     note.cycle = large_heap_.cycle();
+    address = parked_.take(size, request.alignment);
+    if (address != 0) {
+      *ranges_.note_of(address) = note;
+      break;
+    }
     address = ranges_.take(size, request.alignment, note);
     if (address != 0) break;
     if (!borrow_frame(request.is_last_resort, guard)) return {};
@@ -122,27 +127,32 @@ bool SmallHeap::make_busy(BorrowedFrame& frame, std::uintptr_t address, std::siz
 FreeResult SmallHeap::free(void* block) noexcept {
   const std::uintptr_t address = address_of(block);
   Guard guard(lock_);
-  const auto freed = ranges_.give_back(address);
-  if (!freed) return FreeResult::NotLive;
-  large_heap_.poisoner().poison(block, freed->size);
-  young_.remove(freed->note);
-  batch_.refund(freed->note.requested);
+  BlockNote* const live = ranges_.note_of(address);
+  if (live == nullptr || live->requested == 0) return FreeResult::NotLive;
+  const BlockNote note = std::exchange(*live, {});
+  const Extent freed{address, align_up(note.requested, RangeAllocator::kGranule)};
+  large_heap_.poisoner().poison(block, freed.bytes);
+  young_.remove(note);
+  batch_.refund(note.requested);
   is_unsettled_.store(true, kRelaxed);
   if (batch_.change < -static_cast<std::ptrdiff_t>(batch_bytes())) {
     large_heap_.settle(batch_, 0, batch_bytes());
   }
 
-  std::uintptr_t surplus = 0;
-  if (const std::uintptr_t frame = align_down(address, kFrameBytes); freed->emptied_range) {
-    if (is_closed_) {
-      surplus = ranges_.remove_range_if_free(frame, kFrameBytes) ? frame : 0;
-    } else if (frame != spare_frame_) {
-      surplus = exchange_spare(frame);
-    }
-  }
-  note_free({address, freed->size});
+  // On a GPU or in a file, a parked block would keep a whole frame.
+  const bool may_park = !is_closed_ && step_bytes_ != kFrameBytes;
+  const std::uintptr_t leaving = may_park ? parked_.park(freed).address : address;
+  const std::uintptr_t surplus = leaving != 0 ? give_back(leaving) : 0;
+  note_free(freed);
   guard.unlock();
   return surplus != 0 ? return_frame(surplus) : FreeResult::Freed;
+}
+
+std::uintptr_t SmallHeap::give_back(std::uintptr_t address) noexcept {
+  if (!ranges_.give_back(address)->emptied_range) return 0;
+  const std::uintptr_t frame = align_down(address, kFrameBytes);
+  if (is_closed_) return ranges_.remove_range_if_free(frame, kFrameBytes) ? frame : 0;
+  return frame != spare_frame_ ? exchange_spare(frame) : 0;
 }
 
 void SmallHeap::note_free(Extent freed) noexcept {
@@ -238,6 +248,7 @@ void SmallHeap::trim() noexcept {
   Guard guard(lock_);
   awaits_sweep_ = false;
   spare_frame_ = 0;
+  while (const std::uintptr_t address = parked_.take_any()) ranges_.give_back(address);
   while (const std::uintptr_t frame = ranges_.remove_any_free_range(kFrameBytes)) {
     const Unlocked unlocked(guard);
     return_frame(frame);
@@ -258,8 +269,9 @@ std::size_t SmallHeap::young_bytes() noexcept {
 
 void SmallHeap::append_block_sizes(std::vector<std::size_t>& sizes) {
   const std::lock_guard guard(lock_);
-  ranges_.for_each_block(
-      [&](auto, auto, const BlockNote& note) { sizes.push_back(note.requested); });
+  ranges_.for_each_block([&](auto, auto, const BlockNote& note) {
+    if (note.requested != 0) sizes.push_back(note.requested);
+  });
 }
 
 }  // namespace tenure::detail

@@ -10,6 +10,7 @@
 #include "base/fork.hpp"
 #include "workspace/common/young_bytes.hpp"
 #include "workspace/pool/large_heap.hpp"
+#include "workspace/pool/parked_blocks.hpp"
 #include "workspace/pool/range_allocator.hpp"
 
 namespace tenure::detail {
@@ -64,6 +65,8 @@ class alignas(64) SmallHeap {
   bool borrow_frame(bool is_last_resort, Guard& guard);
   bool make_busy(BorrowedFrame& frame, std::uintptr_t address, std::size_t size,
                  bool is_last_resort);
+  /// Returns an empty frame that the caller must pass to `return_frame`, or 0.
+  std::uintptr_t give_back(std::uintptr_t address) noexcept;
   void note_free(Extent freed) noexcept;
   void sweep() noexcept;
   /// Call without the lock, because the last frame of an abandoned pool takes this heap with it.
@@ -87,6 +90,7 @@ class alignas(64) SmallHeap {
   std::size_t unswept_bytes_ = 0;   // freed since the last sweep, and not taken again
   std::size_t swept_spans_ = 0;     // the free spans that the last sweep looked at
   std::uintptr_t spare_frame_ = 0;  // the frame that emptied last; it may be in use again
+  ParkedBlocks parked_;             // they are taken in `ranges_`, with an empty note
   RangeAllocator ranges_;
 };
 

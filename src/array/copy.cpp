@@ -67,7 +67,7 @@ constexpr auto kRowCopies = row_copies(std::make_index_sequence<kTypes * kTypes>
 }  // namespace
 
 void copy_elements(const ShapeInfo& source_info, const void* source, const ShapeInfo& target_info,
-                   void* target) noexcept {
+                   void* target) {
   if (source_info.is_empty()) return;
   const DataType from = source_info.data_type();
   const DataType to = target_info.data_type();

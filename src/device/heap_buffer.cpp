@@ -19,7 +19,7 @@
 namespace tenure::detail {
 
 HeapBuffer::HeapBuffer(Context context, std::size_t bytes, std::size_t alignment)
-    : context_(context), is_from_driver_(cuda::is_from_driver(context)) {
+    : context_(context), is_from_driver_(cuda::is_from_driver(context)), poisoner_(context) {
   if (context.type() != DeviceType::Gpu) check_machine_has(bytes);
   bool failed = false;
   if (is_from_driver_) {
@@ -42,15 +42,15 @@ HeapBuffer::HeapBuffer(Context context, std::size_t bytes, std::size_t alignment
   }
   data_ = pointer_to(align_up(address_of(allocation_), alignment));
   if (mapped_bytes_ == 0) return;
-  Poisoner(context).poison(allocation_, mapped_bytes_);
-  Poisoner(context).unpoison(data_, bytes);
+  poisoner_.poison(allocation_, mapped_bytes_);
+  poisoner_.unpoison(data_, bytes);
 }
 
 HeapBuffer::~HeapBuffer() {
   if (is_from_driver_) {
     free_to_driver();
   } else if (mapped_bytes_ != 0) {
-    Poisoner(context_).unpoison(allocation_, mapped_bytes_);
+    poisoner_.unpoison(allocation_, mapped_bytes_);
     munmap(allocation_, mapped_bytes_);
   } else {
     std::free(allocation_);

@@ -4,6 +4,8 @@
 
 #include <cstddef>
 
+#include "device/poison.hpp"
+
 namespace tenure::detail {
 
 /// What the driver gives its own allocations, and so what kernels rely on.
@@ -27,6 +29,7 @@ class HeapBuffer {
 
   Context context_;
   bool is_from_driver_;
+  Poisoner poisoner_;
   void* allocation_ = nullptr;
   std::size_t mapped_bytes_ = 0;  // 0 if the allocation came from malloc
   std::byte* data_;

@@ -12,21 +12,20 @@ namespace tenure::detail {
 namespace {
 
 /// Writes the parts one after the other, as a C string that is cut short if need be.
-std::string_view join(std::span<char> buffer,
-                      std::initializer_list<std::string_view> parts) noexcept {
+const char* join(std::span<char> buffer, std::initializer_list<std::string_view> parts) noexcept {
   std::size_t length = 0;
   for (const std::string_view part : parts) {
     const std::size_t taken = std::min(part.size(), buffer.size() - 1 - length);
-    std::copy_n(part.data(), taken, buffer.data() + length);
+    std::copy_n(part.begin(), taken, buffer.data() + length);
     length += taken;
   }
   buffer[length] = '\0';
-  return {buffer.data(), length};
+  return buffer.data();
 }
 
 /// Takes the text before the next separator, or all that is left.
 std::string_view take_until(std::string_view& text, char separator) noexcept {
-  const std::string_view taken(text.data(), std::min(text.find(separator), text.size()));
+  const std::string_view taken(text.begin(), std::find(text.begin(), text.end(), separator));
   text.remove_prefix(std::min(taken.size() + 1, text.size()));
   return taken;
 }
@@ -51,7 +50,7 @@ std::optional<std::string_view> path_of(std::string_view lines,
 MemoryCgroup::MemoryCgroup(std::string_view root) noexcept {
   std::array<char, 4096> buffer{};
   const std::string_view lines =
-      read_kernel_file(join(folder_, {root, "/proc/self/cgroup"}).data(), buffer);
+      read_kernel_file(join(folder_, {root, "/proc/self/cgroup"}), buffer);
   const std::optional<std::string_view> old_path = path_of(lines, "memory");
   is_version_1_ = old_path.has_value();
   const std::string_view mount = is_version_1_ ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup";
@@ -89,7 +88,7 @@ std::size_t MemoryCgroup::shortage_bytes() const noexcept {
 std::string_view MemoryCgroup::read(std::size_t folder_length, std::string_view name,
                                     std::span<char> buffer) const noexcept {
   decltype(folder_) path{};
-  return read_kernel_file(join(path, {{folder_.data(), folder_length}, "/", name}).data(), buffer);
+  return read_kernel_file(join(path, {{folder_.data(), folder_length}, "/", name}), buffer);
 }
 
 std::size_t MemoryCgroup::read_number(std::size_t folder_length, std::string_view name,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "device/cuda/device.hpp"
 #include "device/machine.hpp"
 #include "workspace/recording/recorder.hpp"
 
@@ -12,12 +11,6 @@ namespace {
 /// The kernel counts less than the workspace does while some pages are untouched.
 void deduct(std::size_t& total, std::size_t ours) noexcept { total -= std::min(total, ours); }
 
-bool is_in_private_ram(const WorkspaceConfiguration& configuration) noexcept {
-  return configuration.location == LocationPolicy::Ram &&
-         configuration.context->type() != DeviceType::CpuShared &&
-         !cuda::is_from_driver(*configuration.context);
-}
-
 }  // namespace
 
 CycleFigures figures_of(const Settings& settings, const WorkspaceStats& stats) noexcept {
@@ -26,7 +19,7 @@ CycleFigures figures_of(const Settings& settings, const WorkspaceStats& stats) n
   if (settings.recorder) deduct(others.anonymous_bytes, settings.recorder->heap_bytes());
   if (!cuda::is_from_driver(*configuration.context)) {
     deduct(others.anonymous_bytes, stats.spilled_bytes);
-    deduct(is_in_private_ram(configuration)                 ? others.anonymous_bytes
+    deduct(settings.is_in_private_ram                       ? others.anonymous_bytes
            : configuration.location == LocationPolicy::Mmap ? others.file_bytes
                                                             : others.shared_bytes,
            stats.resident_bytes - stats.spilled_bytes);
@@ -51,7 +44,7 @@ Summary summary_of(const Settings& settings, Placement& placement) {
   now.cycle = static_cast<std::int64_t>(stats.cycles);
   now.peak_bytes = std::max(now.live_bytes, placement.cycle_peak());
   now.warm_heap_bytes = watch.warm_anonymous_bytes.value_or(0);
-  if (is_in_private_ram(settings.configuration)) {
+  if (settings.is_in_private_ram) {
     deduct(now.warm_heap_bytes, watch.warm_resident_bytes);
   }
   // Untouched pages can hide the whole heap, and 0 would mean that the loop is not warm yet.

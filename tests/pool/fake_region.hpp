@@ -67,8 +67,8 @@ class FakeRegion final : public detail::Region {
     return (detail::address_of(region.data()) + offset - fake_addresses()) / detail::kPageBytes;
   }
   void record(const char* call, std::size_t offset, std::size_t bytes) {
-    system_.calls.push_back(
-        fmt::format("{} {}+{}", call, page_of(*this, offset), bytes / detail::kPageBytes));
+    system_.calls.push_back(std::string(call) + " " + std::to_string(page_of(*this, offset)) + "+" +
+                            std::to_string(bytes / detail::kPageBytes));
   }
 
   FakeSystem& system_;

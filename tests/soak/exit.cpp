@@ -3,6 +3,7 @@
 #include <tenure/tenure.hpp>
 
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <thread>
 #include <vector>
@@ -20,12 +21,19 @@ void run_cycle(Workspace& workspace) {
   REQUIRE(Array::zeros({100'000}, DataType::Int8).transpose().dup().at<std::int8_t>({9}) == 0);
 }
 
+[[noreturn]] void fail(const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  std::_Exit(1);
+}
+
 /// Made before any workspace, and so destroyed after them all.
 struct Survivors {
-  ~Survivors() {
+  ~Survivors() try {
     for (const tenure::SavedArray& array : arrays) REQUIRE(array.fetch().at<int>({5}) == 42);
     Workspace late;
     run_cycle(late);
+  } catch (const std::exception& error) {
+    fail(error);
   }
   std::vector<tenure::SavedArray> arrays;
 } survivors;
@@ -34,7 +42,7 @@ Workspace* never_destroyed = nullptr;
 
 }  // namespace
 
-int main() {
+int main() try {
   static Workspace plain;
   static Workspace paged("paged", {.ram_budget = 4 << 20, .directory = "/var/tmp"});
   for (Workspace* const workspace : {&plain, &paged, &paged, &paged}) {
@@ -58,4 +66,6 @@ int main() {
   const tenure::Scope cycle = plain.enter();
   (void)plain.allocate(1000);
   std::exit(0);
+} catch (const std::exception& error) {
+  fail(error);
 }

@@ -170,7 +170,7 @@ std::vector<std::size_t> soak(std::size_t operations) {
 }  // namespace
 }  // namespace tenure::test
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc != 2) return std::fputs("usage: soak OPERATIONS\n", stderr), 2;
   [[maybe_unused]] const std::vector<std::size_t> resident =
       tenure::test::soak(std::stoull(argv[1]));
@@ -178,4 +178,7 @@ int main(int argc, char** argv) {
   using tenure::test::kMiB, tenure::test::kRounds;
   REQUIRE(resident.back() < resident[kRounds / 4] + 4 * kMiB);
 #endif
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

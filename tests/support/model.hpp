@@ -143,7 +143,7 @@ class Model {
   /// A block that is copied is live twice for a moment.
   void resize(Live& block, std::size_t bytes) try {
     void* const address = reallocate(block.data, bytes);
-    (void)block.owner.release();
+    [[maybe_unused]] const void* const gone = block.owner.release();
     block.owner.reset(address);
     block.data = nullptr;
     block.data = check_place(address, bytes);

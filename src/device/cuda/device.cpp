@@ -91,7 +91,7 @@ Device::Device(int id) : functions_(&process_wide<Driver>().functions), id_(id) 
 
 Device::~Device() {
   CUctx_st* popped = nullptr;
-  if (process_wide<Driver>().count() != 0) functions_->cuCtxPopCurrent_v2(&popped);
+  if (!selected_in_.is_inherited()) functions_->cuCtxPopCurrent_v2(&popped);
 }
 
 void Device::check(Result result, std::string_view action, std::string_view remedy) const {

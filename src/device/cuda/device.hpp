@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <string_view>
 
+#include "base/fork.hpp"
 #include "device/cuda/abi.hpp"
 
 namespace tenure::detail::cuda {
@@ -48,6 +49,7 @@ class Device {
   int id_;
   int handle_ = 0;
   CUctx_st* context_ = nullptr;
+  ProcessStamp selected_in_;
 };
 
 }  // namespace tenure::detail::cuda

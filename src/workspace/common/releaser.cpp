@@ -62,7 +62,8 @@ void* run_releaser(void* /*unused*/) noexcept {
     const std::optional<Seconds> wait = Registration::poll_all(seen);
     if (!goes_on(wait.has_value(), wakes_seen)) return nullptr;
     futex_wait(releaser.wakes, wakes_seen, wait);
-    if ((cgroup_age += wait.value_or(Seconds())) > Seconds(1)) {  // a limit can be changed
+    cgroup_age += wait.value_or(Seconds());
+    if (cgroup_age > Seconds(1)) {  // a limit can be changed
       cgroup = MemoryCgroup(Releaser::cgroup_root);
       cgroup_age = {};
     }

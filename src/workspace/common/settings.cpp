@@ -14,6 +14,7 @@
 
 #include "base/align.hpp"
 #include "base/hard_limit.hpp"
+#include "device/cuda/device.hpp"
 #include "device/heap_buffer.hpp"
 #include "workspace/recording/recorder.hpp"
 
@@ -128,6 +129,9 @@ Settings::Settings(std::string workspace_name, const WorkspaceConfiguration& req
     }
   }
   if (problem != nullptr) throw std::invalid_argument(describe(problem));
+  is_in_private_ram = configuration.location == LocationPolicy::Ram &&
+                      configuration.context->type() != DeviceType::CpuShared &&
+                      !cuda::is_from_driver(*configuration.context);
   if (configuration.record) recorder = std::make_shared<Recorder>();
 }
 

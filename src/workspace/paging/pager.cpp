@@ -182,7 +182,8 @@ std::unique_ptr<PagerEntry> Pager::take_over(void* block) {
 
 void Pager::stash(PagerEntry& entry) noexcept {
   const Guard guard = lock();
-  if (entry.users == 0 || --entry.users != 0) return;
+  if (entry.users == 0) return;
+  if (--entry.users != 0) return;
   entry.ticket = timetable_.note_stash(size_of_block(entry), entry.was_fetched, live_bytes());
   shelve(entry, &in_ram_);
   pool_.large_heap().poisoner().poison(entry.data, size_of_block(entry));

@@ -75,7 +75,8 @@ LargeHeap::Guard LargeHeap::lock_and_count_contention() noexcept {
   guard.lock();
   // This is reached only if more than one request in 16 has to wait, for some time.
   constexpr std::size_t kWeight = 16;
-  if ((contention_ += kWeight) >= 16 * kWeight) {
+  contention_ += kWeight;
+  if (contention_ >= 16 * kWeight) {
     contention_ = 0;
     if (policy_.uses_clock() && policy_.budget() == SIZE_MAX) is_contended_ = true;
   }

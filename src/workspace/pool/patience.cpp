@@ -30,7 +30,8 @@ void Patience::note_commit(std::size_t bytes, std::size_t busy_bytes, Seconds no
         std::max({running_.rise, bytes, busy_bytes - std::min(busy_bytes, newest.busy_bytes)});
     const std::size_t regretted = std::min(bytes, newest.bytes);
     bytes -= regretted;
-    if ((newest.bytes -= regretted) == 0) --release_count_;
+    newest.bytes -= regretted;
+    if (newest.bytes == 0) --release_count_;
   }
 
   const auto with_margin = [](Seconds one, Seconds other) {

@@ -13,7 +13,7 @@ PYTHON := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" "$(PYTHON_ENV)/bin/pytho
 STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
 .PHONY: build test test-sanitizers soak run bench lint format configure clean
-.PHONY: python test-python test-wheels test-gpu bench-torch bench-paging lint-python
+.PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary lint-python
 
 build: configure
 	@cmake --build --preset $(PRESET)
@@ -88,6 +88,11 @@ bench-torch: python
 bench-paging: python
 	@tools/install-packages bench
 	@$(PYTHON) bench/torch/paging.py $(ARGS)
+
+bench-ordinary: python
+	@$(PYTHON) -m pip install -q --root-user-action ignore pandas scikit-learn 'dask[array]'
+	@$(PYTHON) bench/ordinary/compare.py $(ARGS)
+	@$(PYTHON) bench/ordinary/pauses.py
 
 lint-python: python
 	@$(PYTHON) -m ruff check --quiet

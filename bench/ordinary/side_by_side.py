@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from programs import PROGRAMS
 
-MEASURE = str(Path(__file__).with_name("measure.py"))
+RUN_PROGRAM = str(Path(__file__).with_name("run_program.py"))
 REST_SECONDS = 3
 # What comes before the script on the command line, and what comes last.
 WAYS = {"stock": ([], []), "python -m tenure": (["-m", "tenure"], []), "with ws": ([], ["with"])}
@@ -27,7 +27,7 @@ class Figures(NamedTuple):
 
 def run(name: str, way: str, rest_seconds: int) -> Figures:
     launcher, scope = WAYS[way]
-    command = [sys.executable, *launcher, MEASURE, name, str(rest_seconds), *scope]
+    command = [sys.executable, *launcher, RUN_PROGRAM, name, str(rest_seconds), *scope]
     process = subprocess.run(command, capture_output=True, text=True)
     if process.returncode != 0:
         raise SystemExit(f"{name} failed under {way}:\n{process.stderr}")

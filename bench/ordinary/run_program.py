@@ -1,4 +1,4 @@
-"""Runs one program, and prints its figures as JSON: measure.py PROGRAM REST_SECONDS [with]
+"""Runs one program, and prints its figures as JSON: run_program.py PROGRAM REST_SECONDS [with]
 
 Memory is in MiB above what the imports took. `with` runs the work inside one workspace.
 """

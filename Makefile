@@ -91,7 +91,7 @@ bench-paging: python
 
 bench-ordinary: python
 	@$(PYTHON) -m pip install -q --root-user-action ignore pandas scikit-learn 'dask[array]'
-	@$(PYTHON) bench/ordinary/side_by_side.py $(ARGS)
+	@$(PYTHON) bench/ordinary/never_worse.py $(ARGS)
 	@$(PYTHON) bench/ordinary/pauses.py
 
 lint-python: python

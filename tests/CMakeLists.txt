@@ -12,6 +12,8 @@ else()  # a user's project would have to be built with the same sanitizer
     add_test(NAME Package.${way}
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/consume ${way} ${PROJECT_BINARY_DIR})
   endforeach()
+  # It compiles the whole library, so it starts first and may take longer than a test.
+  set_tests_properties(Package.subdirectory PROPERTIES COST 1000 TIMEOUT 1200)
   tenure_add_runtime(shared_runtime SHARED)
   add_test(NAME Package.exports
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/exports $<TARGET_FILE:shared_runtime>)

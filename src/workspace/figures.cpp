@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/cuda/device.hpp"
 #include "device/machine.hpp"
 #include "workspace/recording/recorder.hpp"
 

@@ -13,11 +13,13 @@ struct RecordedLoop {
   explicit RecordedLoop(const std::string& name, const WorkspaceConfiguration& configuration = {})
       : script(read_trace(TENURE_FIXTURES "/../../bench/traces/" + name + ".csv")) {
     Workspace workspace(name, configuration);
+    const bool is_on_gpu = configuration.context == Context("gpu");
     std::vector<void*> blocks(script.events.size());
     Scope cycle;
     for (const replay::Event& event : script.events) {
       if (event.kind == replay::Event::Kind::Allocate) {
-        blocks[event.block] = allocate_touched(workspace, event.bytes);
+        blocks[event.block] =
+            is_on_gpu ? workspace.allocate(event.bytes) : allocate_touched(workspace, event.bytes);
       } else if (event.kind == replay::Event::Kind::Free) {
         deallocate(std::exchange(blocks[event.block], nullptr));
       } else {

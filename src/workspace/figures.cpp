@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "device/cuda/device.hpp"
 #include "device/machine.hpp"
 #include "workspace/recording/recorder.hpp"
 
@@ -18,7 +17,7 @@ CycleFigures figures_of(const Settings& settings, const WorkspaceStats& stats) n
   const WorkspaceConfiguration& configuration = settings.configuration;
   ProcessMemory others = process_memory();
   if (settings.recorder) deduct(others.anonymous_bytes, settings.recorder->heap_bytes());
-  if (!cuda::is_from_driver(*configuration.context)) {
+  if (!settings.is_from_driver) {
     deduct(others.anonymous_bytes, stats.spilled_bytes);
     deduct(settings.is_in_private_ram                       ? others.anonymous_bytes
            : configuration.location == LocationPolicy::Mmap ? others.file_bytes

@@ -129,9 +129,9 @@ Settings::Settings(std::string workspace_name, const WorkspaceConfiguration& req
     }
   }
   if (problem != nullptr) throw std::invalid_argument(describe(problem));
+  is_from_driver = cuda::is_from_driver(*configuration.context);
   is_in_private_ram = configuration.location == LocationPolicy::Ram &&
-                      configuration.context->type() != DeviceType::CpuShared &&
-                      !cuda::is_from_driver(*configuration.context);
+                      configuration.context->type() != DeviceType::CpuShared && !is_from_driver;
   if (configuration.record) recorder = std::make_shared<Recorder>();
 }
 

@@ -35,6 +35,7 @@ struct Settings {
 
   std::string name;
   WorkspaceConfiguration configuration;
+  bool is_from_driver = false;         ///< a GPU's, and so outside the kernel's count
   bool is_in_private_ram = false;      ///< and so among what the kernel counts as anonymous
   std::shared_ptr<Recorder> recorder;  ///< null unless `record` is set
 };

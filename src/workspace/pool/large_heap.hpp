@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenure/workspace/configuration.hpp>
 #include <tenure/workspace/stats.hpp>
 
 #include <atomic>

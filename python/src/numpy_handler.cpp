@@ -14,6 +14,7 @@
 #include <cstddef>
 #include <cstring>
 #include <exception>
+#include <functional>
 #include <optional>
 
 #include "gil.hpp"
@@ -50,16 +51,23 @@ std::optional<void*> ask_workspace(std::size_t bytes, Purpose purpose) {
 
   const bool is_zeroed = purpose == Purpose::Zeros;
   const bool is_huge = bytes >= kHugeBytes;
-  const bool is_slow = may_wait(*configuration) || (is_zeroed && is_huge);
+  // NumPy's own allocator keeps the GIL except for zeros, and `np.array(list)` fails if the list
+  // changes meanwhile. So other threads run only while this one zeroes a lot or waits for the disk,
+  // and never while an array's data is being replaced.
+  std::optional<WithoutGil> others_run;
+  const std::function<void()> let_others_run = [&others_run, purpose] {
+    if (purpose != Purpose::Resize && !others_run && PyGILState_Check() != 0) others_run.emplace();
+  };
+  if (is_zeroed && is_huge) let_others_run();
   try {
-    // No other thread may see an array while its data is being replaced.
-    const WithoutGil others_run(is_slow && purpose != Purpose::Resize && PyGILState_Check() != 0);
     void* const data = detail::allocate_for_framework(
         {.bytes = bytes,
          .is_zeroed = is_zeroed,
-         .wants_huge_pages = is_huge && (is_zeroed ? stock_has_huge_zeros : stock_has_huge_pages)});
+         .wants_huge_pages = is_huge && (is_zeroed ? stock_has_huge_zeros : stock_has_huge_pages),
+         .before_paging = &let_others_run});
     return data != nullptr ? std::optional(data) : std::nullopt;
   } catch (const std::exception& error) {
+    others_run.reset();
     warn_of(error);
     return nullptr;
   }

@@ -37,8 +37,11 @@ void* allocate_for_framework(const FrameworkRequest& request) {
   const DeviceType type = workspace->configuration.context->type();
   if (type != DeviceType::Cpu && type != DeviceType::CpuShared) return nullptr;
   constexpr std::size_t kFrameworkAlignment = 64;
-  return workspace->allocate(
-      {request.bytes, kFrameworkAlignment, request.is_zeroed, request.wants_huge_pages});
+  return workspace->allocate({.bytes = request.bytes,
+                              .alignment = kFrameworkAlignment,
+                              .is_zeroed = request.is_zeroed,
+                              .wants_huge_pages = request.wants_huge_pages,
+                              .before_paging = request.before_paging});
 }
 
 void serve_all_threads(const Workspace& workspace) {

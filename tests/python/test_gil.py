@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pytest
+import torch
 
 import tenure
 from support import DRIVER, MIB, SCRIPTS, array_of, run_code
@@ -13,7 +14,6 @@ from tenure import Array, ArrayType, DataType
 
 SOURCE = Array.zeros([4096], DataType.UINT8)
 REQUESTS = {
-    "numpy.empty": lambda: np.empty(4096),
     "Array.empty": lambda: array_of(4096),
     "Array.zeros": lambda: Array.zeros([4096], DataType.UINT8),
     "Array.dup": SOURCE.dup,
@@ -49,7 +49,21 @@ def test_a_request_lets_go_only_under_a_budget(name, ws, disk):
         assert not lets_go_of_the_gil(REQUESTS[name], patience=0.1)
 
 
-def test_so_does_a_managers(disk):
+def test_numpy_lets_go_only_while_it_pages(disk):
+    """Otherwise `np.array(list)` would fail whenever another thread appends to the list."""
+
+    def lets_go_under_pressure():
+        with tenure.Workspace(ram_budget="24MiB", directory=disk):
+            _graph = (torch.ones(7 * MIB // 4, requires_grad=True) * 2).sin().sum()
+            sizes = iter([MIB, 12 * MIB])
+            return lets_go_of_the_gil(lambda: np.empty(next(sizes, MIB), np.uint8), patience=0.05)
+
+    with tenure.Workspace(ram_budget="24MiB", directory=disk):
+        assert not lets_go_of_the_gil(lambda: np.empty(MIB), patience=0.1)
+    assert any(lets_go_under_pressure() for _ in range(200))
+
+
+def test_a_managers_requests_let_go_under_a_budget(disk):
     builder = tenure.LayerWorkspaceMgr.builder()
     manager = builder.default_workspace("all", ram_budget="24MiB", directory=disk).build()
     with manager.enter(ArrayType.INPUT):

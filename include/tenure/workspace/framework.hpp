@@ -6,6 +6,7 @@
 #include <tenure/workspace/workspace.hpp>
 
 #include <cstddef>
+#include <functional>
 
 namespace tenure::detail {
 
@@ -14,6 +15,8 @@ struct FrameworkRequest {
   bool is_zeroed = false;
   /// Whether the framework's own allocator would ask the kernel for huge pages.
   bool wants_huge_pages = false;
+  /// If set, it is called before a request that does not fit the budget waits for the disk.
+  const std::function<void()>* before_paging = nullptr;
 };
 
 /// The configuration of the workspace that serves this thread's frameworks, or null: the current

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 namespace tenure::detail {
 
@@ -19,6 +20,8 @@ struct Request {
   bool is_in_cycle = false;
   /// Set once nothing can be paged out, so that a budget must be used to its last page.
   bool is_last_resort = false;
+  /// If set, it is called with no lock held before the request pages other blocks out.
+  const std::function<void()>* before_paging = nullptr;
 
   [[nodiscard]] bool is_small() const noexcept {
     return bytes < kSmallBytes && alignment < kSmallBytes;

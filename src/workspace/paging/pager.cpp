@@ -79,6 +79,7 @@ void* Pager::allocate(const Request& request) {
   unplanned.is_in_cycle = false;  // blocks that come and go with paging follow no plan
   void* block = inner.allocate(unplanned);
   if (block != nullptr && request.is_small()) return block;
+  if (block == nullptr && request.before_paging != nullptr) (*request.before_paging)();
 
   Guard guard = lock();
   if (block == nullptr) {

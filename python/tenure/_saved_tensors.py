@@ -29,7 +29,6 @@ class _Original(weakref.ref[torch.Tensor]):
 
     keeper: Keeper
     kind: type[torch.Tensor]
-    attributes: dict[str, Any] | None = None
     stand_in: Callable[[], torch.Tensor | None] = type(None)
 
     @never_compiled
@@ -43,16 +42,26 @@ class _Original(weakref.ref[torch.Tensor]):
         return tensor
 
     @never_compiled
-    def replace(self, alias: torch.Tensor) -> torch.Tensor:
-        """The tensor itself for an alias of it, or else the alias, made to look like the tensor."""
-        if (tensor := self.alive()) is not None:
-            return tensor
+    def replace(self, alias: torch.Tensor, attributes: dict[str, Any] | None) -> torch.Tensor:
+        """The tensor itself for an alias of it, or else an alias made to look like the tensor."""
+        if (tensor := self.alive()) is None:
+            tensor = self._of_own_kind(alias)
+            self.stand_in = weakref.ref(tensor)
+        if tensor is not self() and type(tensor) is self.kind and attributes is not None:
+            tensor.__dict__ = attributes
+        return tensor
+
+    @never_compiled
+    def _of_own_kind(self, alias: torch.Tensor) -> torch.Tensor:
         # A subclass with its own dispatch has chosen the class of its alias.
         if type(alias) is not self.kind and self.kind.__torch_dispatch__ is _PLAIN_DISPATCH:
-            alias.__class__ = self.kind
-        if type(alias) is self.kind and self.attributes is not None:
-            alias.__dict__ = self.attributes
-        self.stand_in = weakref.ref(alias)
+            try:
+                alias.__class__ = self.kind
+            except TypeError:
+                raise RuntimeError(
+                    f"a saved {self.kind.__name__} was dropped under a `ram_budget`, and its "
+                    "`__slots__` cannot be brought back; keep a reference to it until backward"
+                ) from None
         return alias
 
 
@@ -68,20 +77,29 @@ def _original_of(tensor: torch.Tensor) -> _Original:
     return original
 
 
+@never_compiled
+def _is_weight(tensor: torch.Tensor) -> bool:
+    return tensor.grad_fn is None and (tensor.requires_grad or type(tensor) is not torch.Tensor)
+
+
 class Saved:
     """What the hooks make of one saved tensor.
 
-    The hooks are not told whether it is an output. If it may be, it is kept in both ways, and the
-    choice is made when it is known who unpacks it. That `owner` is a node or one of checkpointing's
-    SavedTensors, or None when an operator's backward unpacks it.
+    The hooks are not told whether it is an output. If it has a node, it is kept in both ways, and
+    the choice is made when it is known who unpacks it. That `owner` is a node or one of
+    checkpointing's SavedTensors, or None when an operator's backward unpacks it.
     """
 
-    # A leaf that stays in RAM is simply held. Any other tensor could keep its own node alive.
+    # What stays in RAM and is no output is simply held. An output would keep its own node alive.
     _held: torch.Tensor | None = None
     _as_input: _Original | None = None
     _as_output: Keeper | None = None
-    # The `id` of its node, if that is a custom Function's.
+    _attributes: dict[str, Any] | None = None
+    # These tell its node without holding it: the `id` of a custom Function's, and otherwise the
+    # class and the number, which each thread counts for itself.
     _function: int | None = None
+    _operator: tuple[type, int] | None = None
+    _seemed_output = False
     # What `register_hooks` has put in place of the tensor.
     users_data: Any = None
     users_unpack: Callable[[Any], torch.Tensor] | None = None
@@ -90,7 +108,11 @@ class Saved:
     def __init__(self, tensor: torch.Tensor) -> None:
         node = tensor.grad_fn
         self._version, self._was_leaf = tensor._version, node is None
-        if node is None and (tensor.requires_grad or type(tensor) is not torch.Tensor):
+        self._required_grad = tensor.requires_grad
+        is_from_function = isinstance(node, BackwardCFunction)
+        # No operator saves a view of a weight as its output.
+        base = tensor._base
+        if _is_weight(tensor) or (base is not None and _is_weight(base) and not is_from_function):
             self._hold(tensor)
             return
         original = _original_of(tensor)
@@ -100,17 +122,17 @@ class Saved:
             return
         self._as_input = original
 
-        # An operator makes its node before it saves anything, so only the newest node's tensors can
-        # be its outputs. A custom Function may have made further nodes in its forward.
-        is_newest = node is not None and node._sequence_nr() == _next_node_number() - 1
-        if isinstance(node, BackwardCFunction):
-            self._function = id(node)
-        if is_newest or self._function is not None:
+        if node is not None:
             self._as_output = Keeper()
             self._as_output.keep(tensor)
+            number = node._sequence_nr()
+            self._function = id(node) if is_from_function else None
+            self._operator = None if is_from_function else (type(node), number)
+            # An operator makes its node before it saves anything, and seldom another one.
+            self._seemed_output = number == _next_node_number() - 1
         # A new output has no attributes, and those that it gets later may refer to its own node.
-        if not is_newest or vars(tensor):
-            original.attributes = vars(tensor)
+        if not self._seemed_output or vars(tensor):
+            self._attributes = vars(tensor)
 
     @never_compiled
     def _hold(self, tensor: torch.Tensor) -> None:
@@ -119,15 +141,22 @@ class Saved:
         self._against_swapping = weakref.ref(tensor)
 
     @never_compiled
+    def _is_output_of(self, owner: Any) -> bool:
+        if isinstance(owner, BackwardCFunction):
+            return self._function == id(owner)
+        if self._operator is None or isinstance(owner, torch._C._autograd.SavedTensor):
+            return False
+        if owner is None and (owner := torch._C._current_autograd_node()) is None:
+            return self._seemed_output  # the node was called by hand, or is being compiled
+        # An operator that changes a view in place is wrapped, and the view then gets a newer node.
+        if type(owner).__name__ == "CopySlices":
+            return bool(self._operator[1] > owner._sequence_nr())
+        return self._operator == (type(owner), owner._sequence_nr())
+
+    @never_compiled
     def _input_of(self, owner: object) -> _Original | None:
         """None if the tensor is an output of its owner."""
-        if isinstance(owner, BackwardCFunction):
-            is_output = self._function == id(owner)
-        elif isinstance(owner, torch._C._autograd.SavedTensor):
-            is_output = False
-        else:
-            is_output = self._as_output is not None and self._function is None
-        return None if is_output else self._as_input
+        return None if self._is_output_of(owner) else self._as_input
 
     @never_compiled
     def tensor(self, owner: object = None) -> torch.Tensor:
@@ -161,13 +190,24 @@ class Saved:
             )
 
     @never_compiled
+    def check_requires_grad(self, tensor: torch.Tensor) -> None:
+        """With hooks, autograd records backward as if a leaf were still as it was saved."""
+        with torch._C.DisableTorchFunction():
+            if self._was_leaf and tensor.requires_grad != self._required_grad:
+                raise RuntimeError(
+                    "`requires_grad` of a saved tensor has changed since the forward pass, which a "
+                    "backward with `create_graph` cannot follow under a `ram_budget`; change it "
+                    "before the forward pass or after this backward"
+                )
+
+    @never_compiled
     def replace(self, alias: torch.Tensor, owner: object) -> torch.Tensor:
         """What autograd gives without hooks, in place of the alias that it gives with them."""
         if self._held is not None:
             return self._held
         original = self._input_of(owner)
         with torch._C.DisableTorchFunction():
-            return alias if original is None else original.replace(alias)
+            return alias if original is None else original.replace(alias, self._attributes)
 
     @never_compiled
     def hand_over(
@@ -178,7 +218,7 @@ class Saved:
             alias = self.tensor().detach()
             version = alias._version
             self.users_data, self.users_unpack = users_pack(alias), users_unpack
-        self._held = self._as_input = self._as_output = None
+        self._held = self._as_input = self._as_output = self._attributes = None
         if alias._version != version:
             raise RuntimeError(
                 "A saved tensor pack hook is modifying its input in place; change a clone() of it"
@@ -217,6 +257,8 @@ def unpack(saved: Saved) -> torch.Tensor:
         return saved.users_unpack(saved.users_data)
     tensor = saved.tensor(owner)
     saved.check_unchanged(tensor)
+    if owner is None and torch.is_grad_enabled():
+        saved.check_requires_grad(tensor)
     return tensor
 
 

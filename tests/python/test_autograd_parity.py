@@ -4,6 +4,7 @@ Each program runs with and without a budget, and both runs must give the value t
 """
 
 import contextlib
+import math
 import signal
 import weakref
 
@@ -258,6 +259,69 @@ def test_an_input_follows_its_new_data_and_an_output_does_not(page_out, is_dropp
     assert x.grad[7] == 2 * 5 * 1
 
 
+def stale_view(x):
+    """Its node is made anew at its next use, after that of the operator which uses it."""
+    base = x * 1
+    view = base[:]
+    base.mul_(1)
+    return view
+
+
+@pytest.mark.parametrize(
+    "exp",
+    [
+        lambda x: stale_view(x).exp(),
+        lambda x: (x * 1).view(-1).exp_(),
+        lambda x: torch.full([SIZE], math.e).pow_(x),
+    ],
+    ids=["of a stale view", "in place on a view", "with a clone"],
+)
+def test_an_output_is_known_although_its_operator_made_further_nodes(page_out, exp):
+    x = ones()
+    result = exp(x)
+    loss = result.sum()
+    result.data = torch.full([SIZE], 5.0)
+    loss.backward()
+    assert x.grad[7].item() == pytest.approx(math.e)
+
+
+def test_and_so_is_an_input(page_out):
+    x = ones()
+    view = stale_view(x)
+    loss = view.square().sum()
+    view.data = torch.full([SIZE], 5.0)
+    loss.backward()
+    assert x.grad[7] == 10
+
+
+def test_a_function_gets_back_a_dropped_view_of_its_weight_as_a_view(page_out):
+    weight = nn.Parameter(torch.ones(4, 4))
+    loss, seen = saving(weight.t())
+    loss.backward()
+    assert seen[0]._base is weight
+
+
+def test_a_dropped_tensor_with_slots_is_an_error_with_a_remedy(ws):
+    class Scaled(torch.Tensor):
+        __slots__ = ("scale",)
+
+    with ws:
+        loss, _ = saving((ones() * 2).as_subclass(Scaled))
+    with pytest.raises(RuntimeError, match=r"Scaled.*keep a reference"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_weight_that_is_frozen_or_thawed_stops_only_a_recorded_backward(ws, requires_grad):
+    x, weight = ones(), torch.full([SIZE], 2.0, requires_grad=requires_grad)
+    with ws:
+        loss = (x * weight).sum()
+    weight.requires_grad_(not requires_grad)
+    with pytest.raises(RuntimeError, match=r"`requires_grad`.*before the forward pass"):
+        torch.autograd.grad(loss, x, create_graph=True)
+    assert torch.autograd.grad(loss, x)[0][7] == 2
+
+
 def test_an_input_must_not_be_detached_in_place(page_out):
     hidden = ones() * 2
     loss = hidden.sin().sum()
@@ -360,6 +424,7 @@ def test_an_output_whose_attribute_refers_to_its_graph_does_not_leak(ws):
     with ws:
         result = ones().exp()
         result.total = result.sum()
+        result.log()  # which saves it as an input too
         del result
     assert ws.stats().live_bytes == 0
 

@@ -79,6 +79,10 @@ void follow_open_blocks() {
   set_saved_tensor_hooks(is_torch_attached && serving != nullptr && serving->ram_budget != 0);
 }
 
+bool is_process_workspace(const Workspace& workspace) noexcept {
+  return process_workspace != nullptr && process_workspace->workspace.get() == &workspace;
+}
+
 Scope borrow_process_workspace() {
   const bool is_served = process_workspace != nullptr && OpenBlocks::of_this_thread().empty();
   return is_served ? process_workspace->workspace->borrow() : Scope();

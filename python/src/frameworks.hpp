@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tenure/workspace/scope.hpp>
+#include <tenure/workspace/workspace.hpp>
 
 namespace tenure::python {
 
@@ -12,6 +12,9 @@ void attach_frameworks();
 /// needs, and adds those of a budget. PyTorch's allocator has to stay for good, but passes requests
 /// on while no workspace is current.
 void follow_open_blocks();
+
+/// Whether it is the workspace of `python -m tenure`.
+[[nodiscard]] bool is_process_workspace(const Workspace& workspace) noexcept;
 
 /// Makes the workspace of `python -m tenure` current, if there is one and this thread has no open
 /// block. Arrays need that, because only the frameworks find it by themselves.

@@ -10,7 +10,7 @@ OpenBlocks& OpenBlocks::of_this_thread() {
 }
 
 void OpenBlocks::enter(const std::shared_ptr<Workspace>& workspace, Task task) {
-  open(workspace, task, false);
+  open(workspace, task, false, blocks_.end());
 }
 
 void OpenBlocks::exit(Workspace* workspace, Task task) {
@@ -26,9 +26,11 @@ void OpenBlocks::exit(Workspace* workspace, Task task) {
       "this `with` block was not entered on this thread; end it on the thread that began it");
 }
 
-void OpenBlocks::step(const std::shared_ptr<Workspace>& workspace, Task task) {
+void OpenBlocks::step(const std::shared_ptr<Workspace>& workspace, Task task, bool is_outermost) {
   const auto entry = entry_in(workspace.get());
-  if (entry == entries_.end()) return open(workspace, task, true);
+  if (entry == entries_.end()) {
+    return open(workspace, task, true, is_outermost ? blocks_.begin() : blocks_.end());
+  }
   renew(*entry);
   make_newest_current();
 }
@@ -40,11 +42,12 @@ void OpenBlocks::leave(Workspace* workspace) {
   if (found != blocks_.end()) close(found);
 }
 
-void OpenBlocks::open(const std::shared_ptr<Workspace>& workspace, Task task, bool is_from_step) {
+void OpenBlocks::open(const std::shared_ptr<Workspace>& workspace, Task task, bool is_from_step,
+                      std::vector<Block>::iterator before) {
   if (workspace && entry_in(workspace.get()) == entries_.end()) {
     entries_.push_back({workspace, workspace->enter()});
   }
-  blocks_.push_back({workspace.get(), task, is_from_step});
+  blocks_.insert(before, {workspace.get(), task, is_from_step});
   make_newest_current();
 }
 

@@ -24,8 +24,9 @@ class OpenBlocks {
   /// Throws ScopeError if this thread has no such block.
   void exit(Workspace* workspace, Task task);
 
-  /// Starts the next cycle. If the workspace is not open, it stays open until `leave`.
-  void step(const std::shared_ptr<Workspace>& workspace, Task task);
+  /// Starts the next cycle. If the workspace is not open, it stays open until `leave`. With
+  /// `is_outermost` it is opened around the other blocks, so that they go on serving.
+  void step(const std::shared_ptr<Workspace>& workspace, Task task, bool is_outermost);
   /// Does nothing unless `step` opened the workspace.
   void leave(Workspace* workspace);
 
@@ -43,7 +44,8 @@ class OpenBlocks {
     Scope scope;
   };
 
-  void open(const std::shared_ptr<Workspace>& workspace, Task task, bool is_from_step);
+  void open(const std::shared_ptr<Workspace>& workspace, Task task, bool is_from_step,
+            std::vector<Block>::iterator before);
   void close(std::vector<Block>::iterator block);
   std::vector<Entry>::iterator entry_in(const Workspace* workspace);
   static void renew(Entry& entry);

@@ -116,7 +116,7 @@ nb::object without_sigterm_thread(const nb::callable& fork) {
 
 void bind_run_summary(nb::module_& module) {
   module.def("summarise_at_end", &summarise_at_end, nb::arg("workspace"), nb::arg("page").none(),
-             "Prints a summary and writes the page, if any, at exit or at SIGTERM. Call it once.");
+             "Prints a summary and writes the page, if any, at exit or at SIGTERM.");
   module.def(
       "without_sigterm_thread", &without_sigterm_thread, nb::arg("fork"),
       nb::sig("def without_sigterm_thread(fork: _Function) -> _Function"),

@@ -116,6 +116,11 @@ void stop_waiter() {
 }  // namespace
 
 void run_at_sigterm(std::function<void()> last_words) {
+  if (getpid() == watched_process) {  // a debugger has restarted the launcher
+    const SigtermThreadPause pause;
+    waiter->last_words = std::move(last_words);
+    return;
+  }
   sem_init(&has_arrived, 0, 0);
   waiter = new Waiter{std::move(last_words)};
   watched_process = getpid();

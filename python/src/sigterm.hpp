@@ -4,7 +4,8 @@
 
 namespace tenure::python {
 
-/// Runs `last_words` when SIGTERM would end this process, and then lets it end. Call it once.
+/// Runs `last_words` when SIGTERM would end this process, and then lets it end. A later call
+/// replaces them.
 ///
 /// They run on a thread of their own and must not need the GIL, because the other threads may be
 /// anywhere. Python still reports SIG_DFL as the handler, and a forked child just ends.

@@ -19,8 +19,9 @@ void step(const SharedWorkspace& self) {
   start_labelled_cycle(*self.workspace);
   {
     const OpenBlocks::Task task = current_task();
+    const bool is_outermost = is_process_workspace(*self.workspace);
     const WithoutGil others_run(may_wait(self.workspace.get()));
-    OpenBlocks::of_this_thread().step(self.workspace, task);
+    OpenBlocks::of_this_thread().step(self.workspace, task, is_outermost);
   }
   follow_open_blocks();
 }

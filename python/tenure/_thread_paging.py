@@ -9,6 +9,7 @@ from typing import Any
 
 from tenure import _core
 from tenure._import_hook import after_import
+from tenure._versions import require_torch_for_budget
 
 
 class _Thread(threading.local):
@@ -36,6 +37,7 @@ def page_on_every_thread() -> None:
 
 def _page_from_first_module_call() -> None:
     """This is for threads that are older than the import of PyTorch, or that native code made."""
+    require_torch_for_budget()
     from tenure import _module_calls
     from tenure._dynamo import never_compiled
 

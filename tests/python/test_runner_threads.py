@@ -63,6 +63,39 @@ def test_a_scripts_own_block_comes_first_and_the_launchers_workspace_after_it(sc
     assert "; 2.0 MiB live at the peak" in done.stderr
 
 
+@pytest.mark.parametrize("opening", ["own.__enter__()", "own.step()"])
+def test_a_cycle_that_is_found_leaves_the_scripts_own_workspace_in_charge(script, opening):
+    code = f"""
+        import tenure, torch
+        model, own, kept = torch.nn.Linear(2, 2), tenure.Workspace(), []
+        {opening}
+        for _ in range(3):
+            model(torch.ones(2))
+            kept.append(torch.ones(1 << 20, dtype=torch.uint8))
+        print(own.stats().live_bytes >> 20)
+    """
+    done = python("-m", "tenure", script(code))
+    assert done.stdout == "3\n"
+    assert "cycles; 0.0 MiB live at the peak" in done.stderr
+
+
+def test_cycles_are_still_found_after_ctrl_c_in_a_module(script):
+    code = """
+        import contextlib, signal, torch
+        first = torch.nn.Identity()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for delay in range(100, 1100):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay * 1e-6)
+                while True:
+                    first(0)
+        model = torch.nn.Linear(2, 2)
+        for _ in range(5):
+            model(torch.ones(2))
+    """
+    assert "tenure: 5 cycles" in python("-m", "tenure", script(code)).stderr
+
+
 @pytest.mark.parametrize(
     ("flag", "cap"), [("--limit", "limit_bytes"), ("--ram-budget", "ram_budget")]
 )

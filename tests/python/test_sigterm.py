@@ -9,6 +9,8 @@ import textwrap
 
 import pytest
 
+from support import python
+
 PRELUDE = """
 import ctypes, multiprocessing, os, signal, sys, threading, time, tenure
 kept = tenure.Array.zeros([1 << 20], tenure.DataType.INT8)
@@ -120,6 +122,32 @@ def test_no_thread_of_ours_is_there_at_a_fork_and_the_signal_is_caught_after_it(
         time.sleep(1000)
     """
     assert run(code) == (KILLED, ["1"])
+
+
+def test_neither_is_the_thread_that_releases_idle_pages(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        PRELUDE
+        + textwrap.dedent("""
+            import numpy
+            def threads():
+                return len(os.listdir("/proc/self/task"))
+            before = threads()
+            numpy.ones(8 << 20)
+            print(threads() - before, flush=True)
+            os.register_at_fork(after_in_parent=lambda: print(threads()))
+            if os.fork() == 0:
+                os._exit(0)
+        """)
+    )
+    assert python("-m", "tenure", script, OPENBLAS_NUM_THREADS="1").stdout.split() == ["1", "1"]
+
+
+def test_a_launcher_that_runs_again_in_one_process_can_still_fork_and_be_stopped(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        PRELUDE + "os.fork() or os._exit(0)\nsignal.raise_signal(signal.SIGTERM)\ntime.sleep(1000)"
+    )
+    done = python("-m", "tenure", "-m", "tenure", script, check=False)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (KILLED, SUMMARY)
 
 
 def test_the_first_process_of_a_container_ends_too(run):

@@ -34,10 +34,18 @@ def test_each_way_in_checks_first(old_frameworks, monkeypatch, code, need):
     assert need in run_code(f"import tenure\n{code}", check=False).stderr.splitlines()[-1]
 
 
-def test_the_runner_checks_first(old_frameworks):
-    (old_frameworks / "train.py").write_text("import torch")
-    done = python("-m", "tenure", old_frameworks / "train.py", check=False)
-    assert "Tenure needs PyTorch 2.3 or later" in done.stderr.splitlines()[-2]
+@pytest.mark.parametrize(
+    ("flags", "need"),
+    [
+        ([], "Tenure needs PyTorch 2.3"),
+        (["--ram-budget", "1GiB"], "`ram_budget` needs PyTorch 2.8"),
+    ],
+)
+def test_the_runner_checks_first(old_frameworks, disk, flags, need):
+    script = old_frameworks / "train.py"
+    script.write_text("import torch")
+    done = python("-m", "tenure", *flags, script, check=False, TMPDIR=disk)
+    assert f"{need} or later" in done.stderr.splitlines()[-2]
 
 
 def test_a_budget_needs_more_and_a_refused_block_stays_closed(disk):

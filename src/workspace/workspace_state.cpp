@@ -33,11 +33,10 @@ WorkspaceState::WorkspaceState(std::string workspace_name, const WorkspaceConfig
       placement(make_placement(*this, cursor)),
       registration(*placement, *configuration.context) {}
 
-Request WorkspaceState::checked(Request request) const {
-  request.is_in_cycle = ScopeStack::entry_in(*this) != nullptr;
-  request.alignment = std::max(request.alignment, configuration.alignment);
+Request WorkspaceState::checked(const Request& request) const {
+  const bool is_in_cycle = ScopeStack::entry_in(*this) != nullptr;
   if (std::holds_alternative<BumpOptions>(configuration.placement)) {
-    if (!request.is_in_cycle) {
+    if (!is_in_cycle) {
       throw ScopeError(describe("a bump workspace is not open on this thread; enter() it first"));
     }
     if (configuration.context->type() == DeviceType::Gpu && Stream::current() != Stream()) {
@@ -46,7 +45,13 @@ Request WorkspaceState::checked(Request request) const {
     }
   }
   if (request.bytes > kMaxBytes) throw_beyond_any_machine(request.bytes);
-  return request;
+  // A plain copy would read in wide loads what has just been written, which stalls the processor.
+  return {.bytes = request.bytes,
+          .alignment = std::max(request.alignment, configuration.alignment),
+          .is_zeroed = request.is_zeroed,
+          .wants_huge_pages = request.wants_huge_pages,
+          .is_in_cycle = is_in_cycle,
+          .before_paging = request.before_paging};
 }
 
 void* WorkspaceState::allocate(const Request& request) const {

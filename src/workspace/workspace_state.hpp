@@ -20,7 +20,7 @@ struct WorkspaceState : Settings, std::enable_shared_from_this<WorkspaceState> {
 
   /// Checks that this thread may make the request now, raises its alignment to the configured one,
   /// and says whether it is in a cycle.
-  [[nodiscard]] Request checked(Request request) const;
+  [[nodiscard]] Request checked(const Request& request) const;
   /// Takes a request as the user made it. Null for zero bytes.
   [[nodiscard]] void* allocate(const Request& request) const;
 

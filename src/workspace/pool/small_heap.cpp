@@ -143,7 +143,7 @@ FreeResult SmallHeap::free(void* block) noexcept {
   const bool may_park = !is_closed_ && step_bytes_ != kFrameBytes;
   const std::uintptr_t leaving = may_park ? parked_.park(freed).address : address;
   const std::uintptr_t surplus = leaving != 0 ? give_back(leaving) : 0;
-  note_free(freed);
+  note_free(address, freed.bytes);
   guard.unlock();
   return surplus != 0 ? return_frame(surplus) : FreeResult::Freed;
 }
@@ -155,10 +155,10 @@ std::uintptr_t SmallHeap::give_back(std::uintptr_t address) noexcept {
   return frame != spare_frame_ ? exchange_spare(frame) : 0;
 }
 
-void SmallHeap::note_free(Extent freed) noexcept {
-  borrowed_frames.at(freed.address)->dirty.set(PageRange::under(freed.address, freed.bytes));
-  taken_bytes_ -= freed.bytes;
-  unswept_bytes_ += freed.bytes;
+void SmallHeap::note_free(std::uintptr_t address, std::size_t bytes) noexcept {
+  borrowed_frames.at(address)->dirty.set(PageRange::under(address, bytes));
+  taken_bytes_ -= bytes;
+  unswept_bytes_ += bytes;
   if (unswept_bytes_ <= kSmallBytes) return;
   if (unswept_bytes_ > kFrameBytes / 4 && !awaits_sweep_.load(kRelaxed)) {
     awaits_sweep_ = true;
@@ -225,7 +225,7 @@ bool SmallHeap::resize(void* block, std::size_t bytes) {
   is_unsettled_.store(true, kRelaxed);
   large_heap_.poisoner().poison(block, size);
   large_heap_.poisoner().unpoison(block, bytes);
-  if (kept != size) note_free({address + kept, size - kept});
+  if (kept != size) note_free(address + kept, size - kept);
   return true;
 }
 

@@ -67,7 +67,7 @@ class alignas(64) SmallHeap {
                  bool is_last_resort);
   /// Returns an empty frame that the caller must pass to `return_frame`, or 0.
   std::uintptr_t give_back(std::uintptr_t address) noexcept;
-  void note_free(Extent freed) noexcept;
+  void note_free(std::uintptr_t address, std::size_t bytes) noexcept;
   void sweep() noexcept;
   /// Call without the lock, because the last frame of an abandoned pool takes this heap with it.
   FreeResult return_frame(std::uintptr_t address) noexcept;

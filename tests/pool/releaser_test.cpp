@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <csignal>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <optional>
@@ -180,6 +181,20 @@ TEST(Releaser, YieldsToTheRestOfTheProcess) {
   EXPECT_EQ(workspace.stats().resident_bytes, 100 * kMiB);
   const std::vector<char> other(80 * kMiB, 1);
   EXPECT_TRUE(comes_down_to(workspace, 35 * kMiB));
+}
+
+TEST(Releaser, DoesNotTakeTheFillingOfANewBlockForGrowthElsewhere) {
+  SKIP_IF_SANITIZED();
+  constexpr std::size_t kBytes = 64 * kMiB;
+  Workspace workspace("w", {.keep_warm = kAnHour});
+  deallocate(std::memset(workspace.allocate(kBytes), 1, kBytes));
+  void* const on_warm_pages = workspace.allocate(kBytes);
+  ASSERT_TRUE(eventually([] { return !has_releaser(); }));  // so that no poll sees the peak
+  void* const on_cold_pages = std::memset(workspace.allocate(kBytes), 1, kBytes);
+  deallocate(on_warm_pages);
+  std::this_thread::sleep_for(200ms);
+  EXPECT_EQ(workspace.stats().resident_bytes, 2 * kBytes);
+  deallocate(on_cold_pages);
 }
 
 TEST(Releaser, YieldsWhenTheCgroupNearsItsLimit) {

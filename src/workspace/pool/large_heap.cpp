@@ -129,13 +129,16 @@ bool LargeHeap::occupy(const PageSupply::Order& order, Guard& guard) {
   if (memory_.remap_stalls_device && supply_.would_remap(order.extent)) wait_for_device(guard);
   // Nothing may be polling, and the policy must know how long the pages have been gone.
   if (policy_.is_resting()) observe();
-  const PageSupply::Delivery delivery = supply_.occupy(order);
-  unobserved_bytes_ += delivery.cold_bytes;
+  const std::size_t committed_before = table_.traffic().committed;
+  const bool fits_budget = supply_.occupy(order);
+  const std::size_t fresh_bytes = table_.traffic().committed - committed_before;
+  unobserved_bytes_ += fresh_bytes;
+  // Such a block is about to be filled. If its pages did not count yet, the peak would look lower
+  // than it is, and filling them would then look like growth in the rest of the process.
   if (order.fill == Fill::Warm && unobserved_bytes_ >= kBytesBetweenObservations) {
-    observe();
-    unobserved_bytes_ = delivery.cold_bytes >= kFrameBytes ? delivery.cold_bytes : 0;  // untouched
+    observe(fresh_bytes);
   }
-  return delivery.fits_budget;
+  return fits_budget;
 }
 
 FreeResult LargeHeap::free(void* block) noexcept {
@@ -353,9 +356,12 @@ void LargeHeap::wait_for_device(Guard& guard) noexcept {
   if (is_finished) table_.settle(epoch);
 }
 
-void LargeHeap::observe() noexcept {
+void LargeHeap::observe(std::size_t soon_touched_bytes) noexcept {
   unobserved_bytes_ = 0;
-  if (policy_.uses_clock()) policy_.observe(observe_process(), table_.holdings());
+  if (!policy_.uses_clock()) return;
+  Observation seen = observe_process();
+  if (seen.other_bytes) *seen.other_bytes += static_cast<std::ptrdiff_t>(soon_touched_bytes);
+  policy_.observe(seen, table_.holdings());
 }
 
 WorkspaceStats LargeHeap::stats(std::size_t young_bytes) noexcept {

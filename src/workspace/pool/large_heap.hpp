@@ -115,7 +115,7 @@ class LargeHeap {
   void follow_free(Guard& guard) noexcept;
   FreeResult finish_free(Guard& guard) noexcept;
   void wait_for_device(Guard& guard) noexcept;
-  void observe() noexcept;
+  void observe(std::size_t soon_touched_bytes = 0) noexcept;
 
   std::unique_ptr<Backing> backing_;
   const MemoryTraits memory_;

@@ -25,10 +25,10 @@ void DirtyExtents::add(Extent extent) noexcept {
   *last = {first, std::max(last->end(), extent.end()) - first};
 }
 
-PageSupply::Delivery PageSupply::occupy(const Order& order) {
+bool PageSupply::occupy(const Order& order) {
   const Holdings& now = table_.holdings();
   const std::size_t budget = policy_.budget();
-  if (now.busy + order.extent.bytes > budget) return {};
+  if (now.busy + order.extent.bytes > budget) return false;
   table_.prepare(order.extent);
   if (memory_.is_private_ram) renew_idle_frames(order);
 
@@ -37,7 +37,7 @@ PageSupply::Delivery PageSupply::occupy(const Order& order) {
   if (cold == 0) {
     if (order.dirty != nullptr) order.dirty->add(order.extent);
     policy_.note_request(now, 0);
-    return {.fits_budget = true};
+    return true;
   }
 
   try {
@@ -55,7 +55,7 @@ PageSupply::Delivery PageSupply::occupy(const Order& order) {
         commit(order, allowed.for_holes);
         policy_.note_request(now, order.fill == Fill::Warm ? cold : 0);
         assert(now.resident <= budget);
-        return {true, cold};
+        return true;
       }
     }
   } catch (...) {
@@ -63,7 +63,7 @@ PageSupply::Delivery PageSupply::occupy(const Order& order) {
     throw;
   }
   table_.mark_idle(order.extent);
-  return {};
+  return false;
 }
 
 void PageSupply::vacate(Extent extent) noexcept {

@@ -35,16 +35,12 @@ class PageSupply {
     DirtyExtents* dirty = nullptr;  ///< filled in, unless it is null
   };
 
-  struct Delivery {
-    bool fits_budget = false;
-    std::size_t cold_bytes = 0;  ///< taken from the system
-  };
-
   PageSupply(PageTable& table, ResidencyPolicy& policy, const MemoryTraits& memory) noexcept
       : table_(table), policy_(policy), memory_(memory) {}
 
-  /// Makes the pages busy and resident. If they do not fit, or it throws, they are not busy.
-  [[nodiscard]] Delivery occupy(const Order& order);
+  /// Makes the pages busy and resident. If it returns false, because they do not fit the budget,
+  /// or if it throws, they are not busy.
+  [[nodiscard]] bool occupy(const Order& order);
   void vacate(Extent extent) noexcept;
 
   /// Whether `occupy` would take idle frames away from where they are.

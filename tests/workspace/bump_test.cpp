@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "support/errors.hpp"
+#include "support/kernel.hpp"
 #include "support/workspaces.hpp"
 
 namespace tenure::test {
@@ -84,6 +85,18 @@ TEST(Bump, TrimGivesTheBufferBackUntilTheNextEntry) {
   const Scope cycle = workspace.enter();
   allocate_filled(workspace, 4 * kMiB, 1);
   EXPECT_EQ(workspace.stats().resident_bytes, 4 * kMiB);
+}
+
+TEST(Bump, ASmallBufferDoesNotTakeAHugePage) {
+  SKIP_IF_SANITIZED();
+  constexpr std::size_t kBytes = kMiB / 16;
+  const std::size_t before = resident_bytes();
+  std::vector<Workspace> workspaces;
+  for (int i = 0; i < 16; ++i) {
+    Workspace& workspace = workspaces.emplace_back("w", bump(fixed(kBytes)));
+    WITHIN(workspace.enter(), allocate_filled(workspace, kBytes, 1));
+  }
+  EXPECT_LT(resident_bytes(), before + 8 * kMiB);
 }
 
 TEST(Ring, FailsUntilTheBlockInItsWayIsReleased) {

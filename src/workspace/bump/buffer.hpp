@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "base/align.hpp"
 #include "device/poison.hpp"
 #include "device/region.hpp"
 #include "workspace/common/owner.hpp"
@@ -26,11 +27,11 @@ class Buffer {
     set_frame_owner(region_->data(), region_->size(), nullptr);
   }
 
-  /// A buffer is sized to be filled, so it gets huge pages from the start.
+  /// A buffer is sized to be filled, so the frames that it covers whole are huge from the start.
   void commit() {
     if (is_committed_) return;
     region_->commit(0, size_);
-    region_->advise_huge(0, region_->size(), wants_huge_pages_);
+    region_->advise_huge(0, align_down(size_, kFrameBytes), wants_huge_pages_);
     is_committed_ = true;
   }
   void release() noexcept {

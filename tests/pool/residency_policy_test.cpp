@@ -327,5 +327,11 @@ TEST_F(ResidencyPolicy, OnlyTheLastCycleSaysWhetherTheLoopIsFragmented) {
   EXPECT_FALSE(policy.is_fragmented(kPeak));
 }
 
+TEST_F(ResidencyPolicy, PagesThatAreBusyAboveTheFloorAreNoSignOfFragments) {
+  use(2 * kPeak);
+  policy.end_cycle(now);
+  EXPECT_FALSE(policy.is_fragmented(kPeak));
+}
+
 }  // namespace
 }  // namespace tenure::test

@@ -307,7 +307,9 @@ std::size_t ResidencyPolicy::most_for_a_plan(std::size_t floor) noexcept {
 }
 
 bool ResidencyPolicy::is_fragmented(std::size_t floor) const noexcept {
-  return by_cycle_.last().pinned > floor + floor / 25 + 6 * kMebibyte;
+  // In a file, small blocks keep whole frames busy. That is above the floor, but it is no hole.
+  const std::size_t needed = std::max(floor, by_cycle_.last().busy);
+  return by_cycle_.last().pinned > needed + needed / 25 + 6 * kMebibyte;
 }
 
 }  // namespace tenure::detail

@@ -105,7 +105,7 @@ class ResidencyPolicy {
   [[nodiscard]] std::size_t tight_span(std::size_t floor) const noexcept;
   /// The most that a plan may span: 1.05 times the floor, plus 6 MiB.
   [[nodiscard]] static std::size_t most_for_a_plan(std::size_t floor) noexcept;
-  /// Whether holes took the last cycle well past its floor.
+  /// Whether holes took the last cycle well past its floor and its busy pages.
   [[nodiscard]] bool is_fragmented(std::size_t floor) const noexcept;
 
  private:

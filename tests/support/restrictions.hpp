@@ -8,11 +8,11 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include <array>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <system_error>
+#include <vector>
 
 namespace tenure::test {
 
@@ -20,27 +20,28 @@ inline void check_call(int result, const char* name) {
   if (result != 0) throw std::system_error(errno, std::generic_category(), name);
 }
 
-/// From now on, one system call meets with one seccomp action, and all the others with another.
-inline void filter_system_calls(std::uint32_t number, std::uint32_t action,
+/// From now on, these system calls meet with one seccomp action, and all the others with another.
+inline void filter_system_calls(const std::vector<std::uint32_t>& numbers, std::uint32_t action,
                                 std::uint32_t action_for_others) {
-  std::array<sock_filter, 4> filter = {{
-      {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
-      {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, number},
-      {BPF_RET | BPF_K, 0, 0, action},
-      {BPF_RET | BPF_K, 0, 0, action_for_others},
-  }};
-  const sock_fprog program{filter.size(), filter.data()};
+  std::vector<sock_filter> filter = {{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)}};
+  for (const std::uint32_t number : numbers) {
+    filter.push_back({BPF_JMP | BPF_JEQ | BPF_K, 0, 1, number});
+    filter.push_back({BPF_RET | BPF_K, 0, 0, action});
+  }
+  filter.push_back({BPF_RET | BPF_K, 0, 0, action_for_others});
+  const sock_fprog program{static_cast<std::uint16_t>(filter.size()), filter.data()};
   check_call(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "PR_SET_NO_NEW_PRIVS");
   check_call(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "PR_SET_SECCOMP");
 }
 
 inline void refuse_system_call(std::uint32_t number, std::uint32_t error) {
-  filter_system_calls(number, SECCOMP_RET_ERRNO | error, SECCOMP_RET_ALLOW);
+  filter_system_calls({number}, SECCOMP_RET_ERRNO | error, SECCOMP_RET_ALLOW);
 }
 
-/// Any system call but `_exit` then kills the process.
-inline void forbid_system_calls() {
-  filter_system_calls(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
+/// Any system call but these and `_exit` then kills the process.
+inline void forbid_system_calls(std::vector<std::uint32_t> allowed) {
+  allowed.push_back(SYS_exit_group);
+  filter_system_calls(allowed, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
 }
 
 inline void disable_huge_pages() {

@@ -24,15 +24,19 @@ Workspace planned_workspace(const WorkspaceConfiguration& configuration = {}) {
 
 TEST(Planning, AWarmCycleSpansItsFloorAndMakesNoSystemCall) {
   SKIP_IF_SANITIZED();
-  for (const WorkspaceConfiguration& configuration : {WorkspaceConfiguration{}, mapped({})}) {
+  const auto check = [](const WorkspaceConfiguration& configuration,
+                        const std::vector<std::uint32_t>& allowed_calls) {
     in_child([&] {
       Workspace workspace = planned_workspace(configuration);
       EXPECT_LE(workspace.stats().capacity_bytes, kFragmentingFloor + 4 * kMiB);
-      forbid_system_calls();
+      forbid_system_calls(allowed_calls);
       for (int cycle = 0; cycle < 3; ++cycle) run_fragmenting_cycle(workspace);
       _exit(testing::Test::HasFailure() ? 1 : 0);
     });
-  }
+  };
+  check({.keep_warm = kForEver}, {});
+  check(mapped({}), {});
+  check({}, {SYS_futex});  // the thread that releases idle pages may happen to want the lock
 }
 
 TEST(Planning, CoversBlocksThatTheNextCycleFrees) {

@@ -9,6 +9,7 @@
 #include "models.hpp"
 #include "samples.hpp"
 #include "support/errors.hpp"
+#include "support/workspaces.hpp"
 #include "training.hpp"
 
 namespace train::test {
@@ -192,7 +193,7 @@ TEST_P(EachNetwork, StaysNearItsFloorAndTakesNoColdPageOnceWarm) {
                           std::vector<std::uint8_t>(kCount)};
   const Batch batch = shuffled_batches(examples, kCount, 0).front();
   Network network = model.build(examples);
-  auto mgr = LayerWorkspaceMgr::for_training();
+  auto mgr = LayerWorkspaceMgr::for_training({.keep_warm = tenure::test::kForEver});
   const auto after_steps = [&](int steps) {
     for (int step = 0; step < steps; ++step) network.train(batch, 0.001F, mgr);
     return mgr.workspace(ArrayType::Input)->stats();

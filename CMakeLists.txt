@@ -40,7 +40,13 @@ include(cmake/dependencies.cmake)
 add_subdirectory(src)
 include(cmake/package.cmake)
 if(PROJECT_IS_TOP_LEVEL)
+  # The preloaded library is alone in its folder, which `tenure run` may add to a search path.
+  set(preload_install_dir ${CMAKE_INSTALL_LIBDIR}/tenure)
+  file(RELATIVE_PATH preload_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/tenure)
   add_subdirectory(cli)
+  if(NOT TENURE_SANITIZE)  # a sanitizer has a malloc of its own
+    add_subdirectory(preload)
+  endif()
 endif()
 
 if(TENURE_PYTHON)

@@ -9,7 +9,8 @@ ENV_PREFIX := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tenure-dev/python
 PYTHON_ENV ?= $(ENV_PREFIX)-$(PYTORCH_FROM)
 SITE := $(CURDIR)/build/$(PRESET)/site
 # Without cached bytecode, each of the many fresh interpreters would compile PyTorch again.
-PYTHON := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" "$(PYTHON_ENV)/bin/python"
+PYTHON := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" PATH="$(CURDIR)/$(BIN):$$PATH" \
+  "$(PYTHON_ENV)/bin/python"
 STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
 .PHONY: build test test-sanitizers soak run bench lint format configure clean
@@ -66,7 +67,7 @@ python: configure
 test-python: python
 	@tools/install-packages browser
 	@cmake --build --preset $(PRESET) --target cudart_stand_in
-	@$(STAND_IN) PATH="$(CURDIR)/$(BIN):$$PATH" $(PYTHON) -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+	@$(STAND_IN) $(PYTHON) -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # Slow: installs from a wheel, an sdist and git, and tests with two builds of PyTorch.
 test-wheels: configure

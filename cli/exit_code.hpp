@@ -9,7 +9,9 @@ enum class ExitCode {
   /// There is no answer: the arguments or a file are at fault.
   Error = 2,
   TimedOut = 3,
-  /// As a shell reports Ctrl-C.
+  // The rest are as a shell reports them.
+  CommandNotExecutable = 126,
+  CommandNotFound = 127,
   Interrupted = 130,
 };
 

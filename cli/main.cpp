@@ -1,18 +1,21 @@
 // The arguments of every subcommand.
 
 #include <tenure/base/bytes.hpp>
+#include <tenure/base/duration.hpp>
 
 #include "cli/check_command.hpp"
 #include "cli/devices_command.hpp"
-#include "cli/duration.hpp"
 #include "cli/plan_command.hpp"
 #include "cli/report_command.hpp"
+#include "cli/run_command.hpp"
 
 #include <CLI/CLI.hpp>
 
 #include <cstdio>
 #include <memory>
 #include <new>
+#include <stdexcept>
+#include <string_view>
 
 namespace tenure::cli {
 namespace {
@@ -39,7 +42,9 @@ void add_plan(CLI::App& app, ExitCode& exit_code) {
   add_capacity(plan, arguments->capacity, "Fit within this many bytes, instead of minimising");
   plan.add_option_function<std::string>(
           "--timeout",
-          [arguments](const std::string& text) { arguments->timeout = parse_duration(text); },
+          [arguments](const std::string& text) {
+            arguments->timeout = detail::parse_duration(text);
+          },
           "Stop after this long: 30s unless given, or inf")
       ->type_name("TIME");
   plan.add_option("--threads", arguments->threads, "How many threads search: 1 unless given")
@@ -73,17 +78,60 @@ void add_report(CLI::App& app) {
   report.callback([arguments] { run_report(*arguments); });
 }
 
-ExitCode dispatch(int argc, const char* const* argv) {
+const CLI::App& add_run(CLI::App& app, RunArguments& arguments, ExitCode& exit_code) {
+  CLI::App& run = *app.add_subcommand(
+      "run", "Run [--] COMMAND [ARGS], and serve the large blocks of it and its children");
+  run.add_option_function<std::string>(
+         "--keep-warm",
+         [&arguments](const std::string& text) {
+           (void)detail::parse_duration(text);
+           arguments.keep_warm = text;
+         },
+         "Keep idle memory this long, such as 30s or inf; it is learnt unless given")
+      ->type_name("TIME");
+  run.add_flag("--quiet", arguments.is_quiet, "Print no summary at exit");
+  run.footer(
+      "The command follows the options. The exit code is the command's, or 2 for an error here, "
+      "126 if the command cannot be executed, and 127 if it is not found.");
+  run.callback([&arguments, &exit_code] {
+    if (arguments.command[0] == nullptr) {
+      throw std::invalid_argument("run: there is no command; write `tenure run -- COMMAND [ARGS]`");
+    }
+    exit_code = run_with_preload(arguments);
+  });
+  return run;
+}
+
+/// Returns how many of the arguments are ours. The parser never sees the rest, which it would take
+/// for options and subcommands, and which go to `command` as they are.
+int split_off_command(const CLI::App& run, int argc, char* const* argv, char* const*& command) {
+  command = argv + argc;
+  if (argc < 2 || argv[1] != run.get_name()) return argc;
+  for (int index = 2; index < argc; ++index) {
+    const std::string_view word = argv[index];
+    if (word == "--" || !word.starts_with('-')) {
+      command = argv + index + (word == "--" ? 1 : 0);
+      return index;
+    }
+    const CLI::Option* const option = run.get_option_no_throw(argv[index]);
+    if (option != nullptr) index += option->get_items_expected_min();
+  }
+  return argc;
+}
+
+ExitCode dispatch(int argc, char* const* argv) {
   ExitCode exit_code = ExitCode::Success;
   CLI::App app("Tenure, a memory runtime for deep-learning loops.", "tenure");
   app.set_version_flag("--version", TENURE_VERSION);
   app.require_subcommand(1);
+  RunArguments run_arguments;
+  const CLI::App& run = add_run(app, run_arguments, exit_code);
   add_plan(app, exit_code);
   add_check(app, exit_code);
   add_report(app);
   app.add_subcommand("devices", "List the contexts that have memory here")->callback(print_devices);
   try {
-    app.parse(argc, argv);
+    app.parse(split_off_command(run, argc, argv, run_arguments.command), argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? ExitCode::Success : ExitCode::Error;
   }

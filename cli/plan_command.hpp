@@ -1,12 +1,15 @@
 #pragma once
 
-#include "cli/duration.hpp"
+#include <tenure/base/duration.hpp>
+
 #include "cli/exit_code.hpp"
 
 #include <optional>
 #include <string>
 
 namespace tenure::cli {
+
+using detail::Seconds;
 
 struct PlanArguments {
   std::string input;

@@ -30,6 +30,8 @@ install(DIRECTORY tenure DESTINATION . ${component} PATTERN __pycache__ EXCLUDE)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION tenure ${component})
 if(SKBUILD)
   install(TARGETS tenure_command RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} ${component})
+  install(TARGETS tenure_preload
+    LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/${preload_install_dir} ${component})
 endif()
 
 # The shim is compiled where it is used, against the C interface.

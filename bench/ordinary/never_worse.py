@@ -1,6 +1,6 @@
 """Checks that Tenure is never worse than doing nothing, on programs that are no steady loop.
 
-Each run is a fresh process, and the three ways to run a program take turns.
+Each run is a fresh process, and the ways to run a program take turns.
 """
 
 import argparse
@@ -16,7 +16,12 @@ from programs import PROGRAMS
 RUN_PROGRAM = str(Path(__file__).with_name("run_program.py"))
 REST_SECONDS = 3
 # What comes before the script on the command line, and what comes last.
-WAYS = {"stock": ([], []), "python -m tenure": (["-m", "tenure"], []), "with ws": ([], ["with"])}
+WAYS = {
+    "stock": ([sys.executable], []),
+    "tenure run": (["tenure", "run", "--", sys.executable], []),
+    "python -m tenure": ([sys.executable, "-m", "tenure"], []),
+    "with ws": ([sys.executable], ["with"]),
+}
 
 
 class Figures(NamedTuple):
@@ -27,7 +32,7 @@ class Figures(NamedTuple):
 
 def run(name: str, way: str, rest_seconds: int) -> Figures:
     launcher, scope = WAYS[way]
-    command = [sys.executable, *launcher, RUN_PROGRAM, name, str(rest_seconds), *scope]
+    command = [*launcher, RUN_PROGRAM, name, str(rest_seconds), *scope]
     process = subprocess.run(command, capture_output=True, text=True)
     if process.returncode != 0:
         raise SystemExit(f"{name} failed under {way}:\n{process.stderr}")
@@ -68,7 +73,7 @@ def missed_targets(name: str, way: str, ours: Figures, stock: Figures) -> list[s
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
-    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--rounds", type=int, default=8)
     options = parser.parse_args()
 
     print(f"Time / peak MiB / MiB {REST_SECONDS} seconds after the work\n")

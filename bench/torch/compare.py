@@ -7,6 +7,7 @@ for the largest workload.
 import argparse
 import json
 import sys
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -34,6 +35,7 @@ PEERS = {
         "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0"
         ":glibc.malloc.trim_threshold=17179869184"
     },
+    "jemalloc": {"LD_PRELOAD": "libjemalloc.so.2"},
     "jemalloc-tuned": {
         "LD_PRELOAD": "libjemalloc.so.2",
         "MALLOC_CONF": "oversize_threshold:1,background_thread:true,metadata_thp:auto,"
@@ -42,17 +44,18 @@ PEERS = {
     "tcmalloc": TCMALLOC,
     "mimalloc": {"LD_PRELOAD": "libmimalloc.so.2"},
 }
-ALLOCATORS: dict[str, dict[str, str]] = {"stock": {}, **PEERS, "tenure": {}}
+ALLOCATORS: dict[str, dict[str, str]] = {"stock": {}, **PEERS, "tenure-run": {}, "tenure": {}}
+LAUNCHERS = {"tenure-run": ["tenure", "run", "--quiet", "--"]}
 
 
 def report(results: dict[str, list[Round]]) -> None:
     def values(workload: str, allocator: str, key: str) -> list[float]:
         return [round_[allocator][key] for round_ in results[workload] if allocator in round_]
 
-    def ratios(workload: str, allocator: str, key: str) -> list[float]:
-        """To Tenure's figure in the same round."""
-        paired = (r for r in results.get(workload, []) if {allocator, "tenure"} <= r.keys())
-        return [round_[allocator][key] / round_["tenure"][key] for round_ in paired]
+    def ratios(workload: str, allocator: str, key: str, ours: str = "tenure") -> list[float]:
+        """To our figure in the same round."""
+        paired = (r for r in results.get(workload, []) if {allocator, ours} <= r.keys())
+        return [round_[allocator][key] / round_[ours][key] for round_ in paired]
 
     def cell(workload: str, allocator: str) -> str:
         if not (peaks := values(workload, allocator, "peak_mib")):
@@ -70,17 +73,17 @@ def report(results: dict[str, list[Round]]) -> None:
         print_row([workload, *(cell(workload, allocator) for allocator in allocators)])
 
     print()
-    for other in ("stock", *PEERS):
-        if all(ratios(workload, other, "ms") for workload in MODELS):
-            speed = geometric_mean(median(ratios(w, other, "ms")) for w in MODELS)
-            peaks = [1 / median(ratios(w, other, "peak_mib")) for w in MODELS]
-            ours, theirs = (
-                sum(median(values(w, a, "kernel_ms")) for w in MODELS) for a in ("tenure", other)
+    for ours, other in product(("tenure", "tenure-run"), ("stock", *PEERS, "tenure")):
+        if ours != other and all(ratios(workload, other, "ms", ours) for workload in MODELS):
+            speed = geometric_mean(median(ratios(w, other, "ms", ours)) for w in MODELS)
+            peaks = [1 / median(ratios(w, other, "peak_mib", ours)) for w in MODELS]
+            our_ms, their_ms = (
+                sum(median(values(w, a, "kernel_ms")) for w in MODELS) for a in (ours, other)
             )
             print(
-                f"Against {other}, over the {len(MODELS)} models: {speed:.3f}x the speed, "
+                f"{ours} against {other}, over the {len(MODELS)} models: {speed:.3f}x the speed, "
                 f"{geometric_mean(peaks):.3f}x the peak (at most {max(peaks):.3f}x), "
-                f"{ours:.0f} ms in the kernel against {theirs:.0f}"
+                f"{our_ms:.0f} ms in the kernel against {their_ms:.0f}"
             )
 
 
@@ -97,7 +100,10 @@ def main() -> None:
         results = json.loads(options.log.read_text())
     for workload in options.workloads * options.rounds:
         print(f"Running {workload}", file=sys.stderr)
-        setups = {name: Setup([workload, name], ALLOCATORS[name]) for name in options.allocators}
+        setups = {
+            name: Setup([workload, name], ALLOCATORS[name], LAUNCHERS.get(name, ()))
+            for name in options.allocators
+        }
         results.setdefault(workload, []).append(run_round(setups, SCHEDULES[workload]))
         if options.log:
             options.log.write_text(json.dumps(results))

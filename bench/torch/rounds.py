@@ -26,6 +26,7 @@ class Schedule(NamedTuple):
 class Setup(NamedTuple):
     arguments: Sequence[str]  # of measure.py
     environment: Mapping[str, str] = {}
+    launcher: Sequence[str] = ()
 
 
 class Contender:
@@ -33,8 +34,9 @@ class Contender:
 
     def __init__(self, setup: Setup) -> None:
         self.name = " ".join(setup.arguments)
+        script = Path(__file__).with_name("measure.py")
         self.process = subprocess.Popen(
-            [sys.executable, Path(__file__).with_name("measure.py"), *setup.arguments],
+            [*setup.launcher, sys.executable, script, *setup.arguments],
             env={**os.environ, **setup.environment},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -64,11 +64,15 @@ struct LockRegistry {
   }
 };
 
-/// Before other initialisers, so that `fork` takes our locks after any of the program's own, which
-/// is the order in which a thread that allocates takes them.
-[[gnu::constructor(101)]] static void register_fork_handlers() {
+void register_lock_handlers() noexcept {
+  static constinit std::atomic<bool> is_registered = false;
+  if (is_registered.exchange(true)) return;
   pthread_atfork(LockRegistry::lock_all, LockRegistry::unlock_all, LockRegistry::start_child);
 }
+
+/// Before other initialisers, so that `fork` takes our locks after any of the program's own, which
+/// is the order in which a thread that allocates takes them.
+[[gnu::constructor(101)]] static void register_lock_handlers_at_load() { register_lock_handlers(); }
 
 ForkSafeLock::ForkSafeLock(LockRank rank) noexcept : rank_(rank) {
   const std::lock_guard guard(LockRegistry::guard);

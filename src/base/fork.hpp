@@ -54,6 +54,10 @@ class ForkSafeLock : public Mutex {
   ForkSafeLock* next_ = nullptr;
 };
 
+/// Has `fork` take every ForkSafeLock. Loading the library does that, and only the first call
+/// counts.
+void register_lock_handlers() noexcept;
+
 /// Lets go of a held lock for as long as it lives.
 class Unlocked {
  public:

@@ -21,6 +21,7 @@ struct ProcessMemory {
   std::size_t anonymous_bytes = 0;
   std::size_t file_bytes = 0;
   std::size_t shared_bytes = 0;
+  std::size_t peak_bytes = 0;  ///< of all three together, since the last `exec`
 };
 /// All 0 without /proc. Never allocates.
 ProcessMemory process_memory() noexcept;

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -24,8 +25,9 @@ constinit std::atomic<std::size_t> split_count = 0;
 
 std::size_t kernel_page_bytes() noexcept { return static_cast<std::size_t>(getpagesize()); }
 
+/// Not libc's wrapper, because that is a cancellation point and `malloc` must not be one.
 bool is_mapped(void* frame) noexcept {
-  return msync(frame, kFrameBytes, MS_ASYNC) == 0 || errno != ENOMEM;
+  return syscall(SYS_msync, frame, kFrameBytes, MS_ASYNC) == 0 || errno != ENOMEM;
 }
 
 [[noreturn]] void refuse(std::size_t bytes) {

@@ -1,9 +1,10 @@
 // A size or a time is refused, or has the value that the C library reads.
 
+#include <tenure/base/duration.hpp>
+
 #include <cmath>
 #include <cstdlib>
 
-#include "cli/duration.hpp"
 #include "fuzz/input.hpp"
 
 namespace tenure::test {
@@ -21,7 +22,7 @@ void fuzz_size(const std::string& text) try {
 }
 
 void fuzz_time(const std::string& text) try {
-  REQUIRE(cli::parse_duration(text).count() >= 0);
+  REQUIRE(detail::parse_duration(text).count() >= 0);
 } catch (const std::invalid_argument&) {
   return;
 }

@@ -10,6 +10,7 @@ namespace tenure::detail {
 namespace {
 
 constinit std::atomic<std::ptrdiff_t> resident_in_workspaces = 0;
+constinit std::atomic<std::ptrdiff_t> peak_in_workspaces = 0;
 
 Seconds read_clock(clockid_t clock) noexcept {
   timespec time{};
@@ -30,6 +31,19 @@ Observation observe_process() noexcept {
   return seen;
 }
 
-void count_resident_change(std::ptrdiff_t bytes) noexcept { resident_in_workspaces += bytes; }
+void count_resident_change(std::ptrdiff_t bytes) noexcept {
+  const std::ptrdiff_t resident = resident_in_workspaces += bytes;
+  for (std::ptrdiff_t peak = peak_in_workspaces; peak < resident;) {
+    if (peak_in_workspaces.compare_exchange_weak(peak, resident)) break;
+  }
+}
+
+std::size_t resident_bytes_in_workspaces() noexcept {
+  return static_cast<std::size_t>(resident_in_workspaces.load(std::memory_order_relaxed));
+}
+
+std::size_t peak_bytes_in_workspaces() noexcept {
+  return static_cast<std::size_t>(peak_in_workspaces.load());
+}
 
 }  // namespace tenure::detail

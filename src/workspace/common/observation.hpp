@@ -1,12 +1,11 @@
 #pragma once
 
-#include <chrono>
+#include <tenure/base/duration.hpp>
+
 #include <cstddef>
 #include <optional>
 
 namespace tenure::detail {
-
-using Seconds = std::chrono::duration<double>;
 
 /// What the residency policy learns of the world outside its workspace, the time included.
 struct Observation {
@@ -23,5 +22,8 @@ struct Observation {
 
 /// Each adaptive workspace in RAM reports here by how much its resident bytes have changed.
 void count_resident_change(std::ptrdiff_t bytes) noexcept;
+/// The sum of those reports, and the highest that it has been. Neither takes a lock.
+[[nodiscard]] std::size_t resident_bytes_in_workspaces() noexcept;
+[[nodiscard]] std::size_t peak_bytes_in_workspaces() noexcept;
 
 }  // namespace tenure::detail

@@ -7,12 +7,9 @@
 #include "base/align.hpp"
 #include "base/fatal.hpp"
 #include "base/fork.hpp"
-#include "workspace/common/frame_map.hpp"
 
 namespace tenure::detail {
 namespace {
-
-constinit FrameMap<Owner> frame_owners;
 
 struct HeapClaims {
   struct Claim {
@@ -23,19 +20,6 @@ struct HeapClaims {
   std::map<std::uintptr_t, Claim, std::greater<>> by_address;
 };
 
-/// Lets the usual process, which has none, skip the lock.
-constinit std::atomic<std::size_t> heap_claim_count = 0;
-
-Owner* heap_owner_of(std::uintptr_t address) noexcept {
-  if (heap_claim_count.load(std::memory_order_acquire) == 0) return nullptr;
-  auto& claims = process_wide<HeapClaims>();
-  const std::lock_guard guard(claims.lock);
-  const auto below = claims.by_address.lower_bound(address);
-  const bool inside =
-      below != claims.by_address.end() && address - below->first < below->second.bytes;
-  return inside ? below->second.owner : nullptr;
-}
-
 struct ScopedOwner final : Owner {
   bool take_back(void* /*block*/) noexcept override { return true; }
   std::size_t size_of(const void* /*block*/) noexcept override { return 0; }
@@ -44,9 +28,16 @@ struct ScopedOwner final : Owner {
 
 }  // namespace
 
-Owner* owner_of(const void* address) noexcept {
-  Owner* const owner = frame_owners.at(address_of(address));
-  return owner != nullptr ? owner : heap_owner_of(address_of(address));
+constinit FrameMap<Owner> frame_owners;
+constinit std::atomic<std::size_t> heap_claim_count = 0;
+
+Owner* heap_owner_of(std::uintptr_t address) noexcept {
+  auto& claims = process_wide<HeapClaims>();
+  const std::lock_guard guard(claims.lock);
+  const auto below = claims.by_address.lower_bound(address);
+  const bool inside =
+      below != claims.by_address.end() && address - below->first < below->second.bytes;
+  return inside ? below->second.owner : nullptr;
 }
 
 bool try_free(void* block) noexcept {

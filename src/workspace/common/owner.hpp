@@ -1,7 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
+
+#include "base/align.hpp"
+#include "workspace/common/frame_map.hpp"
 
 namespace tenure::detail {
 
@@ -19,6 +23,9 @@ class Owner {
   /// block of an adaptive workspace starts there. If it throws, the block is as it was.
   [[nodiscard]] virtual void* reallocate(void* block, std::size_t bytes) = 0;
 
+  /// Takes the program's wish for huge pages under a part of a live block.
+  virtual void advise_huge(const void* /*first*/, std::size_t /*bytes*/) noexcept {}
+
   /// Null unless the block is of a kind that can be paged.
   [[nodiscard]] virtual std::shared_ptr<Pager> pager_for(const void* /*block*/) noexcept {
     return nullptr;
@@ -30,8 +37,18 @@ class Owner {
   ~Owner() = default;
 };
 
-/// Null if the address is nobody's. Lock-free for the frames of a region.
-Owner* owner_of(const void* address) noexcept;
+// These three are for `owner_of`, which is inline because under `tenure run` every `free` calls it.
+[[gnu::visibility("hidden")]] extern FrameMap<Owner> frame_owners;
+[[gnu::visibility("hidden")]] extern std::atomic<std::size_t> heap_claim_count;
+Owner* heap_owner_of(std::uintptr_t address) noexcept;
+
+/// Null if the address is nobody's. Lock-free unless the process has a HeapClaim.
+inline Owner* owner_of(const void* address) noexcept {
+  if (Owner* const owner = frame_owners.at(address_of(address))) return owner;
+  if (heap_claim_count.load(std::memory_order_acquire) == 0) [[likely]]
+    return nullptr;
+  return heap_owner_of(address_of(address));
+}
 
 /// Ignores null. Returns false if no live block starts there.
 [[nodiscard]] bool try_free(void* block) noexcept;

@@ -29,19 +29,25 @@ struct ReleaserState {
   bool is_running = false;
   int holds = 0;        // reasons why it must not run, such as a fork that is under way
   pid_t thread_id = 0;  // of the last thread that ran
+  pid_t process = 0;    // another in a child of `vfork` or `clone`, which run no fork handlers
   FutexWord wakes = 0;
   FutexWord stops = 0;
 };
 constinit ReleaserState releaser;
 
+/// Call with the lock.
+void mark_as_ended() noexcept {
+  releaser.is_running = false;
+  ++releaser.stops;
+  futex_wake_all(releaser.stops);
+}
+
 /// Returns false, having marked the thread as ended, unless there is a reason to go on.
 bool goes_on(bool is_wanted, std::uint32_t wakes_seen) noexcept {
   const std::lock_guard guard(releaser.lock);
   if (releaser.holds == 0 && (is_wanted || releaser.wakes != wakes_seen)) return true;
-  releaser.is_running = false;
   releaser.thread_id = static_cast<pid_t>(syscall(SYS_gettid));
-  ++releaser.stops;
-  futex_wake_all(releaser.stops);
+  mark_as_ended();
   return false;
 }
 
@@ -87,7 +93,7 @@ bool start_releaser() noexcept {
 void hold_releaser() noexcept {
   std::unique_lock guard(releaser.lock);
   ++releaser.holds;
-  while (releaser.is_running) {
+  while (releaser.is_running && releaser.process == getpid()) {
     const std::uint32_t stops_seen = releaser.stops;
     ++releaser.wakes;
     guard.unlock();
@@ -107,13 +113,13 @@ void hold_releaser() noexcept {
   }
 }
 
-void stop_releaser_for_fork() noexcept {
+void pause_releaser() noexcept {
   hold_releaser();
-  // Neither process has the thread afterwards, and a write to an idle page would copy it.
+  // Nothing would watch the idle pages afterwards. After a fork, a write to one would copy it too.
   Registration::prepare_all_for_fork();
 }
 
-void resume_in_parent() noexcept {
+void resume_releaser() noexcept {
   const std::lock_guard guard(releaser.lock);
   --releaser.holds;
 }
@@ -130,26 +136,38 @@ void hold_releaser_when_main_thread_ends() noexcept {
   if (key && syscall(SYS_gettid) == getpid()) pthread_setspecific(*key, &releaser);
 }
 
-void reset_in_child() noexcept {
-  new (&releaser) ReleaserState;
+void adopt_this_process() noexcept {
+  new (&releaser) ReleaserState{.process = getpid()};
   hold_releaser_when_main_thread_ends();
 }
 
-/// After the handlers of the locks, so that `fork` runs these while it holds none.
-[[gnu::constructor(102)]] void register_releaser_handlers() {
-  pthread_atfork(stop_releaser_for_fork, resume_in_parent, reset_in_child);
-  hold_releaser_when_main_thread_ends();
-}
+[[gnu::constructor(102)]] void register_releaser_at_load() { Releaser::register_fork_handlers(); }
 
 }  // namespace
 
+void Releaser::register_fork_handlers() noexcept {
+  static constinit std::atomic<bool> is_registered = false;
+  if (is_registered.exchange(true)) return;
+  adopt_this_process();
+  register_lock_handlers();  // first, so that `fork` runs the following while it holds no lock
+  pthread_atfork(pause_releaser, resume_releaser, adopt_this_process);
+}
+
+Releaser::Pause::Pause() noexcept { pause_releaser(); }
+
+Releaser::Pause::~Pause() { resume_releaser(); }
+
 void Releaser::wake() noexcept {
-  const std::lock_guard guard(releaser.lock);
-  if (releaser.holds != 0) return;  // the next call finds it still asked
+  std::unique_lock guard(releaser.lock);
+  // A thread that a child of `vfork` started would die at its `exec`, with the parent's locks.
+  if (releaser.holds != 0 || releaser.process != getpid()) return;  // it stays asked
   if (!is_asked.exchange(false)) return;
   ++releaser.wakes;
-  if (releaser.is_running) return futex_wake_all(releaser.wakes);
-  releaser.is_running = start_releaser();
+  if (std::exchange(releaser.is_running, true)) return futex_wake_all(releaser.wakes);
+  guard.unlock();  // starting a thread takes locks of the loader, whose holder may be freeing
+  if (start_releaser()) return;
+  guard.lock();
+  mark_as_ended();
 }
 
 }  // namespace tenure::detail

@@ -7,6 +7,7 @@
 // before a `fork`. If it cannot be started, workspaces shrink only by cycles and by `trim`.
 
 #include <atomic>
+#include <cstddef>
 #include <string_view>
 
 namespace tenure::detail {
@@ -22,6 +23,24 @@ class Releaser {
     if (is_asked.load(std::memory_order_relaxed)) [[unlikely]]
       wake();
   }
+
+  /// While one exists the thread is gone, and so are the idle pages that it was watching. Make it
+  /// without any lock of Tenure's.
+  class Pause {
+   public:
+    Pause() noexcept;
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+  };
+
+  /// Has `fork` pause the thread and then take Tenure's locks. Loading the library does that, and
+  /// only the first call counts.
+  static void register_fork_handlers() noexcept;
+
+  /// A workspace with fewer idle bytes does not ask for the thread. Set it before the first is
+  /// made.
+  static inline constinit std::size_t least_idle_bytes = 0;
 
   /// Where the thread looks for the process's cgroup. Tests point it at a fake tree.
   static inline constinit std::string_view cgroup_root;

@@ -177,7 +177,8 @@ void LargeHeap::displace(std::uintptr_t address, const BlockNote& note) noexcept
 }
 
 void LargeHeap::follow_free(Guard& guard) noexcept {
-  if (policy_.needs_poll(table_.holdings())) Releaser::ask();
+  const Holdings& now = table_.holdings();
+  if (now.idle() >= Releaser::least_idle_bytes && policy_.needs_poll(now)) Releaser::ask();
   if (!policy_.releases_at_once() || !table_.can_release()) return;
   if (memory_.remap_stalls_device) wait_for_device(guard);
   supply_.shrink();
@@ -197,6 +198,11 @@ BlockNote LargeHeap::note_of(const void* block) noexcept {
   const std::lock_guard guard(lock_);
   const BlockNote* const note = addresses_.note_of(address_of(block));
   return note != nullptr ? *note : BlockNote();
+}
+
+void LargeHeap::advise_huge(Extent extent) noexcept {
+  const std::lock_guard guard(lock_);
+  supply_.advise_huge(table_.prepared_part(extent).whole_frames());
 }
 
 void LargeHeap::evict(void* block) noexcept {

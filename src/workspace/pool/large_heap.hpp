@@ -43,6 +43,8 @@ class LargeHeap {
   Placed resize(void* block, std::size_t bytes);
   /// Its size is 0 if no live block starts there.
   [[nodiscard]] BlockNote note_of(const void* block) noexcept;
+  /// The extent starts in one of its frames, and may have any length.
+  void advise_huge(Extent extent) noexcept;
 
   // As in BlockSource.
   void evict(void* block) noexcept;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <utility>
 
 namespace tenure::detail {
 namespace {
@@ -69,6 +70,21 @@ bool PageSupply::occupy(const Order& order) {
 void PageSupply::vacate(Extent extent) noexcept {
   table_.mark_idle(extent);
   policy_.note_free(table_.holdings());
+}
+
+/// Frames that have been used before have their small pages, and must earn a huge one.
+void PageSupply::advise_huge(Extent frames) noexcept {
+  if (!policy_.starts_huge(/*request_wants_it=*/true)) return;
+  Extent run{frames.end(), 0};
+  table_.for_each_frame(frames, [&](const Frame& frame, std::uintptr_t address, PageRange) {
+    if (frame.page_size == PageSize::Small && frame.busy_pages == kPagesPerFrame &&
+        frame.reuse == FrameReuse()) {
+      run = {address, run.bytes + kFrameBytes};
+    } else {
+      table_.advise_huge(std::exchange(run, {address, 0}));
+    }
+  });
+  table_.advise_huge(run);
 }
 
 bool PageSupply::would_remap(Extent extent) {

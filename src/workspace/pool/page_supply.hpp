@@ -42,6 +42,8 @@ class PageSupply {
   /// or if it throws, they are not busy.
   [[nodiscard]] bool occupy(const Order& order);
   void vacate(Extent extent) noexcept;
+  /// As `wants_huge_pages`, but for whole frames that are busy already.
+  void advise_huge(Extent frames) noexcept;
 
   /// Whether `occupy` would take idle frames away from where they are.
   [[nodiscard]] bool would_remap(Extent extent);

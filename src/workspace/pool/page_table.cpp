@@ -65,6 +65,12 @@ void PageTable::prepare(Extent extent) {
   }
 }
 
+Extent PageTable::prepared_part(Extent extent) noexcept {
+  const Segment& segment = segment_of(extent.address);
+  const std::uintptr_t end = segment.base + segment.frames.size() * kFrameBytes;
+  return {extent.address, std::min(extent.bytes, end - extent.address)};
+}
+
 PageTable::Shortfall PageTable::mark_busy(Extent extent) noexcept {
   Segment& segment = segment_of(extent.address);
   Shortfall shortfall;
@@ -144,6 +150,15 @@ void PageTable::commit(Extent extent, PageSize page_size) {
                     is_huge ? page_size : PageSize::Small);
     }
   }
+}
+
+void PageTable::advise_huge(Extent frames) noexcept {
+  if (frames.bytes == 0) return;
+  Segment& segment = segment_of(frames.address);
+  if (!segment.region->advise_huge(frames.address - segment.base, frames.bytes, true)) return;
+  for_each_frame(frames, [&](Frame& frame, std::uintptr_t address, PageRange /*pages*/) {
+    change(segment, segment.index_of(address), [&] { frame.page_size = PageSize::Huge; });
+  });
 }
 
 bool PageTable::move(std::uintptr_t source, std::uintptr_t target) {

@@ -82,6 +82,8 @@ class PageTable {
   void add_region(std::unique_ptr<Region> region);
   /// Makes the records for an extent, which every other call needs.
   void prepare(Extent extent);
+  /// As much of an extent as has records. Its start must have one.
+  [[nodiscard]] Extent prepared_part(Extent extent) noexcept;
 
   /// Calls `visit(frame, its address, its pages in the extent)`, from the highest frame down.
   template <class Visit>
@@ -109,6 +111,8 @@ class PageTable {
 
   /// Makes all the pages resident, or throws. Frames that had no memory get pages of this size.
   void commit(Extent extent, PageSize page_size);
+  /// Has the first touch of whole, resident frames bring huge pages, if the region can.
+  void advise_huge(Extent frames) noexcept;
   /// Gives the memory of a frame without busy pages to one without memory, if the region can.
   bool move(std::uintptr_t source, std::uintptr_t target);
   /// Releases whole frames, none of which is busy. What the system refuses stays resident.

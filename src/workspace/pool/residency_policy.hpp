@@ -31,6 +31,8 @@ struct Allowance {
 struct FrameReuse {
   std::uint32_t credit = 0;
   std::uint8_t failures = 0;  ///< to make it huge, mostly because it was hardly touched
+
+  friend bool operator==(FrameReuse, FrameReuse) = default;
 };
 
 /// Decides which pages a pool keeps, moves, makes huge or releases. docs/architecture.md gives the

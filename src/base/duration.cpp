@@ -1,11 +1,11 @@
-#include "cli/duration.hpp"
+#include <tenure/base/duration.hpp>
 
 #include <array>
 #include <charconv>
 #include <stdexcept>
 #include <string_view>
 
-namespace tenure::cli {
+namespace tenure::detail {
 namespace {
 
 struct TimeUnit {
@@ -40,4 +40,4 @@ Seconds parse_duration(const std::string& text) {
                               "' is not a time; write it like 30s, 500ms, 1m30s or inf");
 }
 
-}  // namespace tenure::cli
+}  // namespace tenure::detail

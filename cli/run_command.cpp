@@ -1,0 +1,99 @@
+#include "cli/run_command.hpp"
+
+#include "cli/executable.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <stdexcept>
+#include <string_view>
+#include <system_error>
+
+namespace tenure::cli {
+namespace {
+
+constexpr std::string_view kPreloadName = "libtenure_preload.so";
+
+std::filesystem::path installed_preload() {
+  const std::filesystem::path library =
+      (std::filesystem::read_symlink("/proc/self/exe").parent_path() / TENURE_PRELOAD_FROM_BIN /
+       kPreloadName)
+          .lexically_normal();
+  if (access(library.c_str(), R_OK) != 0) {
+    throw std::runtime_error(fmt::format(
+        "cannot read {}: {}; install Tenure again, or link to its command instead of copying that",
+        library.string(), std::strerror(errno)));
+  }
+  if (library.string().find_first_of(":;$") != std::string::npos) {
+    throw std::runtime_error(
+        fmt::format("the loader cannot preload {}, because of the ':', ';' or '$' in that path; "
+                    "install Tenure in another folder",
+                    library.string()));
+  }
+  return library;
+}
+
+void set_variable(const char* name, const std::string& value) {
+  if (setenv(name, value.c_str(), 1) != 0) throw std::bad_alloc();
+}
+
+std::string_view variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// Ours goes first, so that the others are its next malloc. An outer `tenure run` has left a copy.
+void add_to_preloads(const std::filesystem::path& library) {
+  std::string preloads = library.string();
+  // A blank separates the entries of LD_PRELOAD, but not those of the search path.
+  if (preloads.find(' ') != std::string::npos) {
+    const std::string_view others = variable("LD_LIBRARY_PATH");
+    set_variable("LD_LIBRARY_PATH", fmt::format("{}{}{}", library.parent_path().string(),
+                                                others.empty() ? "" : ":", others));
+    preloads = kPreloadName;
+  }
+  for (std::string_view rest = variable("LD_PRELOAD"); !rest.empty();) {
+    const std::string_view entry = rest.substr(0, rest.find_first_of(": "));
+    rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+    if (!entry.empty() && !entry.ends_with(kPreloadName)) preloads += fmt::format(":{}", entry);
+  }
+  set_variable("LD_PRELOAD", preloads);
+}
+
+void note_not_served(const char* command, std::string_view reason) {
+  fmt::print(stderr, "tenure: {} is not served, because {}; it runs as it would without Tenure\n",
+             command, reason);
+}
+
+}  // namespace
+
+ExitCode run_with_preload(const RunArguments& arguments) {
+  const std::filesystem::path library = installed_preload();
+  const char* const command = arguments.command[0];
+  const Loading loading = loading_of(command);
+  if (loading == Loading::Static) note_not_served(command, "it is linked statically");
+  if (loading == Loading::Privileged) note_not_served(command, "it is setuid or gains privileges");
+  if (loading == Loading::Foreign) {
+    note_not_served(command, "it is built for another C library or processor");
+  } else {
+    add_to_preloads(library);  // a static command's children can still be served
+  }
+
+  if (arguments.keep_warm) set_variable("TENURE_KEEP_WARM", *arguments.keep_warm);
+  set_variable("TENURE_SUMMARY_PID", std::to_string(getpid()));
+  if (arguments.is_quiet) unsetenv("TENURE_SUMMARY_PID");
+
+  execvp(command, arguments.command);
+  const bool is_missing = errno == ENOENT;
+  fmt::print(stderr, "tenure: cannot run '{}': {}; {}\n", command, std::strerror(errno),
+             is_missing ? "check its name and PATH, and pass each argument as a word of its own"
+                        : "name a file that may be executed, or put its interpreter before it");
+  return is_missing ? ExitCode::CommandNotFound : ExitCode::CommandNotExecutable;
+}
+
+}  // namespace tenure::cli

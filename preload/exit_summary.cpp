@@ -1,0 +1,130 @@
+#include "preload/exit_summary.hpp"
+
+#include <tenure/base/bytes.hpp>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <pthread.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <exception>
+#include <string_view>
+
+#include "device/machine.hpp"
+#include "preload/arena_hints.hpp"
+#include "workspace/common/observation.hpp"
+
+namespace tenure::preload {
+namespace {
+
+/// 0 unless this process, or the one that it was forked from, has a summary to print.
+constinit std::atomic<pid_t> summary_process = 0;
+constinit bool is_process_served = false;
+constinit std::atomic<std::size_t> request_count = 0;
+constinit std::atomic<std::size_t> requested_bytes = 0;
+
+constinit int error_stream = STDERR_FILENO;
+struct stat error_stream_at_start;
+
+/// `exit` destroys this before it runs the program's handlers, which may close standard error.
+struct ErrorStreamKeeper {
+  ~ErrorStreamKeeper() {
+    if (getpid() != summary_process) return;
+    constexpr int kFirstUnusual = 10;
+    error_stream = std::max(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, kFirstUnusual), STDERR_FILENO);
+  }
+};
+
+/// The program may have given the number to a file of its own, which we must not write to.
+bool is_error_stream_unchanged() noexcept {
+  struct stat now {};
+  return fstat(error_stream, &now) == 0 && now.st_dev == error_stream_at_start.st_dev &&
+         now.st_ino == error_stream_at_start.st_ino;
+}
+
+/// A reader that has gone must not change how the process ends.
+void write_without_sigpipe(std::string_view line) noexcept {
+  sigset_t sigpipe;
+  sigset_t previous;
+  sigemptyset(&sigpipe);
+  sigaddset(&sigpipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &sigpipe, &previous);
+  if (write(error_stream, line.data(), line.size()) < 0 && errno == EPIPE) {
+    const timespec no_wait{};
+    sigtimedwait(&sigpipe, nullptr, &no_wait);
+  }
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+}
+
+bool had_larger_child(std::size_t peak_bytes) noexcept {
+  rusage children{};
+  getrusage(RUSAGE_CHILDREN, &children);
+  return 1024 * static_cast<std::size_t>(children.ru_maxrss) > peak_bytes + (std::size_t{8} << 20);
+}
+
+/// The line fits the buffer's own storage, and a size a string's, so this does not allocate.
+void compose(fmt::memory_buffer& line, Ending ending) {
+  const auto out = fmt::appender(line);
+  const detail::ProcessMemory process = detail::process_memory();
+  const std::size_t held = detail::peak_bytes_in_workspaces();
+  if (!is_process_served) {
+    fmt::format_to(out, "tenure: served nothing, because the program has a malloc of its own");
+  } else if (request_count == 0) {
+    fmt::format_to(out, "tenure: served no large request");
+  } else {
+    fmt::format_to(out, "tenure: served {} large request{}, {} in all", request_count.load(),
+                   request_count == 1 ? "" : "s", format_bytes(requested_bytes));
+    if (held != 0) fmt::format_to(out, ", from at most {}", format_bytes(held));
+  }
+  if (process.peak_bytes != 0) {
+    fmt::format_to(out, "; the process peaked at {}", format_bytes(process.peak_bytes));
+  }
+  if (had_larger_child(process.peak_bytes)) fmt::format_to(out, " (child processes not counted)");
+  if (ending == Ending::Exit && is_process_served) {
+    const std::size_t mapped = process.file_bytes + process.shared_bytes;
+    const std::string_view hint =
+        arena_hint(held, process.peak_bytes - std::min(process.peak_bytes, mapped));
+    if (!hint.empty()) fmt::format_to(out, "; {}", hint);
+  }
+  line.push_back('\n');
+}
+
+}  // namespace
+
+void prepare_summary(bool is_served) noexcept {
+  const char* const wanted = std::getenv("TENURE_SUMMARY_PID");
+  if (wanted == nullptr || std::strtol(wanted, nullptr, 10) != getpid()) return;
+  if (fstat(STDERR_FILENO, &error_stream_at_start) != 0) return;
+  is_process_served = is_served;
+  summary_process = getpid();
+  thread_local const ErrorStreamKeeper keeper;
+}
+
+void count_request(std::size_t bytes, const void* caller) noexcept {
+  if (summary_process.load(std::memory_order_relaxed) == 0) return;
+  request_count.fetch_add(1, std::memory_order_relaxed);
+  requested_bytes.fetch_add(bytes, std::memory_order_relaxed);
+  count_for_hints(bytes, caller);
+}
+
+void print_summary(Ending ending) noexcept try {
+  // A child of `vfork` shares this variable with its parent, and must leave it as it is.
+  pid_t process = getpid();
+  if (!summary_process.compare_exchange_strong(process, 0) || !is_error_stream_unchanged()) return;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+  fmt::memory_buffer line;
+  compose(line, ending);
+  write_without_sigpipe({line.data(), line.size()});
+} catch (const std::exception&) {
+  return;  // the process ends as it would have
+}
+
+}  // namespace tenure::preload

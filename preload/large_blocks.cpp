@@ -1,0 +1,175 @@
+#include "preload/large_blocks.hpp"
+
+#include <tenure/base/duration.hpp>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+
+#include "base/align.hpp"
+#include "base/fatal.hpp"
+#include "preload/exit_summary.hpp"
+#include "preload/glibc_heap.hpp"
+#include "preload/loaded_object.hpp"
+#include "workspace/common/releaser.hpp"
+#include "workspace/workspace_state.hpp"
+
+namespace tenure::preload {
+namespace {
+
+/// Vector kernels read a little past the end of a block. Under glibc there is always something
+/// there, but the page after one of ours may be inaccessible.
+constexpr std::size_t kPaddingBytes = 64;
+
+/// A first thread makes glibc's malloc and stdio take locks from then on, so a program that has
+/// this little to give back is spared one.
+constexpr std::size_t kLeastIdleBytesForAThread = std::size_t{8} << 20;
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool is_in_workspace = false;
+
+/// Marks this thread as being in the workspace, and keeps its errno.
+class Visit {
+ public:
+  Visit() noexcept = default;
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit() {
+    is_in_workspace = is_nested_;
+    errno = errno_before_;
+  }
+
+  /// If so, the thread may hold any of the workspace's locks.
+  [[nodiscard]] bool is_nested() const noexcept { return is_nested_; }
+
+ private:
+  bool is_nested_ = std::exchange(is_in_workspace, true);
+  int errno_before_ = errno;
+};
+
+struct ProcessWorkspace {
+  detail::WorkspaceState state;
+  /// A guard page must follow its block directly.
+  std::size_t padding = state.configuration.debug == DebugMode::Guard ? 0 : kPaddingBytes;
+};
+
+constinit std::atomic<bool> may_make_workspace = false;
+/// Never destroyed, because blocks are made and freed during exit.
+constinit std::atomic<const ProcessWorkspace*> process_workspace = nullptr;
+constinit LoadedObject loader;
+constinit LoadedObject this_library;
+
+std::optional<detail::Seconds> keep_warm_from_environment() try {
+  const char* const time = std::getenv("TENURE_KEEP_WARM");
+  if (time == nullptr || *time == '\0') return std::nullopt;
+  return detail::parse_duration(time);
+} catch (const std::invalid_argument& error) {
+  detail::complain("tenure: TENURE_KEEP_WARM is ignored: {}", error.what());
+  return std::nullopt;
+}
+
+/// The first large request makes it, and other threads use the next malloc meanwhile.
+const ProcessWorkspace* workspace_if_ready() noexcept try {
+  const ProcessWorkspace* const existing = process_workspace.load(std::memory_order_acquire);
+  if (existing != nullptr || !may_make_workspace.exchange(false)) return existing;
+  auto made = std::unique_ptr<ProcessWorkspace>(
+      new ProcessWorkspace{{"process",
+                            {.alignment = alignof(std::max_align_t),
+                             .context = Context(),
+                             .keep_warm = keep_warm_from_environment()}}});
+  // The other debug modes ask for blocks from the heap, and the next malloc is that.
+  const DebugMode debug = made->state.configuration.debug;
+  if (debug != DebugMode::Disabled && debug != DebugMode::Guard) return nullptr;
+  process_workspace = made.get();
+  return made.release();
+} catch (const std::invalid_argument& error) {
+  detail::complain("tenure: this process is not served: {}", error.what());
+  return nullptr;
+} catch (const std::exception&) {
+  may_make_workspace = true;  // there may be memory for it next time
+  return nullptr;
+}
+
+[[noreturn]] void abort_for(const char* call, const void* block) noexcept {
+  detail::abort_because(
+      "tenure: {}({}): no live block starts there; the program has freed it already, or has "
+      "changed the pointer",
+      call, block);
+}
+
+}  // namespace
+
+void start_serving() noexcept {
+  loader = LoadedObject::at(_r_debug.r_brk);
+  this_library = LoadedObject::at(&start_serving);
+  detail::Releaser::least_idle_bytes = kLeastIdleBytesForAThread;
+  may_make_workspace = true;
+}
+
+void* allocate_large(const detail::Request& request, const void* caller) noexcept {
+  const Visit visit;
+  if (visit.is_nested() || request.bytes > detail::kMaxBytes) return nullptr;
+  // glibc frees thread-local storage under the lock that starting the releaser would need. Our own
+  // C++ runtime takes a large reserve for exceptions, which is no reason to make a workspace.
+  if (loader.contains(caller) || this_library.contains(caller)) return nullptr;
+  const ProcessWorkspace* const workspace = workspace_if_ready();
+  if (workspace == nullptr) return nullptr;
+  try {
+    void* const block = workspace->state.allocate({.bytes = request.bytes + workspace->padding,
+                                                   .alignment = request.alignment,
+                                                   .is_zeroed = request.is_zeroed});
+    count_request(request.bytes, caller);
+    tend_glibc_heap(request.bytes);
+    return block;
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+void free_large(detail::Owner& owner, void* block) noexcept {
+  const Visit visit;
+  if (visit.is_nested()) return;  // a leak is better than a deadlock
+  if (!owner.take_back(block)) abort_for("free", block);
+}
+
+std::size_t usable_size(detail::Owner& owner, const void* block) noexcept {
+  const Visit visit;
+  if (visit.is_nested()) return 0;
+  const std::size_t bytes = owner.size_of(block);
+  if (bytes == 0) abort_for("realloc or malloc_usable_size", block);
+  return bytes - process_workspace.load()->padding;
+}
+
+void* resize_large(detail::Owner& owner, void* block, std::size_t bytes) noexcept {
+  const Visit visit;
+  if (visit.is_nested() || bytes > detail::kMaxBytes) return nullptr;
+  try {
+    void* const resized = owner.reallocate(block, bytes + process_workspace.load()->padding);
+    tend_glibc_heap(bytes);
+    return resized;
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+bool advise_huge_pages(const void* first, std::size_t bytes) noexcept {
+  const Visit visit;
+  detail::Owner* const owner = visit.is_nested() ? nullptr : detail::owner_of(first);
+  if (owner != nullptr) owner->advise_huge(first, bytes);
+  return owner != nullptr;
+}
+
+bool trim_workspace() noexcept {
+  const Visit visit;
+  const ProcessWorkspace* const workspace = process_workspace;
+  if (visit.is_nested() || workspace == nullptr) return false;
+  const std::size_t resident_before = detail::resident_bytes_in_workspaces();
+  workspace->state.placement->trim();
+  return detail::resident_bytes_in_workspaces() < resident_before;
+}
+
+}  // namespace tenure::preload

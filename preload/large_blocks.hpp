@@ -1,0 +1,37 @@
+#pragma once
+
+// The process's one workspace, behind calls that keep malloc's manners: they never throw, they
+// leave errno alone, and they may be entered again by a signal handler or by libc.
+
+#include <cstddef>
+
+#include "workspace/common/owner.hpp"
+#include "workspace/common/request.hpp"
+
+namespace tenure::preload {
+
+/// Smaller requests are left to the next malloc. Taking those from 16 KiB on gains nothing.
+inline constexpr std::size_t kLargeBytes = detail::kSmallBytes;
+
+/// Until this is called, every request is left to the next malloc.
+void start_serving() noexcept;
+
+/// Null if the next malloc is to serve the request, as it must if the alignment is not valid.
+/// `caller` is the code that made the request.
+[[nodiscard]] void* allocate_large(const detail::Request& request, const void* caller) noexcept;
+
+// `owner` is the block's. These end the process if the block is not live, as glibc's would.
+
+void free_large(detail::Owner& owner, void* block) noexcept;
+/// 0 in a signal handler that has interrupted one of these calls.
+[[nodiscard]] std::size_t usable_size(detail::Owner& owner, const void* block) noexcept;
+/// Null if the workspace cannot, and the block is then as it was.
+[[nodiscard]] void* resize_large(detail::Owner& owner, void* block, std::size_t bytes) noexcept;
+
+/// Returns false, and does nothing, unless the range starts in the workspace.
+[[nodiscard]] bool advise_huge_pages(const void* first, std::size_t bytes) noexcept;
+
+/// Gives back idle pages and, under `ulimit -v`, spare addresses. Returns whether pages went.
+bool trim_workspace() noexcept;
+
+}  // namespace tenure::preload

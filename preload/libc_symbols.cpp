@@ -1,0 +1,99 @@
+#include "preload/libc_symbols.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "base/align.hpp"
+
+namespace tenure::preload {
+namespace {
+
+constexpr auto kMallocFamily = std::to_array<std::string_view>(
+    {"malloc", "calloc", "realloc", "free", "cfree", "free_sized", "free_aligned_sized", "memalign",
+     "aligned_alloc", "posix_memalign", "valloc", "pvalloc", "malloc_usable_size", "malloc_trim"});
+
+/// The dynamic symbols of a loaded object, found through its GNU hash table.
+class SymbolTable {
+ public:
+  using Symbol = ElfW(Sym);
+
+  explicit SymbolTable(const LoadedObject& object) noexcept {
+    for (const LoadedObject::Segment& segment : object.segments) {
+      if (segment.p_type != PT_DYNAMIC) continue;
+      // glibc has already added the bias to these entries.
+      for (const auto* entry = reinterpret_cast<const ElfW(Dyn)*>(object.bias + segment.p_vaddr);
+           entry->d_tag != DT_NULL; ++entry) {
+        const std::uintptr_t address = entry->d_un.d_ptr;
+        if (entry->d_tag == DT_SYMTAB) symbols_ = reinterpret_cast<Symbol*>(address);
+        if (entry->d_tag == DT_STRTAB) names_ = reinterpret_cast<const char*>(address);
+        if (entry->d_tag == DT_GNU_HASH) header_ = reinterpret_cast<const Header*>(address);
+      }
+    }
+  }
+
+  [[nodiscard]] std::uintptr_t address() const noexcept { return detail::address_of(symbols_); }
+
+  /// Calls `visit(symbol)` for each version of a symbol that the object defines.
+  template <class Visit>
+  void for_each_named(std::string_view name, Visit visit) const noexcept {
+    if (header_ == nullptr) return;
+    std::uint32_t hash = 5381;
+    for (const char letter : name) hash = 33 * hash + static_cast<unsigned char>(letter);
+    const auto* const filter = reinterpret_cast<const ElfW(Addr)*>(header_ + 1);
+    const auto* const buckets =
+        reinterpret_cast<const std::uint32_t*>(filter + header_->filter_words);
+    const std::uint32_t* const chains = buckets + header_->buckets;
+    for (std::uint32_t index = buckets[hash % header_->buckets]; index != 0; ++index) {
+      if (name == names_ + symbols_[index].st_name) visit(symbols_[index]);
+      const bool is_last_in_bucket = (chains[index - header_->first_symbol] & 1U) != 0;
+      if (is_last_in_bucket) return;
+    }
+  }
+
+ private:
+  struct Header {
+    std::uint32_t buckets;
+    std::uint32_t first_symbol;
+    std::uint32_t filter_words;
+    std::uint32_t filter_shift;
+  };
+
+  Symbol* symbols_ = nullptr;
+  const char* names_ = nullptr;
+  const Header* header_ = nullptr;
+};
+
+}  // namespace
+
+void redirect_malloc_symbols(const LoadedObject& libc) noexcept {
+  const SymbolTable theirs(libc);
+  const LoadedObject::Segment* const segment = libc.segment_at(theirs.address());
+  if (segment == nullptr) return;
+  const std::uintptr_t start = libc.bias + segment->p_vaddr;
+  const std::uintptr_t first_page =
+      detail::align_down(start, static_cast<std::size_t>(getpagesize()));
+  const auto protect = [&](int more_access) {
+    const int access = PROT_READ | ((segment->p_flags & PF_X) != 0 ? PROT_EXEC : 0) |
+                       ((segment->p_flags & PF_W) != 0 ? PROT_WRITE : 0);
+    return mprotect(detail::pointer_to(first_page), start + segment->p_memsz - first_page,
+                    access | more_access) == 0;
+  };
+  if (!protect(PROT_WRITE)) return;
+
+  const LoadedObject self = LoadedObject::at(&redirect_malloc_symbols);
+  const SymbolTable ours(self);
+  for (const std::string_view name : kMallocFamily) {
+    ours.for_each_named(name, [&](const SymbolTable::Symbol& replacement) {
+      theirs.for_each_named(name, [&](SymbolTable::Symbol& symbol) {
+        symbol.st_value = self.bias + replacement.st_value - libc.bias;
+      });
+    });
+  }
+  protect(0);
+}
+
+}  // namespace tenure::preload

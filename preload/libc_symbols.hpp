@@ -1,0 +1,15 @@
+#pragma once
+
+#include "preload/loaded_object.hpp"
+
+namespace tenure::preload {
+
+/// Points the malloc family in libc's table of symbols, in this process, at our functions.
+///
+/// Preloading wins only where a symbol is looked up in the whole process. A library that is opened
+/// with RTLD_DEEPBIND looks in libc first, and so does `ctypes.CDLL("libc.so.6")`. Both would pass
+/// our blocks to glibc's `free`, which aborts. If the kernel does not let the table be written,
+/// it stays as it is.
+void redirect_malloc_symbols(const LoadedObject& libc) noexcept;
+
+}  // namespace tenure::preload

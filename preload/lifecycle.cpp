@@ -1,0 +1,79 @@
+// What the library does when a process starts, forks and ends.
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+
+#include "preload/exit_summary.hpp"
+#include "preload/large_blocks.hpp"
+#include "preload/loaded_object.hpp"
+#include "preload/next_functions.hpp"
+#include "workspace/common/releaser.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming): the names are glibc's and the sanitizers'
+extern "C" {
+void _IO_list_lock();
+void _IO_list_unlock();
+void _IO_list_resetlock();
+[[gnu::weak, gnu::visibility("default")]] std::size_t __sanitizer_get_allocated_size(const void*);
+}
+// NOLINTEND(readability-identifier-naming)
+
+namespace tenure::preload {
+namespace {
+
+constinit std::atomic<bool> has_fork_handlers = false;
+
+/// `fork` must take locks in the order in which a thread that allocates does: those of the program
+/// and its libraries, the list of stdio's streams, ours, and last the next malloc's. It runs the
+/// handlers that were registered last first.
+void register_fork_handlers_once() noexcept {
+  if (has_fork_handlers.exchange(true)) return;
+  detail::Releaser::register_fork_handlers();
+  pthread_atfork(_IO_list_lock, _IO_list_unlock, _IO_list_resetlock);
+}
+
+[[gnu::constructor]] void start() {
+  const int errno_before = errno;
+  register_fork_handlers_once();
+  // A sanitizer must see every block.
+  const bool can_serve =
+      __sanitizer_get_allocated_size == nullptr && does_program_free_through_us();
+  prepare_summary(can_serve);
+  if (can_serve) start_serving();
+  errno = errno_before;
+}
+
+[[gnu::destructor]] void finish() { print_summary(Ending::Exit); }
+
+}  // namespace
+
+/// This is what `pthread_atfork` calls. Libraries that the program links are initialised before
+/// this one, and their handlers must still be registered after ours.
+TENURE_INTERPOSE int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(),
+                                       void* library) noexcept {
+  const bool is_ours = LoadedObject::at(&start).contains(library);
+  if (!has_fork_handlers && !LoadedObject::at(next().malloc).contains(library)) {
+    next().free(next().malloc(1));  // which has the next malloc register its own
+    if (!is_ours) register_fork_handlers_once();
+  }
+  // Without a library, ours stay registered while other libraries' destructors run.
+  return next().register_atfork(prepare, parent, child, is_ours ? nullptr : library);
+}
+
+/// Shells end this way.
+TENURE_INTERPOSE void _exit(int status) {
+  print_summary(Ending::AtOnce);
+  next().exit_at_once(status);
+  __builtin_unreachable();
+}
+
+TENURE_INTERPOSE void _Exit(int status) noexcept { _exit(status); }
+
+/// AddressSanitizer would otherwise refuse to run behind another library.
+TENURE_INTERPOSE const char* __asan_default_options() { return "verify_asan_link_order=0"; }
+
+}  // namespace tenure::preload

@@ -1,0 +1,158 @@
+// malloc and its kin. Whatever is small, odd or refused goes to the next malloc unchanged, which
+// therefore decides every error and errno.
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/align.hpp"
+#include "preload/large_blocks.hpp"
+#include "preload/next_functions.hpp"
+
+namespace tenure::preload {
+namespace {
+
+/// Under `ulimit -v` or `ulimit -d`, what the next malloc lacks may lie idle in the workspace.
+template <class Call>
+void* with_retry(Call call_next) noexcept {
+  void* const block = call_next();
+  return block == nullptr && trim_workspace() ? call_next() : block;
+}
+
+template <class Call>
+[[gnu::always_inline]] inline void* serve(std::size_t bytes, std::size_t alignment, bool is_zeroed,
+                                          const void* caller, Call call_next) noexcept {
+  if (bytes >= kLargeBytes) [[unlikely]] {
+    if (void* const block = allocate_large({bytes, alignment, is_zeroed}, caller)) return block;
+  }
+  return with_retry(call_next);
+}
+
+std::size_t page_bytes() noexcept { return static_cast<std::size_t>(getpagesize()); }
+
+/// A block moves to the workspace when it grows large. One that was large already stays.
+void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noexcept {
+  if (bytes >= kLargeBytes) {
+    const std::size_t old_bytes = block != nullptr ? next().malloc_usable_size(block) : 0;
+    void* const grown = old_bytes < 2 * kLargeBytes ? allocate_large({bytes}, caller) : nullptr;
+    if (grown != nullptr) {
+      std::copy_n(static_cast<char*>(block), std::min(old_bytes, bytes), static_cast<char*>(grown));
+      next().free(block);
+      return grown;
+    }
+  }
+  // For a size of 0, null means that the block has been freed.
+  const auto call_next = [&] { return next().realloc(block, bytes); };
+  return bytes != 0 ? with_retry(call_next) : call_next();
+}
+
+void* reallocate_ours(detail::Owner& owner, void* block, std::size_t bytes) noexcept {
+  if (bytes == 0) return free_large(owner, block), nullptr;
+  if (bytes >= kLargeBytes) {
+    if (void* const resized = resize_large(owner, block, bytes)) return resized;
+  }
+  const std::size_t old_bytes = usable_size(owner, block);
+  if (old_bytes == 0) return errno = ENOMEM, nullptr;
+  void* const copy = with_retry([&] { return next().malloc(bytes); });
+  if (copy == nullptr) return bytes <= old_bytes ? block : nullptr;  // shrinking never fails
+  std::memcpy(copy, block, std::min(old_bytes, bytes));
+  free_large(owner, block);
+  return copy;
+}
+
+void* reallocate_any(void* block, std::size_t bytes, const void* caller) noexcept {
+  detail::Owner* const owner = detail::owner_of(block);
+  return owner != nullptr ? reallocate_ours(*owner, block, bytes)
+                          : reallocate_foreign(block, bytes, caller);
+}
+
+[[gnu::always_inline]] inline void free_any(void* block) noexcept {
+  detail::Owner* const owner = detail::owner_of(block);
+  owner != nullptr ? free_large(*owner, block) : next().free(block);
+}
+
+}  // namespace
+
+TENURE_INTERPOSE void* malloc(std::size_t bytes) noexcept {
+  return serve(bytes, 1, false, __builtin_return_address(0), [=] { return next().malloc(bytes); });
+}
+
+TENURE_INTERPOSE void* calloc(std::size_t count, std::size_t size) noexcept {
+  std::size_t bytes = 0;
+  if (__builtin_mul_overflow(count, size, &bytes)) return next().calloc(count, size);
+  return serve(bytes, 1, true, __builtin_return_address(0),
+               [=] { return next().calloc(count, size); });
+}
+
+TENURE_INTERPOSE void* realloc(void* block, std::size_t bytes) noexcept {
+  return reallocate_any(block, bytes, __builtin_return_address(0));
+}
+
+TENURE_INTERPOSE void* reallocarray(void* block, std::size_t count, std::size_t size) noexcept {
+  std::size_t bytes = 0;
+  if (__builtin_mul_overflow(count, size, &bytes)) return errno = ENOMEM, nullptr;
+  return reallocate_any(block, bytes, __builtin_return_address(0));
+}
+
+TENURE_INTERPOSE void* memalign(std::size_t alignment, std::size_t bytes) noexcept {
+  return serve(bytes, alignment, false, __builtin_return_address(0),
+               [=] { return next().memalign(alignment, bytes); });
+}
+
+TENURE_INTERPOSE void* aligned_alloc(std::size_t alignment, std::size_t bytes) noexcept {
+  return serve(bytes, alignment, false, __builtin_return_address(0),
+               [=] { return next().aligned_alloc(alignment, bytes); });
+}
+
+TENURE_INTERPOSE int posix_memalign(void** result, std::size_t alignment,
+                                    std::size_t bytes) noexcept {
+  if (bytes >= kLargeBytes && alignment >= sizeof(void*)) {
+    if (void* const block = allocate_large({bytes, alignment}, __builtin_return_address(0))) {
+      *result = block;
+      return 0;
+    }
+  }
+  const int error = next().posix_memalign(result, alignment, bytes);
+  return error == ENOMEM && trim_workspace() ? next().posix_memalign(result, alignment, bytes)
+                                             : error;
+}
+
+TENURE_INTERPOSE void* valloc(std::size_t bytes) noexcept {
+  return serve(bytes, page_bytes(), false, __builtin_return_address(0),
+               [=] { return next().valloc(bytes); });
+}
+
+TENURE_INTERPOSE void* pvalloc(std::size_t bytes) noexcept {
+  // A size that overflows becomes 0, and is thus left to the next.
+  return serve(detail::align_up(bytes, page_bytes()), page_bytes(), false,
+               __builtin_return_address(0), [=] { return next().pvalloc(bytes); });
+}
+
+TENURE_INTERPOSE void free(void* block) noexcept { free_any(block); }
+
+/// For programs that were built against glibc 2.25 or older.
+TENURE_INTERPOSE void cfree(void* block) noexcept { free_any(block); }
+
+TENURE_INTERPOSE void free_sized(void* block, std::size_t /*bytes*/) noexcept { free_any(block); }
+
+TENURE_INTERPOSE void free_aligned_sized(void* block, std::size_t /*alignment*/,
+                                         std::size_t /*bytes*/) noexcept {
+  free_any(block);
+}
+
+TENURE_INTERPOSE std::size_t malloc_usable_size(void* block) noexcept {
+  detail::Owner* const owner = detail::owner_of(block);
+  return owner != nullptr ? usable_size(*owner, block) : next().malloc_usable_size(block);
+}
+
+TENURE_INTERPOSE int malloc_trim(std::size_t kept_bytes) noexcept {
+  const bool has_trimmed = trim_workspace();
+  return next().malloc_trim(kept_bytes) != 0 || has_trimmed ? 1 : 0;
+}
+
+}  // namespace tenure::preload

@@ -1,0 +1,73 @@
+// The few system calls whose outcome the workspace would otherwise change.
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <cerrno>
+
+#include "base/align.hpp"
+#include "device/region.hpp"
+#include "preload/large_blocks.hpp"
+#include "preload/next_functions.hpp"
+#include "workspace/common/releaser.hpp"
+
+namespace tenure::preload {
+namespace {
+
+/// The addresses that the workspace has reserved ahead may be more than the whole of a new limit.
+int follow_new_limit(int resource, int result) noexcept {
+  if (result == 0 && (resource == RLIMIT_AS || resource == RLIMIT_DATA)) trim_workspace();
+  return result;
+}
+
+/// The kernel lets only a process with one thread enter a user or mount namespace.
+template <class Call>
+int without_releaser(Call call) noexcept {
+  const int errno_before = errno;
+  const detail::Releaser::Pause pause;
+  errno = errno_before;
+  return call();
+}
+
+}  // namespace
+
+/// NumPy asks for huge pages under its large arrays. In the kernel, that advice would outlast the
+/// block, and the workspace would no longer know what a touch of its pages costs.
+TENURE_INTERPOSE int madvise(void* first, std::size_t bytes, int advice) noexcept {
+  const bool is_on_a_page = detail::address_of(first) % detail::kPageBytes == 0;
+  if (advice == MADV_HUGEPAGE && is_on_a_page && advise_huge_pages(first, bytes)) return 0;
+  return next().madvise(first, bytes, advice);
+}
+
+TENURE_INTERPOSE int setrlimit(__rlimit_resource_t resource, const rlimit* limit) noexcept {
+  return follow_new_limit(resource, next().setrlimit(resource, limit));
+}
+
+TENURE_INTERPOSE int prlimit(pid_t process, __rlimit_resource resource, const rlimit* limit,
+                             rlimit* old_limit) noexcept {
+  const int result = next().prlimit(process, resource, limit, old_limit);
+  return limit != nullptr ? follow_new_limit(resource, result) : result;
+}
+
+static_assert(sizeof(rlimit) == sizeof(rlimit64));
+
+TENURE_INTERPOSE int setrlimit64(__rlimit_resource_t resource, const rlimit64* limit) noexcept {
+  return setrlimit(resource, reinterpret_cast<const rlimit*>(limit));
+}
+
+TENURE_INTERPOSE int prlimit64(pid_t process, __rlimit_resource resource, const rlimit64* limit,
+                               rlimit64* old_limit) noexcept {
+  return prlimit(process, resource, reinterpret_cast<const rlimit*>(limit),
+                 reinterpret_cast<rlimit*>(old_limit));
+}
+
+TENURE_INTERPOSE int unshare(int flags) noexcept {
+  return without_releaser([=] { return next().unshare(flags); });
+}
+
+TENURE_INTERPOSE int setns(int descriptor, int type) noexcept {
+  return without_releaser([=] { return next().setns(descriptor, type); });
+}
+
+}  // namespace tenure::preload

@@ -5,10 +5,12 @@
 #include <cstddef>
 #include <string_view>
 
+#include "workspace/common/request.hpp"
+
 namespace tenure::preload {
 
-/// Notes which code made a large request. Thread-safe, and lock-free.
-void count_for_hints(std::size_t bytes, const void* caller) noexcept;
+/// Call for each request that was served. Thread-safe.
+void count_for_hints(const detail::Request& request) noexcept;
 
 /// What to tell the user, or nothing. It takes the most that the workspace has held, and the most
 /// that the whole process has, mapped files aside.

@@ -82,7 +82,9 @@ void compose(fmt::memory_buffer& line, Ending ending) {
   } else {
     fmt::format_to(out, "tenure: served {} large request{}, {} in all", request_count.load(),
                    request_count == 1 ? "" : "s", format_bytes(requested_bytes));
-    if (held != 0) fmt::format_to(out, ", from at most {}", format_bytes(held));
+    // The workspace also counts pages that were never touched, which the kernel does not.
+    const std::size_t touched = std::min(held, process.peak_bytes);
+    if (touched != 0) fmt::format_to(out, ", from at most {}", format_bytes(touched));
   }
   if (process.peak_bytes != 0) {
     fmt::format_to(out, "; the process peaked at {}", format_bytes(process.peak_bytes));
@@ -108,11 +110,11 @@ void prepare_summary(bool is_served) noexcept {
   thread_local const ErrorStreamKeeper keeper;
 }
 
-void count_request(std::size_t bytes, const void* caller) noexcept {
+void count_request(const detail::Request& request) noexcept {
   if (summary_process.load(std::memory_order_relaxed) == 0) return;
   request_count.fetch_add(1, std::memory_order_relaxed);
-  requested_bytes.fetch_add(bytes, std::memory_order_relaxed);
-  count_for_hints(bytes, caller);
+  requested_bytes.fetch_add(request.bytes, std::memory_order_relaxed);
+  count_for_hints(request);
 }
 
 void print_summary(Ending ending) noexcept try {

@@ -2,14 +2,14 @@
 
 // The line that the process named by TENURE_SUMMARY_PID prints when it ends.
 
-#include <cstddef>
+#include "workspace/common/request.hpp"
 
 namespace tenure::preload {
 
 /// Call on the main thread, before the program starts.
 void prepare_summary(bool is_served) noexcept;
 
-void count_request(std::size_t bytes, const void* caller) noexcept;
+void count_request(const detail::Request& request) noexcept;
 
 enum class Ending {
   Exit,

@@ -122,7 +122,7 @@ void* allocate_large(const detail::Request& request, const void* caller) noexcep
     void* const block = workspace->state.allocate({.bytes = request.bytes + workspace->padding,
                                                    .alignment = request.alignment,
                                                    .is_zeroed = request.is_zeroed});
-    count_request(request.bytes, caller);
+    count_request(request);
     tend_glibc_heap(request.bytes);
     return block;
   } catch (const std::exception&) {
@@ -130,7 +130,8 @@ void* allocate_large(const detail::Request& request, const void* caller) noexcep
   }
 }
 
-void free_large(detail::Owner& owner, void* block) noexcept {
+/// Inlined, it would have the `free` of a small block save registers too.
+[[gnu::noinline]] void free_large(detail::Owner& owner, void* block) noexcept {
   const Visit visit;
   if (visit.is_nested()) return;  // a leak is better than a deadlock
   if (!owner.take_back(block)) abort_for("free", block);

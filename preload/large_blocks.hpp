@@ -10,8 +10,15 @@
 
 namespace tenure::preload {
 
-/// Smaller requests are left to the next malloc. Taking those from 16 KiB on gains nothing.
-inline constexpr std::size_t kLargeBytes = detail::kSmallBytes;
+/// Whether a request is for the workspace, rather than for the next malloc.
+///
+/// That is so from 64 KiB on; starting at 16 KiB gains nothing. A block that is aligned for vector
+/// instructions, as a tensor is, counts as large above one page, because glibc cannot use such a
+/// block again for the same request, and a queue of them bloats its heap.
+constexpr bool is_large(std::size_t bytes, std::size_t alignment = 1) noexcept {
+  const bool is_for_vectors = alignment > alignof(std::max_align_t) && alignment <= 256;
+  return is_for_vectors ? bytes > detail::kPageBytes : bytes >= detail::kSmallBytes;
+}
 
 /// Until this is called, every request is left to the next malloc.
 void start_serving() noexcept;

@@ -27,7 +27,7 @@ void* with_retry(Call call_next) noexcept {
 template <class Call>
 [[gnu::always_inline]] inline void* serve(std::size_t bytes, std::size_t alignment, bool is_zeroed,
                                           const void* caller, Call call_next) noexcept {
-  if (bytes >= kLargeBytes) [[unlikely]] {
+  if (is_large(bytes, alignment)) [[unlikely]] {
     if (void* const block = allocate_large({bytes, alignment, is_zeroed}, caller)) return block;
   }
   return with_retry(call_next);
@@ -35,11 +35,12 @@ template <class Call>
 
 std::size_t page_bytes() noexcept { return static_cast<std::size_t>(getpagesize()); }
 
-/// A block moves to the workspace when it grows large. One that was large already stays.
+/// A block moves to the workspace when it grows large. One that is well past that stays, since
+/// the next malloc may be able to grow it without a copy.
 void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noexcept {
-  if (bytes >= kLargeBytes) {
+  if (is_large(bytes)) {
     const std::size_t old_bytes = block != nullptr ? next().malloc_usable_size(block) : 0;
-    void* const grown = old_bytes < 2 * kLargeBytes ? allocate_large({bytes}, caller) : nullptr;
+    void* const grown = is_large(old_bytes / 2) ? nullptr : allocate_large({bytes}, caller);
     if (grown != nullptr) {
       std::copy_n(static_cast<char*>(block), std::min(old_bytes, bytes), static_cast<char*>(grown));
       next().free(block);
@@ -53,7 +54,7 @@ void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noe
 
 void* reallocate_ours(detail::Owner& owner, void* block, std::size_t bytes) noexcept {
   if (bytes == 0) return free_large(owner, block), nullptr;
-  if (bytes >= kLargeBytes) {
+  if (is_large(bytes)) {
     if (void* const resized = resize_large(owner, block, bytes)) return resized;
   }
   const std::size_t old_bytes = usable_size(owner, block);
@@ -111,7 +112,7 @@ TENURE_INTERPOSE void* aligned_alloc(std::size_t alignment, std::size_t bytes) n
 
 TENURE_INTERPOSE int posix_memalign(void** result, std::size_t alignment,
                                     std::size_t bytes) noexcept {
-  if (bytes >= kLargeBytes && alignment >= sizeof(void*)) {
+  if (is_large(bytes, alignment) && alignment >= sizeof(void*)) {
     if (void* const block = allocate_large({bytes, alignment}, __builtin_return_address(0))) {
       *result = block;
       return 0;

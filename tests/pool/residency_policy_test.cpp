@@ -286,6 +286,22 @@ TEST_F(ResidencyPolicy, AFrameEarnsAHugePageByReuseAndEachFailureDoublesThePrice
   EXPECT_EQ(uses_to_earn({.failures = 2}, true), 32);
 }
 
+TEST_F(ResidencyPolicy, WithoutAMarkedLoopHugePagesComeAtAPaceOfFourASecond) {
+  const auto frames_made_huge = [&] {
+    int frames = 0;
+    for (detail::FrameReuse earned{.credit = UINT32_MAX / 2};
+         frames < 1000 && policy.earns_huge(earned, 512, false, now); ++frames) {
+      policy.note_made_huge();
+    }
+    return frames;
+  };
+  EXPECT_NEAR(frames_made_huge(), 16, 1);
+  compute(2);
+  EXPECT_NEAR(frames_made_huge(), 8, 1);
+  policy.end_cycle(now);
+  EXPECT_EQ(frames_made_huge(), 1000);
+}
+
 TEST_F(ResidencyPolicy, BetsOnHugePagesOnlyInALoopAndInProportionToThoseThatItHas) {
   EXPECT_FALSE(policy.may_bet_on_huge(8, 0));
   policy.end_cycle(now);

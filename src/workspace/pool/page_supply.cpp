@@ -123,6 +123,7 @@ void PageSupply::make_huge_if_earned(Frame& frame, std::uintptr_t address, std::
   if (ResidencyPolicy::is_full_enough_for_huge(table_.touched_share(extent))) {
     table_.release_frames(extent);
     table_.commit(extent, PageSize::Huge);
+    policy_.note_made_huge();
   }
   if (frame.page_size == PageSize::Small) frame.reuse = {.failures = failures};
 }

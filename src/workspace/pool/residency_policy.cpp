@@ -79,6 +79,14 @@ void ResidencyPolicy::note_trim(const Holdings& now) noexcept {
   idle_that_needs_poll_ = kIdleWorthWatching;
 }
 
+/// Without a marked loop, nothing says that the program will run for long enough to repay huge
+/// pages. Each costs up to a few milliseconds, so this pace keeps them to about 1% of its time.
+void ResidencyPolicy::note_made_huge() noexcept {
+  constexpr Seconds kPace{0.25};
+  constexpr int kMostAtOnce = 16;
+  next_huge_ = std::max(next_huge_, now_ - (kMostAtOnce - 1) * kPace) + kPace;
+}
+
 void ResidencyPolicy::end_cycle(const Holdings& now) noexcept {
   ++cycles_;
   by_cycle_.start_stretch(Demand::of(now));
@@ -290,7 +298,7 @@ bool ResidencyPolicy::earns_huge(FrameReuse& reuse, std::size_t pages, bool is_f
   const std::size_t price = kPrice << reuse.failures;
   const std::size_t earned = pages * (now.idle() >= kMostThatMallocRecycles ? kFullWeight : 1);
   reuse.credit = static_cast<std::uint32_t>(std::min(reuse.credit + earned, price));
-  return reuse.credit == price;
+  return reuse.credit == price && (cycles_ != 0 || !uses_clock() || now_ >= next_huge_);
 }
 
 std::size_t ResidencyPolicy::budget_spent(const Holdings& now, bool is_last_resort) const noexcept {

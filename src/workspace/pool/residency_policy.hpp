@@ -59,6 +59,8 @@ class ResidencyPolicy {
   void note_shrink(std::size_t bytes, const Holdings& now) noexcept;
   /// All idle pages were released, so the demand that they were kept for is forgotten.
   void note_trim(const Holdings& now) noexcept;
+  /// A frame that had earned a huge page has been given one.
+  void note_made_huge() noexcept;
   void end_cycle(const Holdings& now) noexcept;
   void note_that_loop_varies() noexcept { loop_varies_ = true; }
   /// While the loop follows a plan: the bytes that it spans, or 0 until that is known.
@@ -145,6 +147,7 @@ class ResidencyPolicy {
   Seconds last_cycle_length_{};
   Seconds rest_{};
   Seconds cpu_in_rest_{};
+  Seconds next_huge_ = -Seconds::max();
   bool has_request_ = false;  // since the last observation
   bool was_active_ = false;   // before the last observation
   std::size_t yield_bytes_ = 0;

@@ -20,6 +20,7 @@ build: configure
 	@cmake --build --preset $(PRESET)
 
 test: build
+	@tools/install-packages allocators
 	@ctest --preset $(PRESET) --parallel $$(nproc)
 # An interpreter cannot load a library that was built with a sanitizer.
 ifeq ($(filter asan tsan,$(PRESET)),)
@@ -49,7 +50,7 @@ run: configure
 # Single operations, and then the traces in the folder TRACES under each allocator.
 TRACES ?= bench/traces
 bench: configure
-	@tools/install-packages bench
+	@tools/install-packages allocators
 	@cmake --build --preset $(PRESET) --target micro replay
 	@$(BIN)/micro
 	@$(BIN)/replay "$(TRACES)" $(ARGS)
@@ -83,11 +84,11 @@ build/gpu-kit:
 	@tools/gpu-kit $@
 
 bench-torch: python
-	@tools/install-packages bench
+	@tools/install-packages allocators
 	@$(PYTHON) bench/torch/compare.py $(ARGS)
 
 bench-paging: python
-	@tools/install-packages bench
+	@tools/install-packages allocators
 	@$(PYTHON) bench/torch/paging.py $(ARGS)
 
 bench-ordinary: python

@@ -168,9 +168,8 @@ bool trim_workspace() noexcept {
   const Visit visit;
   const ProcessWorkspace* const workspace = process_workspace;
   if (visit.is_nested() || workspace == nullptr) return false;
-  const std::size_t resident_before = detail::resident_bytes_in_workspaces();
   workspace->state.placement->trim();
-  return detail::resident_bytes_in_workspaces() < resident_before;
+  return true;
 }
 
 }  // namespace tenure::preload

@@ -38,7 +38,8 @@ void free_large(detail::Owner& owner, void* block) noexcept;
 /// Returns false, and does nothing, unless the range starts in the workspace.
 [[nodiscard]] bool advise_huge_pages(const void* first, std::size_t bytes) noexcept;
 
-/// Gives back idle pages and, under `ulimit -v`, spare addresses. Returns whether pages went.
+/// Gives back idle pages and, under `ulimit -v`, spare addresses. Returns false if there is no
+/// workspace to trim.
 bool trim_workspace() noexcept;
 
 }  // namespace tenure::preload

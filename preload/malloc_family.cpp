@@ -13,6 +13,7 @@
 #include "base/align.hpp"
 #include "preload/large_blocks.hpp"
 #include "preload/next_functions.hpp"
+#include "workspace/common/observation.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -152,7 +153,9 @@ TENURE_INTERPOSE std::size_t malloc_usable_size(void* block) noexcept {
 }
 
 TENURE_INTERPOSE int malloc_trim(std::size_t kept_bytes) noexcept {
-  const bool has_trimmed = trim_workspace();
+  const std::size_t resident_before = detail::resident_bytes_in_workspaces();
+  const bool has_trimmed =
+      trim_workspace() && detail::resident_bytes_in_workspaces() < resident_before;
   return next().malloc_trim(kept_bytes) != 0 || has_trimmed ? 1 : 0;
 }
 

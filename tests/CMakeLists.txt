@@ -22,16 +22,17 @@ endif()
 # A program from every *_test.cpp in some folders. There are few, because GoogleTest's headers take
 # longer to compile than most folders do.
 function(tenure_add_tests target)
-  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "FOLDERS;LINK;PROPERTIES")
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "FOLDERS;LINK;LAUNCHER;PROPERTIES")
   list(TRANSFORM given_FOLDERS APPEND /*_test.cpp)
   file(GLOB sources CONFIGURE_DEPENDS ${given_FOLDERS})
   add_executable(${target} ${sources})
-  target_include_directories(${target} PRIVATE .)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${target} PRIVATE ${given_LINK} GTest::gmock GTest::gtest_main)
   # Tests spend their time in the library; optimising them, or UBSan, only slows the build.
   target_compile_options(${target} PRIVATE -O0 -fno-sanitize=undefined)
   target_compile_definitions(${target} PRIVATE
-    TENURE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+    TENURE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+  set_property(TARGET ${target} APPEND PROPERTY CROSSCOMPILING_EMULATOR ${given_LAUNCHER})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST PROPERTIES ${given_PROPERTIES})
 endfunction()
 
@@ -83,6 +84,7 @@ add_dependencies(trace_tests tenure_command)
 
 if(NOT TENURE_SANITIZE)
   add_subdirectory(docs)
+  add_subdirectory(preload)
 endif()
 add_subdirectory(examples/train)
 add_subdirectory(fuzz)

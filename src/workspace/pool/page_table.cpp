@@ -45,7 +45,8 @@ PageTable::~PageTable() {
 
 void PageTable::add_region(std::unique_ptr<Region> region) {
   const std::uintptr_t base = address_of(region->data());
-  segments_.push_back({.region = std::move(region), .base = base});
+  const std::uintptr_t end = base + region->size();
+  segments_.push_back({.region = std::move(region), .base = base, .end = end});
 }
 
 void PageTable::prepare(Extent extent) {
@@ -68,7 +69,7 @@ void PageTable::prepare(Extent extent) {
 Extent PageTable::prepared_part(Extent extent) noexcept {
   const Segment& segment = segment_of(extent.address);
   const std::uintptr_t end = segment.base + segment.frames.size() * kFrameBytes;
-  return {extent.address, std::min(extent.bytes, end - extent.address)};
+  return {extent.address, std::min(extent.bytes, end - std::min(end, extent.address))};
 }
 
 PageTable::Shortfall PageTable::mark_busy(Extent extent) noexcept {
@@ -305,9 +306,13 @@ std::span<std::byte> PageTable::first_cold_run(std::uintptr_t address, std::size
 
 void PageTable::unmap(std::span<std::byte> cold_run) {
   const Extent frames{address_of(cold_run.data()), cold_run.size()};
-  prepare(frames);
   Segment& segment = segment_of(frames.address);
-  for_each_frame(frames, [&](Frame& frame, std::uintptr_t address, PageRange /*pages*/) {
+  // A process that is already past its limit has no memory for records of the unused end.
+  const bool is_at_end = frames.end() == segment.end;
+  if (!is_at_end) prepare(frames);
+  const Extent recorded = prepared_part(frames);
+  if (is_at_end) segment.end = recorded.end();
+  for_each_frame(recorded, [&](Frame& frame, std::uintptr_t address, PageRange /*pages*/) {
     disown(segment, segment.index_of(address));
     frame.is_unmapped = true;
   });
@@ -357,7 +362,7 @@ PageTable::Segment& PageTable::segment_of(std::uintptr_t address) noexcept {
     assert(segment != segments_.data() + segments_.size());
     const std::size_t index = segment->index_of(address);
     if (index < segment->frames.size() ? !segment->frames[index].is_unmapped
-                                       : address - segment->base < segment->region->size()) {
+                                       : address >= segment->base && address < segment->end) {
       return *segment;
     }
   }

@@ -82,7 +82,7 @@ class PageTable {
   void add_region(std::unique_ptr<Region> region);
   /// Makes the records for an extent, which every other call needs.
   void prepare(Extent extent);
-  /// As much of an extent as has records. Its start must have one.
+  /// As much of an extent as has records.
   [[nodiscard]] Extent prepared_part(Extent extent) noexcept;
 
   /// Calls `visit(frame, its address, its pages in the extent)`, from the highest frame down.
@@ -162,6 +162,7 @@ class PageTable {
   struct Segment {
     std::unique_ptr<Region> region;
     std::uintptr_t base = 0;
+    std::uintptr_t end = 0;  // short of the region's once its unused end has been unmapped
     MappedVector<Frame> frames;
     BitSet idle;        // frames that could be released whole
     BitSet with_holes;  // frames of which some pages could be

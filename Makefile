@@ -14,7 +14,8 @@ PYTHON := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" PATH="$(CURDIR)/$(BIN):$
 STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
 .PHONY: build test test-sanitizers soak run bench lint format configure clean
-.PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary lint-python
+.PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary bench-run
+.PHONY: soak-run lint-python
 
 build: configure
 	@cmake --build --preset $(PRESET)
@@ -34,7 +35,7 @@ test-sanitizers:
 	  $(MAKE) configure PRESET=$$preset && cmake --build --preset quick-$$preset && \
 	  ctest --preset quick-$$preset --parallel $$(nproc) || exit; done
 
-# The long forms: 10^8 operations, every test under each sanitizer, and minutes of each fuzzer.
+# The long forms: 10^8 operations, every test under each sanitizer, minutes of each fuzzer, and soak-run.
 FUZZ_SECONDS ?= 180
 soak: build
 	@$(BIN)/soak 100000000
@@ -42,6 +43,13 @@ soak: build
 	  $(MAKE) test PRESET=$$preset && build/$$preset/bin/soak 2000000 || exit; done
 	@$(MAKE) build PRESET=fuzz
 	@ls tests/fuzz/seeds | xargs -P $$(nproc) -I NAME tests/fuzz/run build/fuzz NAME -max_total_time=$(FUZZ_SECONDS)
+	@$(MAKE) soak-run
+
+# Other projects' tests, and a build of this one, with and without `tenure run`.
+soak-run: python
+	@tools/install-packages cpython-tests
+	@$(PYTHON) -m pip install -q --root-user-action ignore pandas hypothesis pytz openvino
+	@$(PYTHON) tests/soak/foreign_suites.py $(ARGS)
 
 run: configure
 	@cmake --build --preset $(PRESET) --target train
@@ -95,6 +103,14 @@ bench-ordinary: python
 	@$(PYTHON) -m pip install -q --root-user-action ignore pandas scikit-learn 'dask[array]'
 	@$(PYTHON) bench/ordinary/never_worse.py $(ARGS)
 	@$(PYTHON) bench/ordinary/pauses.py
+
+bench-run: python
+	@tools/install-packages allocators
+	@$(PYTHON) -m pip install -q --root-user-action ignore \
+	  jax opencv-python-headless pillow pandas scikit-learn xarray 'dask[array]'
+	@cmake --build --preset $(PRESET) --target preload_costs
+	@$(BIN)/preload_costs
+	@$(PYTHON) bench/hosts/compare_hosts.py $(ARGS)
 
 lint-python: python
 	@$(PYTHON) -m ruff check --quiet

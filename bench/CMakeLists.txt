@@ -12,4 +12,11 @@ target_link_libraries(replay PRIVATE tenure::tenure CLI11::CLI11 fmt::fmt ${CMAK
 # Optimising CLI11 would only slow the build.
 set_source_files_properties(replay/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
+add_executable(preload_costs preload/main.cpp preload/traps.cpp)
+target_include_directories(preload_costs PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(preload_costs PRIVATE fmt::fmt)
+target_compile_definitions(preload_costs PRIVATE TENURE_COMMAND="$<TARGET_FILE:tenure_command>")
+target_compile_options(preload_costs PRIVATE -fno-builtin)  # or unused blocks would be left out
+add_dependencies(preload_costs tenure_command)
+
 add_subdirectory(plan)

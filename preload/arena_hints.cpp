@@ -1,5 +1,6 @@
 #include "preload/arena_hints.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -13,8 +14,10 @@ namespace {
 /// A hint about less would not be worth reading.
 constexpr std::size_t kLeastBytesForAHint = std::size_t{64} << 20;
 
-/// The total of the requests that look like an arena's: aligned, and of a large power of two.
-constinit std::atomic<std::size_t> arena_like_bytes = 0;
+/// The totals of the large requests that are aligned, and of those whose size is also a power of
+/// two, as an arena's regions are.
+constinit std::atomic<std::size_t> aligned_bytes = 0;
+constinit std::atomic<std::size_t> region_like_bytes = 0;
 
 struct ArenaOnMalloc {
   std::string_view library;
@@ -36,10 +39,10 @@ bool is_loaded(std::string_view library) noexcept {
 }
 
 /// An arena asks for its memory once and recycles it, so its requests add up to about the peak. A
-/// loop whose tensors happen to have such sizes asks for many times that.
+/// loop without one asks for many times that.
 bool has_arena_grown(std::size_t workspace_peak) noexcept {
-  const std::size_t bytes = arena_like_bytes;
-  return bytes >= kLeastBytesForAHint && bytes >= workspace_peak / 4 && bytes <= 2 * workspace_peak;
+  return region_like_bytes >= std::max(kLeastBytesForAHint, workspace_peak / 4) &&
+         aligned_bytes <= 2 * workspace_peak;
 }
 
 /// Arrow has a malloc of its own, so all that shows is memory that we did not serve.
@@ -52,10 +55,11 @@ bool may_have_been_arrows(std::size_t workspace_peak, std::size_t process_peak) 
 }  // namespace
 
 void count_for_hints(const detail::Request& request) noexcept {
-  if (request.bytes >= kLeastBytesForAHint / 8 && std::has_single_bit(request.bytes) &&
-      request.alignment > alignof(std::max_align_t)) {
-    arena_like_bytes += request.bytes;
+  if (request.bytes < kLeastBytesForAHint / 8 || request.alignment <= alignof(std::max_align_t)) {
+    return;
   }
+  aligned_bytes += request.bytes;
+  if (std::has_single_bit(request.bytes)) region_like_bytes += request.bytes;
 }
 
 std::string_view arena_hint(std::size_t workspace_peak, std::size_t process_peak) noexcept {

@@ -60,7 +60,8 @@ std::string summary_line(const Workspace& workspace) {
     text += "; " + in_mib(written) + " written to disk";
   }
   text += remark_on_other_memory(workspace, stats.peak_live_bytes);
-  if (stats.peak_live_bytes == 0) text += " (processes that the script spawns are not covered)";
+  if (stats.peak_live_bytes == 0)
+    text += " (processes that the script spawns are not covered; `tenure run` reaches them)";
   return text;
 }
 

@@ -141,7 +141,7 @@ TEST(PreloadAnyMalloc, ALargeBlockFromBeforeTheStartCanBeResizedAndFreed) {
 TEST(Preload, AVectorLoadMayPassTheEndOfABlock) {
   for (const std::size_t bytes : {2 * kMiB, 4 * kMiB}) {
     const auto* const block = static_cast<const volatile char*>(memalign(2 * kMiB, bytes));
-    in_child([&] { static_cast<void>(block[bytes + 63]); });
+    [[maybe_unused]] const char beyond = block[bytes + 63];  // a fault would end the test
   }
 }
 

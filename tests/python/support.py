@@ -14,10 +14,9 @@ STAND_IN = os.environ.get("TENURE_STAND_IN")
 DRIVER = {"LD_PRELOAD": Path(STAND_IN) / "libcudart_stand_in.so"} if STAND_IN else {}
 
 
-def python(*arguments, check=True, **environment):
-    """Runs a fresh interpreter."""
+def run(*command, check=True, **environment):
     done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
+        [*map(str, command)],
         env=os.environ | {name: str(value) for name, value in environment.items()},
         capture_output=True,
         text=True,
@@ -25,6 +24,15 @@ def python(*arguments, check=True, **environment):
     )
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def python(*arguments, **options):
+    """Runs a fresh interpreter."""
+    return run(sys.executable, *arguments, **options)
+
+
+def tenure_run(*arguments, **options):
+    return run("tenure", "run", *arguments, **options)
 
 
 def run_code(code, **options):

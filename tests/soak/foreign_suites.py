@@ -1,0 +1,124 @@
+"""Runs other projects' tests, and a build of this one, plainly and under `tenure run`.
+
+The two runs of each must have the same outcome: foreign_suites.py [NAME ...]
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+SOURCE = Path(__file__).resolve().parents[2]
+
+# Those that allocate a lot, or that fork, signal, load libraries and end threads. None uses a network.
+CPYTHON = """array bigmem bytes bz2 capi codecs concurrent_futures ctypes decimal deque dict
+    faulthandler fork1 gc gzip hashlib io json list long lzma memoryio memoryview mmap os pickle posix
+    pyexpat re resource set signal sqlite3 struct subprocess sys tarfile thread threading
+    threading_local tracemalloc unicode wait4 xml_etree_c zipfile zlib"""
+NUMPY = "_core lib linalg fft random ma"
+PANDAS = "groupby reshape io.parser libs window test_algos test_sorting"
+
+OPENVINO = """
+import numpy as np, openvino, openvino.opset13 as ops
+image = ops.parameter([1, 16, -1, -1], np.float32)
+kernel = ops.constant(np.random.default_rng(0).random((16, 16, 3, 3), np.float32))
+edges = ops.relu(ops.convolution(image, kernel, [1, 1], [1, 1], [1, 1], [1, 1]))
+model = openvino.Core().compile_model(openvino.Model([edges], [image]), "CPU")
+for side in (100, 800, 300):
+    print(side, model(np.ones((1, 16, side, side), np.float32))[0].sum())
+"""
+
+
+def run(command, folder, **options):
+    return subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, text=True, **options)
+
+
+def outcomes_of(command, folder):
+    """Runs tests that leave report.xml in the folder."""
+    done = run(command, folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if not (folder / "report.xml").exists():
+        raise SystemExit(f"{command} left no report:\n{done.stdout[-3000:]}")
+    outcomes = {}
+    for case in ElementTree.parse(folder / "report.xml").iter("testcase"):
+        marks = [child.tag for child in case if child.tag in ("failure", "error", "skipped")]
+        outcomes[case.get("classname"), case.get("name")] = marks[0] if marks else "passed"
+    return outcomes
+
+
+def cpython(launcher, folder):
+    """Debian's, which has the tests. A file of them that crashes is missing from the report."""
+    tests = [f"test_{name}" for name in CPYTHON.split()]
+    options = ["-j1", "--timeout=900", f"--junit-xml={folder / 'report.xml'}"]
+    return outcomes_of([*launcher, "/usr/bin/python3", "-m", "test", *options, *tests], folder)
+
+
+def pytest_of(packages, marks):
+    def suite(launcher, folder):
+        options = [
+            "-q",
+            "-p",
+            "no:cacheprovider",
+            "--junit-xml=report.xml",
+            "-m",
+            marks,
+            "--pyargs",
+        ]
+        return outcomes_of([*launcher, sys.executable, "-m", "pytest", *options, *packages], folder)
+
+    return suite
+
+
+def openvino(launcher, folder):
+    """It opens a library with RTLD_DEEPBIND."""
+    done = run([*launcher, sys.executable, "-c", OPENVINO], folder, capture_output=True, check=True)
+    return dict.fromkeys(done.stdout.splitlines(), "computed")
+
+
+def build(launcher, folder):
+    """Without a compiler cache. Each object file must come out the same."""
+    for command in (
+        ["cmake", "-G", "Ninja", "-S", SOURCE, "-B", ".", "-DCMAKE_UNITY_BUILD=OFF"],
+        ["cmake", "--build", ".", "--parallel", "4"],
+    ):
+        run([*launcher, *command], folder, capture_output=True, check=True)
+    return {
+        (str(path.relative_to(folder)), hashlib.sha256(path.read_bytes()).hexdigest()): "built"
+        for path in folder.rglob("*.o")
+    }
+
+
+SUITES = {
+    "cpython": cpython,
+    "numpy": pytest_of([f"numpy.{part}" for part in NUMPY.split()], "not slow"),
+    "pandas": pytest_of(
+        [f"pandas.tests.{part}" for part in PANDAS.split()], "not slow and not network and not db"
+    ),
+    "openvino": openvino,
+    "build": build,
+}
+
+
+def is_the_same(name):
+    def run_in_new_folder(launcher):
+        with tempfile.TemporaryDirectory() as folder:
+            return SUITES[name](launcher, Path(folder))
+
+    with ThreadPoolExecutor(2) as threads:
+        plain, served = threads.map(run_in_new_folder, [[], ["tenure", "run", "--"]])
+    differing = [key for key in plain | served if plain.get(key) != served.get(key)]
+    counts = ", ".join(f"{count} {outcome}" for outcome, count in Counter(served.values()).items())
+    print(f"{name}: {counts}; {len(differing)} differ from the plain run", flush=True)
+    for key in differing:
+        print(f"  {key}: {plain.get(key)} plainly, and {served.get(key)} under tenure run")
+    return bool(plain) and not differing
+
+
+if __name__ == "__main__":
+    os.environ["PYTHONHASHSEED"] = "0"  # some tests' names list the members of a set
+    verdicts = [is_the_same(name) for name in sys.argv[1:] or SUITES]
+    sys.exit(0 if all(verdicts) else 1)

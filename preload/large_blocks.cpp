@@ -52,6 +52,9 @@ class Visit {
 };
 
 struct ProcessWorkspace {
+  explicit ProcessWorkspace(const WorkspaceConfiguration& configuration)
+      : state("process", configuration) {}
+
   detail::WorkspaceState state;
   /// A guard page must follow its block directly.
   std::size_t padding = state.configuration.debug == DebugMode::Guard ? 0 : kPaddingBytes;
@@ -76,11 +79,10 @@ std::optional<detail::Seconds> keep_warm_from_environment() try {
 const ProcessWorkspace* workspace_if_ready() noexcept try {
   const ProcessWorkspace* const existing = process_workspace.load(std::memory_order_acquire);
   if (existing != nullptr || !may_make_workspace.exchange(false)) return existing;
-  auto made = std::unique_ptr<ProcessWorkspace>(
-      new ProcessWorkspace{{"process",
-                            {.alignment = alignof(std::max_align_t),
+  auto made = std::make_unique<ProcessWorkspace>(
+      WorkspaceConfiguration{.alignment = alignof(std::max_align_t),
                              .context = Context(),
-                             .keep_warm = keep_warm_from_environment()}}});
+                             .keep_warm = keep_warm_from_environment()});
   // The other debug modes ask for blocks from the heap, and the next malloc is that.
   const DebugMode debug = made->state.configuration.debug;
   if (debug != DebugMode::Disabled && debug != DebugMode::Guard) return nullptr;

@@ -20,7 +20,6 @@ void _IO_list_unlock();
 void _IO_list_resetlock();
 [[gnu::weak, gnu::visibility("default")]] std::size_t __sanitizer_get_allocated_size(const void*);
 }
-// NOLINTEND(readability-identifier-naming)
 
 namespace tenure::preload {
 namespace {
@@ -77,3 +76,4 @@ TENURE_INTERPOSE void _Exit(int status) noexcept { _exit(status); }
 TENURE_INTERPOSE const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 
 }  // namespace tenure::preload
+// NOLINTEND(readability-identifier-naming)

@@ -59,7 +59,7 @@ TEST(Preload, ForkDoesNotDeadlockWithStdio) {
     const std::jthread reader = keep_doing([&] {
       char* line = nullptr;
       std::size_t capacity = 0;
-      std::rewind(stream);
+      EXPECT_EQ(std::fseek(stream, 0, SEEK_SET), 0);
       EXPECT_EQ(getline(&line, &capacity, stream), kMiB);
       std::free(line);
     });

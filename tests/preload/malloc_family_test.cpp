@@ -90,12 +90,13 @@ TEST(Preload, OddSizesAndAlignmentsEndAsUnderGlibc) {
 }
 
 TEST(Preload, PosixMemalignReportsErrorsAndLeavesItsResultAlone) {
-  void* block = &block;
+  int untouched = 0;
+  void* block = &untouched;
   for (const std::size_t alignment : {0, 1, 4, 24, 4097}) {
     EXPECT_EQ(posix_memalign(&block, alignment, kLarge), EINVAL) << alignment;
   }
   EXPECT_EQ(posix_memalign(&block, 64, SIZE_MAX / 2), ENOMEM);
-  EXPECT_EQ(block, &block);
+  EXPECT_EQ(block, &untouched);
   ASSERT_EQ(posix_memalign(&block, 64 * kMiB, kLarge), 0);  // more than a workspace can align to
   EXPECT_TRUE(is_aligned_to(block, 64 * kMiB));
   std::free(block);

@@ -54,7 +54,7 @@ def test_it_never_goes_into_a_file_that_took_the_place_of_standard_error(tmp_pat
 def test_a_reader_that_has_gone_does_not_change_the_exit_code():
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer) as broken:
+    with os.fdopen(writer, "w") as broken:
         assert subprocess.run(["tenure", "run", "true"], stderr=broken).returncode == 0
 
 

@@ -15,10 +15,10 @@ from xml.etree import ElementTree
 
 SOURCE = Path(__file__).resolve().parents[2]
 
-# Those that allocate a lot, or that fork, signal, load libraries and end threads. None uses a network.
+# Those that allocate a lot, or that fork, signal, load libraries and end threads.
 CPYTHON = """array bigmem bytes bz2 capi codecs concurrent_futures ctypes decimal deque dict
-    faulthandler fork1 gc gzip hashlib io json list long lzma memoryio memoryview mmap os pickle posix
-    pyexpat re resource set signal sqlite3 struct subprocess sys tarfile thread threading
+    faulthandler fork1 gc gzip hashlib io json list long lzma memoryio memoryview mmap os pickle
+    posix pyexpat re resource set signal sqlite3 struct subprocess sys tarfile thread threading
     threading_local tracemalloc unicode wait4 xml_etree_c zipfile zlib"""
 NUMPY = "_core lib linalg fft random ma"
 PANDAS = "groupby reshape io.parser libs window test_algos test_sorting"

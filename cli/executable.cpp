@@ -80,6 +80,8 @@ Loading loading_of(const std::string& command) {
   constexpr int kMostNestedScripts = 4;  // as in the kernel
   std::filesystem::path program = find_on_path(command);
   for (int depth = 0; depth <= kMostNestedScripts && is_executable_file(program); ++depth) {
+    // The loader itself names no loader, and yet preloads.
+    if (program.filename().string().starts_with("ld-linux")) break;
     std::ifstream file(program, std::ios::binary);
     if (file.get() != '#' || file.get() != '!') {
       return gains_privileges(program) ? Loading::Privileged : loading_of_binary(file);

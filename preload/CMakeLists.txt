@@ -19,6 +19,7 @@ target_compile_options(tenure_preload PRIVATE -fno-plt)
 # It has a hidden C++ runtime of its own, so that it neither needs the host's nor shadows it.
 target_link_options(tenure_preload PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-z,now,-z,nodelete,-z,defs
+  LINKER:-Bsymbolic-functions  # a program's own malloc may not be ready when this library starts
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 # The build tree has it where an installed command would look.

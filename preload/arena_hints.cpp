@@ -1,12 +1,12 @@
 #include "preload/arena_hints.hpp"
 
+#include <link.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 #include <cstdlib>
-
-#include "preload/loaded_object.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -34,8 +34,14 @@ constexpr auto kArenasOnMalloc = std::to_array<ArenaOnMalloc>(
      {"libtensorflow_framework.so",
       "TensorFlow's arena kept its memory out of reach: set TF_ONEDNN_USE_SYSTEM_ALLOCATOR=1"}});
 
-bool is_loaded(std::string_view library) noexcept {
-  return !LoadedObject::named(library).segments.empty();
+/// Whether the name of a loaded library's file starts so.
+bool is_loaded(std::string_view prefix) noexcept {
+  const auto has_prefix = [](dl_phdr_info* library, std::size_t /*size*/, void* wanted) {
+    std::string_view name = library->dlpi_name;
+    name.remove_prefix(name.rfind('/') + 1);
+    return name.starts_with(*static_cast<std::string_view*>(wanted)) ? 1 : 0;
+  };
+  return dl_iterate_phdr(has_prefix, &prefix) != 0;
 }
 
 /// An arena asks for its memory once and recycles it, so its requests add up to about the peak. A

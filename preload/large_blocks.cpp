@@ -2,6 +2,9 @@
 
 #include <tenure/base/duration.hpp>
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
@@ -13,9 +16,12 @@
 
 #include "base/align.hpp"
 #include "base/fatal.hpp"
+#include "base/fork.hpp"
 #include "preload/exit_summary.hpp"
 #include "preload/glibc_heap.hpp"
+#include "preload/grown_blocks.hpp"
 #include "preload/loaded_object.hpp"
+#include "preload/next_functions.hpp"
 #include "workspace/common/releaser.hpp"
 #include "workspace/workspace_state.hpp"
 
@@ -30,8 +36,6 @@ constexpr std::size_t kPaddingBytes = 64;
 /// this little to give back is spared one.
 constexpr std::size_t kLeastIdleBytesForAThread = std::size_t{8} << 20;
 
-[[gnu::tls_model("initial-exec")]] constinit thread_local bool is_in_workspace = false;
-
 /// Marks this thread as being in the workspace, and keeps its errno.
 class Visit {
  public:
@@ -39,7 +43,7 @@ class Visit {
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
   ~Visit() {
-    is_in_workspace = is_nested_;
+    detail::may_hold_locks = is_nested_;
     errno = errno_before_;
   }
 
@@ -47,7 +51,7 @@ class Visit {
   [[nodiscard]] bool is_nested() const noexcept { return is_nested_; }
 
  private:
-  bool is_nested_ = std::exchange(is_in_workspace, true);
+  bool is_nested_ = std::exchange(detail::may_hold_locks, true);
   int errno_before_ = errno;
 };
 
@@ -60,11 +64,14 @@ struct ProcessWorkspace {
   std::size_t padding = state.configuration.debug == DebugMode::Guard ? 0 : kPaddingBytes;
 };
 
-constinit std::atomic<bool> may_make_workspace = false;
+constinit std::atomic<bool> is_serving = false;
+constinit std::atomic<bool> may_make_workspace = true;
+constinit std::atomic<bool> has_fork_advice = false;
 /// Never destroyed, because blocks are made and freed during exit.
 constinit std::atomic<const ProcessWorkspace*> process_workspace = nullptr;
 constinit LoadedObject loader;
 constinit LoadedObject this_library;
+constinit GrownBlocks grown_blocks;
 
 std::optional<detail::Seconds> keep_warm_from_environment() try {
   const char* const time = std::getenv("TENURE_KEEP_WARM");
@@ -96,6 +103,15 @@ const ProcessWorkspace* workspace_if_ready() noexcept try {
   return nullptr;
 }
 
+/// Otherwise a later block on these pages would be missing from a forked child, or zeroed there.
+void end_fork_advice(const void* block, std::size_t bytes) noexcept {
+  const std::uintptr_t first =
+      detail::align_down(detail::address_of(block), static_cast<std::size_t>(getpagesize()));
+  for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK}) {
+    next().madvise(detail::pointer_to(first), detail::address_of(block) + bytes - first, advice);
+  }
+}
+
 [[noreturn]] void abort_for(const char* call, const void* block) noexcept {
   detail::abort_because(
       "tenure: {}({}): no live block starts there; the program has freed it already, or has "
@@ -107,14 +123,20 @@ const ProcessWorkspace* workspace_if_ready() noexcept try {
 
 void start_serving() noexcept {
   loader = LoadedObject::at(_r_debug.r_brk);
-  this_library = LoadedObject::at(&start_serving);
+  this_library = LoadedObject::self();
   detail::Releaser::least_idle_bytes = kLeastIdleBytesForAThread;
-  may_make_workspace = true;
+  is_serving = true;
+}
+
+void stop_serving() noexcept {
+  is_serving = false;
+  detail::reserve_nothing_ahead();
+  trim_workspace();
 }
 
 void* allocate_large(const detail::Request& request, const void* caller) noexcept {
   const Visit visit;
-  if (visit.is_nested() || request.bytes > detail::kMaxBytes) return nullptr;
+  if (visit.is_nested() || !is_serving || request.bytes > detail::kMaxBytes) return nullptr;
   // glibc frees thread-local storage under the lock that starting the releaser would need. Our own
   // C++ runtime takes a large reserve for exceptions, which is no reason to make a workspace.
   if (loader.contains(caller) || this_library.contains(caller)) return nullptr;
@@ -125,7 +147,7 @@ void* allocate_large(const detail::Request& request, const void* caller) noexcep
                                                    .alignment = request.alignment,
                                                    .is_zeroed = request.is_zeroed});
     count_request(request);
-    tend_glibc_heap(request.bytes);
+    tend_glibc_heap(block, request.bytes);
     return block;
   } catch (const std::exception&) {
     return nullptr;
@@ -136,6 +158,9 @@ void* allocate_large(const detail::Request& request, const void* caller) noexcep
 [[gnu::noinline]] void free_large(detail::Owner& owner, void* block) noexcept {
   const Visit visit;
   if (visit.is_nested()) return;  // a leak is better than a deadlock
+  if (has_fork_advice) end_fork_advice(block, owner.size_of(block));
+  grown_blocks.forget(block);
+  tend_glibc_heap_at_free(block);
   if (!owner.take_back(block)) abort_for("free", block);
 }
 
@@ -148,11 +173,21 @@ std::size_t usable_size(detail::Owner& owner, const void* block) noexcept {
 }
 
 void* resize_large(detail::Owner& owner, void* block, std::size_t bytes) noexcept {
+  if (bytes > detail::kMaxBytes) return nullptr;
+  const std::size_t padding = process_workspace.load()->padding;
+  const bool is_guarded = padding == 0;
+  const std::size_t size =
+      is_guarded ? bytes : detail::align_up(bytes + padding, detail::kPageBytes);
+  if (grown_blocks.has_size(block, size)) return block;
+
   const Visit visit;
-  if (visit.is_nested() || bytes > detail::kMaxBytes) return nullptr;
+  // Resizing would leave such advice behind, so the caller has to copy and free.
+  if (visit.is_nested() || !is_serving || has_fork_advice) return nullptr;
+  grown_blocks.forget(block);
   try {
-    void* const resized = owner.reallocate(block, bytes + process_workspace.load()->padding);
-    tend_glibc_heap(bytes);
+    void* const resized = owner.reallocate(block, size);
+    if (resized != nullptr && !is_guarded) grown_blocks.remember(resized, size);
+    tend_glibc_heap(resized, bytes);
     return resized;
   } catch (const std::exception&) {
     return nullptr;
@@ -165,6 +200,8 @@ bool advise_huge_pages(const void* first, std::size_t bytes) noexcept {
   if (owner != nullptr) owner->advise_huge(first, bytes);
   return owner != nullptr;
 }
+
+void note_fork_advice() noexcept { has_fork_advice = true; }
 
 bool trim_workspace() noexcept {
   const Visit visit;

@@ -22,6 +22,8 @@ constexpr bool is_large(std::size_t bytes, std::size_t alignment = 1) noexcept {
 
 /// Until this is called, every request is left to the next malloc.
 void start_serving() noexcept;
+/// The same for good, and gives back the pages and addresses that no block has.
+void stop_serving() noexcept;
 
 /// Null if the next malloc is to serve the request, as it must if the alignment is not valid.
 /// `caller` is the code that made the request.
@@ -37,6 +39,9 @@ void free_large(detail::Owner& owner, void* block) noexcept;
 
 /// Returns false, and does nothing, unless the range starts in the workspace.
 [[nodiscard]] bool advise_huge_pages(const void* first, std::size_t bytes) noexcept;
+
+/// The program has kept a block out of its forked children. That must end when the block does.
+void note_fork_advice() noexcept;
 
 /// Gives back idle pages and, under `ulimit -v`, spare addresses. Returns false if there is no
 /// workspace to trim.

@@ -84,7 +84,7 @@ void redirect_malloc_symbols(const LoadedObject& libc) noexcept {
   };
   if (!protect(PROT_WRITE)) return;
 
-  const LoadedObject self = LoadedObject::at(&redirect_malloc_symbols);
+  const LoadedObject self = LoadedObject::self();
   const SymbolTable ours(self);
   for (const std::string_view name : kMallocFamily) {
     ours.for_each_named(name, [&](const SymbolTable::Symbol& replacement) {

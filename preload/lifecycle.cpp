@@ -39,8 +39,7 @@ void register_fork_handlers_once() noexcept {
   const int errno_before = errno;
   register_fork_handlers_once();
   // A sanitizer must see every block.
-  const bool can_serve =
-      __sanitizer_get_allocated_size == nullptr && does_program_free_through_us();
+  const bool can_serve = __sanitizer_get_allocated_size == nullptr && is_first_malloc();
   prepare_summary(can_serve);
   if (can_serve) start_serving();
   errno = errno_before;
@@ -54,7 +53,7 @@ void register_fork_handlers_once() noexcept {
 /// this one, and their handlers must still be registered after ours.
 TENURE_INTERPOSE int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(),
                                        void* library) noexcept {
-  const bool is_ours = LoadedObject::at(&start).contains(library);
+  const bool is_ours = LoadedObject::self().contains(library);
   if (!has_fork_handlers && !LoadedObject::at(next().malloc).contains(library)) {
     next().free(next().malloc(1));  // which has the next malloc register its own
     if (!is_ours) register_fork_handlers_once();

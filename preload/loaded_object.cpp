@@ -1,37 +1,30 @@
 #include "preload/loaded_object.hpp"
 
-#include <utility>
+#include <dlfcn.h>
+
+#include <algorithm>
+
+// NOLINTNEXTLINE(readability-identifier-naming): the linker's name for this library's own header
+extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) __ehdr_start;
 
 namespace tenure::preload {
-namespace {
 
-template <class Condition>
-LoadedObject first_object(Condition is_wanted) noexcept {
-  std::pair search(is_wanted, LoadedObject());
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, std::size_t /*size*/, void* state) {
-        auto& [condition, found] = *static_cast<decltype(search)*>(state);
-        std::string_view name = info->dlpi_name;
-        name.remove_prefix(name.rfind('/') + 1);
-        const LoadedObject object{name, info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}};
-        if (!condition(object)) return 0;
-        found = object;
-        return 1;
-      },
-      &search);
-  return search.second;
+LoadedObject::LoadedObject(const Header& header) noexcept
+    : segments(
+          reinterpret_cast<const Segment*>(reinterpret_cast<const char*>(&header) + header.e_phoff),
+          header.e_phnum) {
+  const auto first = std::find_if(segments.begin(), segments.end(),
+                                  [](const Segment& segment) { return segment.p_type == PT_LOAD; });
+  bias = reinterpret_cast<std::uintptr_t>(&header) - first->p_vaddr;
 }
 
-}  // namespace
+LoadedObject LoadedObject::self() noexcept { return LoadedObject(__ehdr_start); }
 
+// Not by `dl_iterate_phdr`: ThreadSanitizer intercepts that, and allocates before it is ready to.
 LoadedObject LoadedObject::at(std::uintptr_t address) noexcept {
-  return first_object(
-      [=](const LoadedObject& object) { return object.segment_at(address) != nullptr; });
-}
-
-LoadedObject LoadedObject::named(std::string_view prefix) noexcept {
-  return first_object(
-      [=](const LoadedObject& object) { return object.file_name.starts_with(prefix); });
+  Dl_info info{};
+  if (dladdr(reinterpret_cast<void*>(address), &info) == 0) return {};
+  return LoadedObject(*static_cast<const Header*>(info.dli_fbase));
 }
 
 const LoadedObject::Segment* LoadedObject::segment_at(std::uintptr_t address) const noexcept {

@@ -5,7 +5,6 @@
 
 #include <cerrno>
 #include <new>
-#include <utility>
 
 #include "preload/libc_symbols.hpp"
 #include "preload/loaded_object.hpp"
@@ -14,8 +13,18 @@ namespace tenure::preload {
 namespace {
 
 template <class Function>
-void look_up(Function*& function, const char* name, void* scope = RTLD_NEXT) noexcept {
-  function = reinterpret_cast<Function*>(dlsym(scope, name));
+void look_up(Function*& function, const char* name) noexcept {
+  function = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+bool is_bound_to_us(const char* name) noexcept {
+  void* const function = dlsym(RTLD_DEFAULT, name);
+  if (LoadedObject::self().contains(function)) return true;
+  // A program at a fixed address that takes a function's address exports a stub for it.
+  Dl_info info{};
+  void* symbol = nullptr;
+  return dladdr1(function, &info, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr &&
+         static_cast<const ElfW(Sym)*>(symbol)->st_shndx == SHN_UNDEF;
 }
 
 }  // namespace
@@ -41,35 +50,33 @@ void look_up_next_functions() noexcept {
   look_up(found.madvise, "madvise");
   look_up(found.setrlimit, "setrlimit");
   look_up(found.prlimit, "prlimit");
+  look_up(found.mlockall, "mlockall");
   look_up(found.unshare, "unshare");
   look_up(found.setns, "setns");
+  look_up(found.setuid, "setuid");
+  look_up(found.seteuid, "seteuid");
+  look_up(found.setreuid, "setreuid");
+  look_up(found.setresuid, "setresuid");
+  look_up(found.setgid, "setgid");
+  look_up(found.setegid, "setegid");
+  look_up(found.setregid, "setregid");
+  look_up(found.setresgid, "setresgid");
+  look_up(found.setgroups, "setgroups");
+  look_up(found.initgroups, "initgroups");
   look_up(found.exit_at_once, "_exit");
 
   const LoadedObject libc = LoadedObject::at(gnu_get_libc_version());
-  found.is_glibc_malloc = libc.contains(found.malloc) && libc.contains(found.free);
+  const auto are_libcs = [&](auto*... functions) { return (libc.contains(functions) && ...); };
+  found.is_glibc_malloc =
+      are_libcs(found.malloc, found.calloc, found.free, found.realloc, found.memalign,
+                found.aligned_alloc, found.posix_memalign, found.valloc, found.pvalloc,
+                found.malloc_usable_size, found.malloc_trim);
   // Another library may look glibc's up later, in order to wrap them, and must not find ours.
   if (found.is_glibc_malloc) redirect_malloc_symbols(libc);
   errno = saved_errno;
 }
 
-bool does_program_free_through_us() noexcept {
-  static constinit decltype(NextFunctions::free) real_free = nullptr;
-  static constinit bool has_arrived = false;
-  decltype(NextFunctions::malloc) programs_malloc = nullptr;
-  decltype(NextFunctions::free) programs_free = nullptr;
-  look_up(programs_malloc, "malloc", RTLD_DEFAULT);
-  look_up(programs_free, "free", RTLD_DEFAULT);
-
-  void* const probe = programs_malloc(1);
-  real_free = next().free;
-  next_functions.free = [](void* block) {
-    has_arrived = true;
-    real_free(block);
-  };
-  programs_free(probe);
-  next_functions.free = real_free;
-  return has_arrived;
-}
+bool is_first_malloc() noexcept { return is_bound_to_us("free") && is_bound_to_us("realloc"); }
 
 }  // namespace tenure::preload
 

@@ -34,8 +34,19 @@ struct NextFunctions {
   int (*madvise)(void*, std::size_t, int) = nullptr;
   int (*setrlimit)(__rlimit_resource_t, const rlimit*) = nullptr;
   int (*prlimit)(pid_t, __rlimit_resource, const rlimit*, rlimit*) = nullptr;
+  int (*mlockall)(int) = nullptr;
   int (*unshare)(int) = nullptr;
   int (*setns)(int, int) = nullptr;
+  int (*setuid)(uid_t) = nullptr;
+  int (*seteuid)(uid_t) = nullptr;
+  int (*setreuid)(uid_t, uid_t) = nullptr;
+  int (*setresuid)(uid_t, uid_t, uid_t) = nullptr;
+  int (*setgid)(gid_t) = nullptr;
+  int (*setegid)(gid_t) = nullptr;
+  int (*setregid)(gid_t, gid_t) = nullptr;
+  int (*setresgid)(gid_t, gid_t, gid_t) = nullptr;
+  int (*setgroups)(std::size_t, const gid_t*) = nullptr;
+  int (*initgroups)(const char*, gid_t) = nullptr;
   void (*exit_at_once)(int) = nullptr;
 
   bool is_glibc_malloc = false;
@@ -53,8 +64,8 @@ inline const NextFunctions& next() noexcept {
   return next_functions;
 }
 
-/// Whether the program's calls to `free` arrive here. They do not if it has an allocator of its
-/// own, or wraps glibc's by its private names. Call it before the program starts.
-[[nodiscard]] bool does_program_free_through_us() noexcept;
+/// Whether the program's `free` and `realloc` are ours. If it has its own, or another library's
+/// come first, there is no telling where they would take our blocks.
+[[nodiscard]] bool is_first_malloc() noexcept;
 
 }  // namespace tenure::preload

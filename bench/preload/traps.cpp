@@ -66,8 +66,8 @@ void few_kept_and_then_larger() {
 }
 
 void large_and_then_small() {
-  std::free(filled(500 * kMiB));
-  filled_blocks(500'000, 1000);
+  std::free(filled(400 * kMiB));
+  filled_blocks(100'000, 4000);
 }
 
 void small_and_then_large() {

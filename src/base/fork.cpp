@@ -44,6 +44,7 @@ struct LockRegistry {
   }
 
   static void lock_all() noexcept {
+    if (may_hold_locks) return;
     guard.lock();
     for (ForkSafeLock* const first : lists) {
       for (ForkSafeLock* lock = first; lock != nullptr; lock = lock->next_) lock->lock();
@@ -51,6 +52,7 @@ struct LockRegistry {
   }
 
   static void unlock_all() noexcept {
+    if (may_hold_locks) return;
     for (ForkSafeLock* const first : lists) {
       for (ForkSafeLock* lock = first; lock != nullptr; lock = lock->next_) lock->unlock();
     }

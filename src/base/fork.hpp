@@ -54,6 +54,10 @@ class ForkSafeLock : public Mutex {
   ForkSafeLock* next_ = nullptr;
 };
 
+/// The preloaded library sets this during each call to its workspace. A signal handler that
+/// interrupts one may fork, and `fork` must then not wait for what its own thread holds.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local bool may_hold_locks = false;
+
 /// Has `fork` take every ForkSafeLock. Loading the library does that, and only the first call
 /// counts.
 void register_lock_handlers() noexcept;

@@ -5,12 +5,21 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "device/cuda/device.hpp"
 
 namespace tenure::detail {
+namespace {
+
+constinit std::atomic<bool> may_reserve_ahead = true;
+
+}  // namespace
+
+void reserve_nothing_ahead() noexcept { may_reserve_ahead = false; }
 
 std::size_t most_to_reserve_ahead() noexcept {
+  if (!may_reserve_ahead) return 0;
   rlimit limit{};
   getrlimit(RLIMIT_AS, &limit);
   return limit.rlim_cur / 16;

@@ -62,6 +62,8 @@ class Region {
 /// Under `ulimit -v`, addresses that we reserve on speculation are taken from everyone else.
 [[nodiscard]] std::size_t most_to_reserve_ahead() noexcept;
 [[nodiscard]] bool are_addresses_scarce() noexcept;
+/// From now on, as under the lowest limit. `mlockall` charges for addresses too.
+void reserve_nothing_ahead() noexcept;
 
 /// When the kernel backs a frame with a huge page.
 enum class HugePages { Never, OnRequest, Always };

@@ -1,8 +1,10 @@
 // Where a preloaded allocator can deadlock or abort, although glibc's would not.
 
 #include <dlfcn.h>
+#include <link.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 
 #include <csignal>
@@ -143,20 +145,21 @@ TEST(Preload, ADeepBoundLibraryAndLibcsOwnHandleTakeOurBlocks) {
     void* const ours = function_in<void*(void*, std::size_t)>(library, names[1])(
         malloc_filled(kLarge, 1), 3 * kLarge);
     EXPECT_TRUE(is_filled(ours, kLarge, 1));
-    EXPECT_EQ(function_in<std::size_t(void*)>(library, names[2])(ours), 3 * kLarge);
+    EXPECT_EQ(function_in<std::size_t(void*)>(library, names[2])(ours), malloc_usable_size(ours));
     function_in<void(void*)>(library, names[3])(ours);
   }
 }
 
 /// glibc gives large blocks mappings of their own, so under it this is harmless.
-TEST(Preload, ASignalHandlerThatInterruptsARequestMayFreeAndExit) {
+TEST(Preload, ASignalHandlerThatInterruptsARequestMayFreeForkAndExit) {
   for (int attempt = 0; attempt < 30; ++attempt) {
     in_child([] {
       static void* const kept = std::malloc(kLarge);
       std::free(std::malloc(3 * kMiB));
       std::signal(SIGPROF, [](int) {
         std::free(kept);  // NOLINT(bugprone-signal-handler): that is the point
-        _exit(0);
+        const pid_t child = fork();
+        _exit(child == 0 ? 0 : wait_for(child));
       });
       const itimerval soon{.it_value = {.tv_usec = 1000}};
       setitimer(ITIMER_PROF, &soon, nullptr);
@@ -198,6 +201,40 @@ TEST(Preload, TheReleaserLeavesForACallThatNeedsASingleThread) {
     EXPECT_EQ(unshare(CLONE_THREAD), 0);
     leave_idle_pages();
     EXPECT_EQ(thread_count(), 2);
+    EXPECT_EQ(setresgid(getgid(), getgid(), getgid()), 0);
+    EXPECT_EQ(thread_count(), 1);
+  });
+}
+
+TEST(Preload, AChildMayRegisterForkHandlersWhateverItsParentWasDoing) {
+  const std::jthread in_the_loader = keep_doing([] {
+    dl_iterate_phdr([](dl_phdr_info*, std::size_t, void*) { return sched_yield(); }, nullptr);
+  });
+  for (int i = 0; i < 20; ++i) in_child([] { pthread_atfork(nullptr, nullptr, nullptr); });
+}
+
+TEST(Preload, AdviceAboutForkEndsWithItsBlock) {
+  for (const int advice : {MADV_DONTFORK, MADV_WIPEONFORK}) {
+    void* const advised = valloc(kLarge);
+    void* const neighbour = std::malloc(kLarge);  // so that the frame is not given back
+    EXPECT_EQ(madvise(advised, kLarge, advice), 0);
+    std::free(advised);
+    void* const later = malloc_filled(kLarge, 1);
+    ASSERT_EQ(later, advised);
+    in_child([&] { EXPECT_TRUE(is_filled(later, kLarge, 1)); });
+    std::free(later);
+    std::free(neighbour);
+  }
+}
+
+TEST(Preload, LockingAllMemoryIsNotChargedForOurReservation) {
+  in_child([] {
+    void* const block = malloc_filled(kLarge, 1);
+    mlockall(MCL_CURRENT | MCL_ONFAULT);  // whether that is allowed depends on the user
+    EXPECT_LT(mapped_bytes(), 256 * kMiB);
+    munlockall();
+    EXPECT_FALSE(serves_a_request());
+    EXPECT_TRUE(is_filled(std::realloc(block, 2 * kLarge), kLarge, 1));
   });
 }
 

@@ -110,10 +110,26 @@ TEST(PreloadAnyMalloc, ReallocCarriesTheBytesAcrossTheThresholdBothWays) {
     void* const resized = std::realloc(block, bytes);
     EXPECT_EQ(errno, EDOM);
     EXPECT_TRUE(is_filled(resized, std::min(filled, bytes), 1));
-    EXPECT_EQ(is_served(resized, bytes), bytes != 33);
+    EXPECT_EQ(is_served(resized, bytes) || is_served_and_resized(resized), bytes != 33);
     block = std::memset(resized, 1, filled = bytes);
   }
   EXPECT_EQ(std::realloc(block, 0), nullptr);  // NOLINT(bugprone-suspicious-realloc-usage)
+}
+
+TEST(Preload, AStringThatGrowsByBytesKeepsThemAndItsSizeDiesWithIt) {
+  auto* text = static_cast<char*>(malloc_filled(kLarge, 1));
+  std::size_t length = kLarge;
+  for (; length < kLarge + 20'000; ++length) {
+    void* const longer = std::realloc(text, length + 1);
+    (text = static_cast<char*>(longer))[length] = 1;
+  }
+  EXPECT_TRUE(is_filled(text, length, 1));
+  std::free(text);
+  void* const shorter = std::malloc(100'001);
+  ASSERT_EQ(shorter, text);
+  void* const regrown = std::realloc(shorter, length);
+  EXPECT_GE(malloc_usable_size(regrown), length);
+  std::free(regrown);
 }
 
 TEST(Preload, AReallocThatFailsKeepsTheBlock) {

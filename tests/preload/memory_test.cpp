@@ -77,6 +77,14 @@ TEST(Preload, GlibcKeepsItsHeapWarmAsItWouldAfterALargeBlock) {
   EXPECT_LT(faults, 10);
 }
 
+TEST(Preload, ALargeBlockThatStaysDoesNotMakeGlibcKeepMore) {
+  malloc_filled(30 * kMiB, 1);
+  const std::size_t before = resident_bytes();
+  const std::vector<void*> small = fill_small_blocks(20 * kMiB);
+  std::for_each(small.begin(), small.end(), std::free);
+  EXPECT_LT(resident_bytes(), before + 4 * kMiB);
+}
+
 TEST(Preload, AWishForHugePagesHoldsForWholeFramesOfTheBlockOnly) {
   std::string modes;
   std::getline(std::ifstream("/sys/kernel/mm/transparent_hugepage/enabled"), modes);

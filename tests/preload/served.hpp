@@ -22,6 +22,11 @@ inline bool is_served(void* block, std::size_t odd_bytes) {
   return block != nullptr && malloc_usable_size(block) == odd_bytes;
 }
 
+/// After `realloc`, a block of ours has all of its last page but the padding.
+inline bool is_served_and_resized(void* block) {
+  return (malloc_usable_size(block) + 64) % 4096 == 0;
+}
+
 inline void* malloc_filled(std::size_t bytes, int byte) {
   return std::memset(std::malloc(bytes), byte, bytes);
 }

@@ -13,6 +13,7 @@ import pytest
 from support import SCRIPTS, tenure_run
 
 COMMAND = Path(shutil.which("tenure")).resolve()
+LOADER = re.search(r"/\S*ld-linux\S*", Path("/proc/self/maps").read_text())[0]
 IS_SERVED = [sys.executable, SCRIPTS / "served.py"]
 
 
@@ -143,8 +144,7 @@ def test_a_setuid_command_gets_a_note_exactly_if_the_loader_ignores_us(tmp_path)
 
 
 def test_a_command_for_another_c_library_is_not_given_ours(tmp_path):
-    loader = re.search(r"/\S*ld-linux\S*", Path("/proc/self/maps").read_text())[0]
-    (tmp_path / "ld-musl.so").symlink_to(loader)
+    (tmp_path / "ld-musl.so").symlink_to(LOADER)
     source = '#include <stdlib.h>\nint main() { return getenv("LD_PRELOAD") != 0; }'
     program = compiled(tmp_path, "foreign", source, f"-Wl,--dynamic-linker={tmp_path}/ld-musl.so")
     assert "another C library" in tenure_run(program).stderr
@@ -158,6 +158,52 @@ def test_a_program_that_wraps_only_some_of_malloc_is_left_alone(tmp_path):
         int main() { free(aligned_alloc(64, 1 << 20)); }"""
     done = tenure_run(compiled(tmp_path, "wrapper", source, "-fno-builtin"))
     assert "served nothing, because the program has a malloc of its own" in done.stderr
+
+
+def test_a_programs_own_malloc_is_not_called_before_its_constructor(tmp_path):
+    source = """#include <dlfcn.h>
+        #include <stddef.h>
+        static void *(*next)(size_t);
+        __attribute__((constructor)) void find() { next = dlsym(RTLD_NEXT, "malloc"); }
+        void *malloc(size_t bytes) { return next(bytes); }
+        int main() { return malloc(1 << 20) == NULL; }"""
+    done = tenure_run(compiled(tmp_path, "wrapper", source, "-fno-builtin", "-D_GNU_SOURCE"))
+    assert "served 1 large request" in done.stderr
+
+
+def test_another_preload_may_wrap_a_single_function(tmp_path):
+    source = """#include <dlfcn.h>
+        #include <stddef.h>
+        void *realloc(void *block, size_t bytes) {
+            return ((void *(*)(void *, size_t))dlsym(RTLD_NEXT, "realloc"))(block, bytes);
+        }"""
+    wrapper = compiled(tmp_path, "wrapper.so", source, "-shared", "-fPIC", "-D_GNU_SOURCE")
+    assert tenure_run(*IS_SERVED, LD_PRELOAD=wrapper).stdout == "True\n"
+
+
+def test_large_static_thread_storage_does_not_keep_memory_from_going_back(tmp_path):
+    source = """#include <stdlib.h>
+        #include <sys/mman.h>
+        #include <string.h>
+        #include <unistd.h>
+        __thread char storage[3 << 20];
+        int main() {
+            char *block = memset(valloc(40 << 20), 1, 40 << 20), *middle = block + (20 << 20);
+            unsigned char is_resident = 1;
+            for (free(block); is_resident & 1; usleep(10000)) mincore(middle, 1, &is_resident);
+        }"""
+    tenure_run("timeout", "30", compiled(tmp_path, "storage", source, "-fno-builtin"))
+
+
+def test_the_loader_as_the_command_gets_no_note():
+    done = tenure_run("--quiet", LOADER, Path(sys.executable).resolve(), SCRIPTS / "served.py")
+    assert (done.stdout, done.stderr) == ("True\n", "")
+
+
+def test_a_program_with_thread_sanitizer_runs_as_it_does_without(tmp_path):
+    program = compiled(tmp_path, "empty", "int main() { return 0; }", "-fsanitize=thread")
+    # Its runtime now and then dislikes the random addresses that it gets, with or without us.
+    assert any("malloc of its own" in tenure_run(program, check=False).stderr for _ in range(200))
 
 
 def test_address_sanitizer_still_runs_and_sees_large_blocks(tmp_path):

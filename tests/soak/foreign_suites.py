@@ -5,6 +5,7 @@ The two runs of each must have the same outcome: foreign_suites.py [NAME ...]
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -34,15 +35,20 @@ for side in (100, 800, 300):
 """
 
 
-def run(command, folder, **options):
-    return subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, text=True, **options)
+def run(command, folder, check=True):
+    done = subprocess.run(
+        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=check
+    )
+    if command[0] == "tenure" and not re.search(r"tenure: served \d+ large", done.stderr):
+        raise SystemExit(f"{command} was not served:\n{done.stderr[-3000:]}")
+    return done
 
 
 def outcomes_of(command, folder):
     """Runs tests that leave report.xml in the folder."""
-    done = run(command, folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    done = run(command, folder, check=False)
     if not (folder / "report.xml").exists():
-        raise SystemExit(f"{command} left no report:\n{done.stdout[-3000:]}")
+        raise SystemExit(f"{command} left no report:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
     outcomes = {}
     for case in ElementTree.parse(folder / "report.xml").iter("testcase"):
         marks = [child.tag for child in case if child.tag in ("failure", "error", "skipped")]
@@ -75,17 +81,14 @@ def pytest_of(packages, marks):
 
 def openvino(launcher, folder):
     """It opens a library with RTLD_DEEPBIND."""
-    done = run([*launcher, sys.executable, "-c", OPENVINO], folder, capture_output=True, check=True)
+    done = run([*launcher, sys.executable, "-c", OPENVINO], folder)
     return dict.fromkeys(done.stdout.splitlines(), "computed")
 
 
 def build(launcher, folder):
     """Without a compiler cache. Each object file must come out the same."""
-    for command in (
-        ["cmake", "-G", "Ninja", "-S", SOURCE, "-B", ".", "-DCMAKE_UNITY_BUILD=OFF"],
-        ["cmake", "--build", ".", "--parallel", "4"],
-    ):
-        run([*launcher, *command], folder, capture_output=True, check=True)
+    run([*launcher, "cmake", "-G", "Ninja", "-S", SOURCE, "-B", "."], folder)
+    run([*launcher, "ninja", "-j4"], folder)
     return {
         (str(path.relative_to(folder)), hashlib.sha256(path.read_bytes()).hexdigest()): "built"
         for path in folder.rglob("*.o")

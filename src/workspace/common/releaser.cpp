@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <climits>
 #include <mutex>
 #include <new>
@@ -77,16 +78,17 @@ void* run_releaser(void* /*unused*/) noexcept {
 }
 
 bool start_releaser() noexcept {
-  // Enough for the thread-local storage of large programs, which is taken from the stack.
-  constexpr std::size_t kStackBytes = std::size_t{1} << 20;
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  pthread_attr_setstacksize(&attributes, kStackBytes);
-  pthread_t thread{};
-  const int error = start_thread_without_signals(thread, &attributes, run_releaser, nullptr);
-  pthread_attr_destroy(&attributes);
-  return error == 0;
+  // A program's thread-local storage is taken from each stack, and may not fit a small one.
+  for (std::size_t stack_bytes = std::size_t{1} << 20;; stack_bytes *= 4) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, stack_bytes);
+    pthread_t thread{};
+    const int error = start_thread_without_signals(thread, &attributes, run_releaser, nullptr);
+    pthread_attr_destroy(&attributes);
+    if (error != EINVAL || stack_bytes >= std::size_t{1} << 30) return error == 0;
+  }
 }
 
 /// Returns once the thread has gone. It stays away until the hold is lifted.
@@ -114,12 +116,14 @@ void hold_releaser() noexcept {
 }
 
 void pause_releaser() noexcept {
+  if (may_hold_locks) return;
   hold_releaser();
   // Nothing would watch the idle pages afterwards. After a fork, a write to one would copy it too.
   Registration::prepare_all_for_fork();
 }
 
 void resume_releaser() noexcept {
+  if (may_hold_locks) return;
   const std::lock_guard guard(releaser.lock);
   --releaser.holds;
 }

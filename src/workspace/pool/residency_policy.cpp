@@ -257,7 +257,7 @@ std::optional<Seconds> ResidencyPolicy::next_poll(const Holdings& now, bool can_
     return kSlowestPoll;
   }
   // As long as the rest of the process needs to grow by what would show in its peak.
-  constexpr double kGrowthPerSecond = 2e9;
+  constexpr double kGrowthPerSecond = 5e9;
   idle_that_needs_poll_ = SIZE_MAX;
   const std::size_t touched = std::min(now.resident, not_negative(demand.process));
   const std::size_t margin = touched / 16 + kIdleWorthHaste;

@@ -1,16 +1,12 @@
-// The few system calls whose outcome the workspace would otherwise change.
+// The calls about memory whose outcome the workspace would otherwise change.
 
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-
-#include <cerrno>
 
 #include "base/align.hpp"
 #include "device/region.hpp"
 #include "preload/large_blocks.hpp"
 #include "preload/next_functions.hpp"
-#include "workspace/common/releaser.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -21,15 +17,6 @@ int follow_new_limit(int resource, int result) noexcept {
   return result;
 }
 
-/// The kernel lets only a process with one thread enter a user or mount namespace.
-template <class Call>
-int without_releaser(Call call) noexcept {
-  const int errno_before = errno;
-  const detail::Releaser::Pause pause;
-  errno = errno_before;
-  return call();
-}
-
 }  // namespace
 
 /// NumPy asks for huge pages under its large arrays. In the kernel, that advice would outlast the
@@ -37,6 +24,10 @@ int without_releaser(Call call) noexcept {
 TENURE_INTERPOSE int madvise(void* first, std::size_t bytes, int advice) noexcept {
   const bool is_on_a_page = detail::address_of(first) % detail::kPageBytes == 0;
   if (advice == MADV_HUGEPAGE && is_on_a_page && advise_huge_pages(first, bytes)) return 0;
+  if ((advice == MADV_DONTFORK || advice == MADV_WIPEONFORK) &&
+      detail::owner_of(first) != nullptr) {
+    note_fork_advice();
+  }
   return next().madvise(first, bytes, advice);
 }
 
@@ -62,12 +53,10 @@ TENURE_INTERPOSE int prlimit64(pid_t process, __rlimit_resource resource, const 
                  reinterpret_cast<rlimit*>(old_limit));
 }
 
-TENURE_INTERPOSE int unshare(int flags) noexcept {
-  return without_releaser([=] { return next().unshare(flags); });
-}
-
-TENURE_INTERPOSE int setns(int descriptor, int type) noexcept {
-  return without_releaser([=] { return next().setns(descriptor, type); });
+/// A program that locks all of its memory is charged for every address, and wants no page moved.
+TENURE_INTERPOSE int mlockall(int flags) noexcept {
+  stop_serving();
+  return next().mlockall(flags);
 }
 
 }  // namespace tenure::preload

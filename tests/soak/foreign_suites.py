@@ -39,7 +39,9 @@ def run(command, folder, check=True):
     done = subprocess.run(
         command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=check
     )
-    if command[0] == "tenure" and not re.search(r"tenure: served \d+ large", done.stderr):
+    # Ninja leaves all the large requests to its children.
+    summary = r"tenure: served (\d+ large|no large.*child processes)"
+    if command[0] == "tenure" and not re.search(summary, done.stderr):
         raise SystemExit(f"{command} was not served:\n{done.stderr[-3000:]}")
     return done
 

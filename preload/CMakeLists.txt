@@ -1,7 +1,7 @@
 # Every process maps this library, so it has a lean build of the workspace: one from which the
 # linker can drop what is unused, and whose fmt does not bring in the standard library's locales.
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
-list(FILTER runtime_sources INCLUDE REGEX "/src/(base|device|workspace)/")
+list(FILTER runtime_sources INCLUDE REGEX "/src/(base|device|disk|workspace)/")
 add_library(preload_runtime OBJECT ${runtime_sources})
 target_include_directories(preload_runtime PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(preload_runtime PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})

@@ -9,7 +9,7 @@ set_target_properties(tenure_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   UNITY_BUILD_MODE GROUP)
 # Each unit compiles the standard headers and fmt again, so there are few.
-foreach(layers "base|device|workspace" "shape|array|layer|adapters" "trace|report" "plan")
+foreach(layers "base|device|disk|workspace" "shape|array|layer|adapters" "trace|report" "plan")
   file(GLOB_RECURSE unit RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
   list(FILTER unit INCLUDE REGEX "^(${layers})/")
   string(MAKE_C_IDENTIFIER ${layers} name)

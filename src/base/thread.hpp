@@ -1,8 +1,12 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <cstdint>
 
 namespace tenure::detail {
 
@@ -17,6 +21,20 @@ inline int start_thread_without_signals(pthread_t& thread, const pthread_attr_t*
   const int error = pthread_create(&thread, attributes, run, argument);
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   return error;
+}
+
+/// For a thread that works for microseconds and then sleeps. From Linux 6.12 on, a short time slice
+/// lets it run as soon as it wakes, though every core is computing. Its share of them is the same.
+inline void ask_to_run_promptly() noexcept {
+  struct {  // the kernel's sched_attr, which older libraries lack
+    std::uint32_t size, policy;
+    std::uint64_t flags;
+    std::uint32_t nice, priority;
+    std::uint64_t slice_ns, deadline_ns, period_ns;
+  } attributes{};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+  attributes.slice_ns = 100'000;
+  if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 }  // namespace tenure::detail

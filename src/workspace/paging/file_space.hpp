@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/align.hpp"
-#include "device/page_file.hpp"
+#include "disk/disk_file.hpp"
 #include "workspace/pool/page_table.hpp"
 #include "workspace/pool/range_allocator.hpp"
 

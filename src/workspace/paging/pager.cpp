@@ -13,12 +13,13 @@
 
 #include "base/align.hpp"
 #include "base/hard_limit.hpp"
+#include "base/system_error.hpp"
 #include "workspace/common/releaser.hpp"
 
 namespace tenure::detail {
 namespace {
 
-using Direction = PageFile::Direction;
+using Direction = DiskFile::Direction;
 
 static_assert(kPageBytes % kDiskBlockBytes == 0, "a large block's pages are fit for direct I/O");
 
@@ -56,7 +57,7 @@ Pager::Pager(BlockSource& below, Pool& pool, const Settings& settings)
       pool_(pool),
       settings_(settings),
       headroom_(settings_.configuration.ram_budget / 4),
-      disk_(settings_.configuration.directory) {}
+      file_(std::in_place, settings_.configuration.directory) {}
 
 Pager::Guard Pager::lock() noexcept {
   Guard guard(lock_);
@@ -64,6 +65,7 @@ Pager::Guard Pager::lock() noexcept {
   // The parent goes on rewriting the file, and may have been half way through a read.
   process_ = {};
   disk_.forget_parent();
+  file_.reset();
   for (Shelf* const shelf : {&in_ram_, &in_both_, &on_disk_}) {
     while (PagerEntry* const entry = first_needed(*shelf)) {
       entry->transfer.is_pending = false;
@@ -150,12 +152,17 @@ void Pager::close() noexcept {
   discard_stale_space(guard);
 }
 
+void Pager::abandon() noexcept {
+  disk_.stop_threads();
+  file_.reset();
+}
+
 void Pager::discard_stale_space(Guard& guard) noexcept try {
-  if (file_space_.stale_bytes() == 0 || !disk_.has_file()) return;
+  if (file_space_.stale_bytes() == 0 || !file_) return;
   const std::vector<Extent> extents = file_space_.reserve_free_extents();
   {
     const Unlocked unlocked(guard);
-    for (const Extent& extent : extents) disk_.discard(extent.address, extent.bytes);
+    for (const Extent& extent : extents) file_->discard(extent.address, extent.bytes);
   }
   for (const Extent& extent : extents) file_space_.end_reservation(extent);
   if (file_space_.taken_bytes() == 0) has_disk_failed_ = false;
@@ -166,7 +173,9 @@ void Pager::discard_stale_space(Guard& guard) noexcept try {
 PagingStats Pager::stats() noexcept {
   const Guard guard = lock();
   PagingStats stats{.on_disk_bytes = on_disk_.bytes};
-  disk_.report(stats);
+  stats.written_bytes = disk_.written_bytes();
+  stats.read_bytes = disk_.read_bytes();
+  stats.waited_seconds = disk_.waited_seconds();
   return stats;
 }
 
@@ -288,9 +297,9 @@ bool Pager::is_complete(Transfer& transfer, bool& has_retried, Guard& guard) {
     if (transfer.error == 0) return true;
     if (transfer.error != ECANCELED && std::exchange(has_retried, true)) {
       has_disk_failed_ = true;
-      disk_.fail(transfer);
+      file_->fail(transfer.direction, transfer.memory.size(), transfer.error);
     }
-    disk_.start(transfer);
+    start(transfer);
   }
   disk_.hurry(transfer);
   wait_for(transfer, guard);
@@ -367,6 +376,15 @@ bool Pager::has_room_to_read(const PagerEntry& entry) const noexcept {
   return room >= taken && timetable_.stays_under(live_bytes() + room - taken, entry.ticket.due);
 }
 
+void Pager::start(Transfer& transfer) {
+  if (!file_) file_.emplace(settings_.configuration.directory);
+  if (const int error = disk_.start_threads()) {
+    throw SystemError(error, "cannot start the thread that pages to disk", "check `ulimit -u`");
+  }
+  transfer.file = file_->disk_file();
+  disk_.add(transfer);
+}
+
 void Pager::start_write(PagerEntry& entry) {
   Transfer& transfer = entry.transfer;
   assert(!transfer.is_pending && entry.data != nullptr);
@@ -378,7 +396,7 @@ void Pager::start_write(PagerEntry& entry) {
   transfer.direction = Direction::Write;
   transfer.memory = {entry.data, padded_size(entry)};
   pool_.large_heap().poisoner().unpoison(transfer.memory.data(), transfer.memory.size());
-  disk_.start(transfer);
+  start(transfer);
   shelve(entry, &in_both_);
 }
 
@@ -394,7 +412,7 @@ bool Pager::start_read(PagerEntry& entry, bool is_last_resort) {
   transfer.memory = {entry.data, padded_size(entry)};
   pool_.large_heap().poisoner().unpoison(transfer.memory.data(), transfer.memory.size());
   try {
-    disk_.start(transfer);
+    start(transfer);
   } catch (...) {
     evict_memory(entry);
     throw;

@@ -6,12 +6,14 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "base/fork.hpp"
+#include "disk/disk_queue.hpp"
+#include "disk/page_file.hpp"
 #include "workspace/common/block_source.hpp"
 #include "workspace/common/settings.hpp"
-#include "workspace/paging/disk_queue.hpp"
 #include "workspace/paging/file_space.hpp"
 #include "workspace/paging/timetable.hpp"
 #include "workspace/pool/pool.hpp"
@@ -70,7 +72,7 @@ class Pager final : public SourceWrapper {
   /// Trims, and from now on gives disk space back as blocks go.
   void close() noexcept;
   /// Closes the file, once no block has been or can be taken over.
-  void abandon() noexcept { disk_.close(); }
+  void abandon() noexcept;
   [[nodiscard]] PagingStats stats() noexcept;
 
   // PagedBlock's side.
@@ -98,6 +100,7 @@ class Pager final : public SourceWrapper {
 
   void work_ahead() noexcept;
   [[nodiscard]] bool has_room_to_read(const PagerEntry& entry) const noexcept;
+  void start(Transfer& transfer);
   void start_write(PagerEntry& entry);
   bool start_read(PagerEntry& entry, bool is_last_resort);
   void evict_memory(PagerEntry& entry) noexcept;
@@ -111,7 +114,8 @@ class Pager final : public SourceWrapper {
 
   ForkSafeLock lock_{LockRank::Pager};  // guards the rest
   ProcessStamp process_;
-  DiskQueue disk_;
+  std::optional<PageFile> file_;  // opened at once, so that a bad directory is reported then
+  DiskQueue disk_{1};
   FileSpace file_space_;
   Timetable timetable_;
   std::set<const void*> taken_over_;  // the addresses of those that are in RAM

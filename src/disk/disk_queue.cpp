@@ -1,0 +1,143 @@
+#include "disk/disk_queue.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <mutex>
+
+#include "base/thread.hpp"
+
+namespace tenure::detail {
+
+DiskQueue::DiskQueue(std::size_t threads) {
+  while (workers_.size() < threads) workers_.emplace_back(*this);
+}
+
+int DiskQueue::start_threads() noexcept {
+  const auto run_worker = [](void* argument) -> void* {
+    Worker& worker = *static_cast<Worker*>(argument);
+    worker.queue.work(worker);
+    return nullptr;
+  };
+  for (Worker& worker : workers_) {
+    if (worker.thread) continue;
+    pthread_t thread{};
+    // With signals blocked, SIGXFSZ also becomes an error.
+    if (const int error = start_thread_without_signals(thread, nullptr, run_worker, &worker)) {
+      return error;
+    }
+    worker.thread = thread;
+  }
+  return 0;
+}
+
+void DiskQueue::stop_threads() noexcept {
+  const auto set_stopping = [&](bool is_stopping) {
+    const std::lock_guard guard(lock_);
+    is_stopping_ = is_stopping;
+  };
+  set_stopping(true);
+  ++calls_;
+  futex_wake_all(calls_);
+  for (Worker& worker : workers_) {
+    if (worker.thread && !maker_.is_inherited()) pthread_join(*worker.thread, nullptr);
+    worker.thread.reset();
+  }
+  set_stopping(false);
+}
+
+void DiskQueue::forget_parent() noexcept {
+  while (Transfer* const transfer = waiting_.front()) waiting_.erase(*transfer);
+  for (Worker& worker : workers_) worker.thread.reset();
+  maker_ = {};
+}
+
+void DiskQueue::add(Transfer& transfer) noexcept {
+  {
+    const std::lock_guard guard(lock_);
+    waiting_.push_back(transfer);
+    transfer.is_cancelled = false;
+    transfer.is_pending = true;
+  }
+  ++calls_;
+  futex_wake_one(calls_);
+}
+
+void DiskQueue::hurry(Transfer& transfer) noexcept {
+  const std::lock_guard guard(lock_);
+  if (!waiting_.contains(transfer)) return;
+  waiting_.erase(transfer);
+  waiting_.push_front(transfer);
+}
+
+bool DiskQueue::cancel(Transfer& transfer) noexcept {
+  if (!transfer.is_pending) return true;
+  const bool is_claimed = claim(transfer);
+  if (is_claimed) {
+    complete(transfer, ECANCELED);  // another thread may be waiting for it
+  } else {
+    transfer.is_cancelled = true;
+  }
+  return is_claimed;
+}
+
+bool DiskQueue::claim(Transfer& transfer) noexcept {
+  const std::lock_guard guard(lock_);
+  if (!waiting_.contains(transfer)) return false;
+  waiting_.erase(transfer);
+  return true;
+}
+
+void DiskQueue::wait_for_completion(std::uint32_t completions_seen) noexcept {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  futex_wait(completions_, completions_seen);
+  waited_seconds_ += std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+void DiskQueue::run(Transfer& transfer) noexcept { complete(transfer, move_bytes(transfer)); }
+
+void DiskQueue::work(Worker& worker) noexcept {
+  pthread_setname_np(pthread_self(), "tenure-disk");
+  ask_to_run_promptly();
+  for (;;) {
+    const std::uint32_t calls_seen = calls_;
+    std::unique_lock guard(lock_);
+    if (is_stopping_) return;
+    Transfer* const transfer = waiting_.front();
+    if (transfer == nullptr) {
+      guard.unlock();
+      futex_wait(calls_, calls_seen);
+      continue;
+    }
+    waiting_.erase(*transfer);
+    const std::lock_guard no_fork(worker.transferring);
+    guard.unlock();
+    run(*transfer);
+  }
+}
+
+/// In parts, so that whoever cancels it waits a few milliseconds at most.
+int DiskQueue::move_bytes(const Transfer& transfer) noexcept {
+  constexpr std::size_t kPartBytes = std::size_t{16} << 20;
+  for (std::size_t done = 0; done < transfer.memory.size(); done += kPartBytes) {
+    if (transfer.is_cancelled) return ECANCELED;
+    const std::span<std::byte> part =
+        transfer.memory.subspan(done, std::min(kPartBytes, transfer.memory.size() - done));
+    if (const int error = transfer.file.transfer(transfer.direction, part, transfer.offset + done)) {
+      return error;
+    }
+    (transfer.direction == DiskFile::Direction::Write ? written_bytes_ : read_bytes_) +=
+        part.size();
+  }
+  return 0;
+}
+
+void DiskQueue::complete(Transfer& transfer, int error) noexcept {
+  transfer.error = error;
+  transfer.is_pending = false;
+  ++completions_;
+  futex_wake_all(completions_);
+}
+
+}  // namespace tenure::detail

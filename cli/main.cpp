@@ -82,6 +82,17 @@ const CLI::App& add_run(CLI::App& app, RunArguments& arguments, ExitCode& exit_c
   CLI::App& run = *app.add_subcommand(
       "run", "Run [--] COMMAND [ARGS], and serve the large blocks of it and its children");
   run.add_option_function<std::string>(
+         "--memory",
+         [&arguments](const std::string& text) {
+           if (text != "auto") (void)parse_bytes(text);
+           arguments.memory = text;
+         },
+         "Keep each process under this, such as 4GiB, by paging to disk; auto keeps them all "
+         "under their container's limit")
+      ->type_name("SIZE|auto");
+  run.add_option("--directory", arguments.directory, "Page to this folder; TMPDIR or /var/tmp")
+      ->type_name("DIR");
+  run.add_option_function<std::string>(
          "--keep-warm",
          [&arguments](const std::string& text) {
            (void)detail::parse_duration(text);
@@ -92,7 +103,8 @@ const CLI::App& add_run(CLI::App& app, RunArguments& arguments, ExitCode& exit_c
   run.add_flag("--quiet", arguments.is_quiet, "Print no summary at exit");
   run.footer(
       "The command follows the options. The exit code is the command's, or 2 for an error here, "
-      "126 if the command cannot be executed, and 127 if it is not found.");
+      "125 if the cap cannot be kept, 126 if the command cannot be executed, and 127 if it is not "
+      "found.");
   run.callback([&arguments, &exit_code] {
     if (arguments.command[0] == nullptr) {
       throw std::invalid_argument("run: there is no command; write `tenure run -- COMMAND [ARGS]`");

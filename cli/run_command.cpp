@@ -18,11 +18,12 @@ namespace tenure::cli {
 namespace {
 
 constexpr std::string_view kPreloadName = "libtenure_preload.so";
+constexpr std::string_view kCappedName = "libtenure_capped.so";
 
-std::filesystem::path installed_preload() {
+std::filesystem::path installed_preload(std::string_view name) {
   const std::filesystem::path library =
       (std::filesystem::read_symlink("/proc/self/exe").parent_path() / TENURE_PRELOAD_FROM_BIN /
-       kPreloadName)
+       name)
           .lexically_normal();
   if (access(library.c_str(), R_OK) != 0) {
     throw std::runtime_error(fmt::format(
@@ -55,12 +56,13 @@ void add_to_preloads(const std::filesystem::path& library) {
     const std::string_view others = variable("LD_LIBRARY_PATH");
     set_variable("LD_LIBRARY_PATH", fmt::format("{}{}{}", library.parent_path().string(),
                                                 others.empty() ? "" : ":", others));
-    preloads = kPreloadName;
+    preloads = library.filename();
   }
   for (std::string_view rest = variable("LD_PRELOAD"); !rest.empty();) {
     const std::string_view entry = rest.substr(0, rest.find_first_of(": "));
     rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
-    if (!entry.empty() && !entry.ends_with(kPreloadName)) preloads += fmt::format(":{}", entry);
+    const bool is_ours = entry.ends_with(kPreloadName) || entry.ends_with(kCappedName);
+    if (!entry.empty() && !is_ours) preloads += fmt::format(":{}", entry);
   }
   set_variable("LD_PRELOAD", preloads);
 }
@@ -73,7 +75,16 @@ void note_not_served(const char* command, std::string_view reason) {
 }  // namespace
 
 ExitCode run_with_preload(const RunArguments& arguments) {
-  const std::filesystem::path library = installed_preload();
+  if (arguments.memory) set_variable("TENURE_MEMORY", *arguments.memory);
+  // An outer `tenure run` may have set a cap, which holds for all its children.
+  const bool has_cap = !variable("TENURE_MEMORY").empty();
+  if (arguments.directory) {
+    if (!has_cap) {
+      throw std::invalid_argument("run: --directory is where --memory pages to; give that too");
+    }
+    set_variable("TENURE_DIRECTORY", std::filesystem::absolute(*arguments.directory));
+  }
+  const std::filesystem::path library = installed_preload(has_cap ? kCappedName : kPreloadName);
   const char* const command = arguments.command[0];
   const Loading loading = loading_of(command);
   if (loading == Loading::Static) note_not_served(command, "it is linked statically");
@@ -84,6 +95,7 @@ ExitCode run_with_preload(const RunArguments& arguments) {
     add_to_preloads(library);  // a static command's children can still be served
   }
 
+  if (has_cap) set_variable("TENURE_FIRST_PID", std::to_string(getpid()));
   if (arguments.keep_warm) set_variable("TENURE_KEEP_WARM", *arguments.keep_warm);
   set_variable("TENURE_SUMMARY_PID", std::to_string(getpid()));
   if (arguments.is_quiet) unsetenv("TENURE_SUMMARY_PID");

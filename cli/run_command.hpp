@@ -8,6 +8,9 @@
 namespace tenure::cli {
 
 struct RunArguments {
+  /// "auto", or a size that `parse_bytes` accepts.
+  std::optional<std::string> memory;
+  std::optional<std::string> directory;
   /// A time that `parse_duration` accepts.
   std::optional<std::string> keep_warm;
   bool is_quiet = false;

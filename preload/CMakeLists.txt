@@ -11,22 +11,49 @@ target_compile_definitions(preload_runtime PUBLIC
 set_target_properties(preload_runtime PROPERTIES EXPORT_COMPILE_COMMANDS OFF
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(tenure_preload MODULE ${sources})
-target_include_directories(tenure_preload PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tenure_preload PRIVATE preload_runtime)
-target_compile_options(tenure_preload PRIVATE -fno-plt)
-# It has a hidden C++ runtime of its own, so that it neither needs the host's nor shadows it.
-target_link_options(tenure_preload PRIVATE -static-libstdc++ -static-libgcc
-  LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-z,now,-z,nodelete,-z,defs
-  LINKER:-Bsymbolic-functions  # a program's own malloc may not be ready when this library starts
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-
-# The build tree has it where an installed command would look.
 get_target_property(command_dir tenure_command RUNTIME_OUTPUT_DIRECTORY)
-set_target_properties(tenure_preload PROPERTIES
-  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
-  LIBRARY_OUTPUT_DIRECTORY ${command_dir}/${preload_from_bin}
-  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-add_dependencies(tenure_command tenure_preload)
-install(TARGETS tenure_preload LIBRARY DESTINATION ${preload_install_dir})
+
+function(tenure_add_preload target has_cap)
+  add_library(${target} MODULE ${ARGN})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_definitions(${target} PRIVATE TENURE_HAS_CAP=${has_cap})
+  target_link_libraries(${target} PRIVATE preload_runtime)
+  target_compile_options(${target} PRIVATE -fno-plt)
+  # It has a hidden C++ runtime of its own, so that it neither needs the host's nor shadows it.
+  target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc
+    LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-z,now,-z,nodelete,-z,defs
+    LINKER:-Bsymbolic-functions  # a program's own malloc may not be ready when this library starts
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  # The build tree has it where an installed command would look.
+  set_target_properties(${target} PROPERTIES
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+    LIBRARY_OUTPUT_DIRECTORY ${command_dir}/${preload_from_bin}
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  add_dependencies(tenure_command ${target})
+  install(TARGETS ${target} LIBRARY DESTINATION ${preload_install_dir})
+endfunction()
+
+# A cap takes a library of its own, so that without one no signal or I/O call passes through us.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB cap_sources CONFIGURE_DEPENDS cap/*.cpp)
+tenure_add_preload(tenure_preload false ${sources})
+tenure_add_preload(tenure_capped true ${sources} ${cap_sources})
+
+function(tenure_add_capped_part target)
+  add_library(${target} OBJECT ${ARGN})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PRIVATE preload_runtime)
+  target_compile_options(${target} PRIVATE -fno-plt)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_link_libraries(tenure_capped PRIVATE ${target})
+endfunction()
+
+file(GLOB swap_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/swap/*.cpp)
+tenure_add_capped_part(capped_swap ${swap_sources})
+set_target_properties(capped_swap PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+# These calls can be cancelled, and libc's unwinder must not meet the cleanups of our C++ runtime.
+file(GLOB call_sources CONFIGURE_DEPENDS cap/calls/*.cpp)
+tenure_add_capped_part(capped_calls ${call_sources})
+target_compile_options(capped_calls PRIVATE -fno-exceptions)

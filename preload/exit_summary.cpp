@@ -20,6 +20,9 @@
 
 #include "device/machine.hpp"
 #include "preload/arena_hints.hpp"
+#include "preload/cap/cap_lifecycle.hpp"
+#include "preload/cap/handover.hpp"
+#include "preload/cap/has_cap.hpp"
 #include "workspace/common/observation.hpp"
 
 namespace tenure::preload {
@@ -75,6 +78,8 @@ void compose(fmt::memory_buffer& line, Ending ending) {
   const auto out = fmt::appender(line);
   const detail::ProcessMemory process = detail::process_memory();
   const std::size_t held = detail::peak_bytes_in_workspaces();
+  bool has_paged = false;  // the workspace's figures then tell only of the time before
+  if constexpr (kHasCap) has_paged = swapper() != nullptr;
   if (!is_process_served) {
     fmt::format_to(out, "tenure: served nothing, because the program has a malloc of its own");
   } else if (request_count == 0) {
@@ -84,13 +89,14 @@ void compose(fmt::memory_buffer& line, Ending ending) {
                    request_count == 1 ? "" : "s", format_bytes(requested_bytes));
     // The workspace also counts pages that were never touched, which the kernel does not.
     const std::size_t touched = std::min(held, process.peak_bytes);
-    if (touched != 0) fmt::format_to(out, ", from at most {}", format_bytes(touched));
+    if (touched != 0 && !has_paged) fmt::format_to(out, ", from at most {}", format_bytes(touched));
   }
   if (process.peak_bytes != 0) {
     fmt::format_to(out, "; the process peaked at {}", format_bytes(process.peak_bytes));
   }
   if (had_larger_child(process.peak_bytes)) fmt::format_to(out, " (child processes not counted)");
-  if (ending == Ending::Exit && is_process_served) {
+  if constexpr (kHasCap) describe_paging(line);
+  if (ending == Ending::Exit && is_process_served && !has_paged) {
     const std::size_t mapped = process.file_bytes + process.shared_bytes;
     const std::string_view hint =
         arena_hint(held, process.peak_bytes - std::min(process.peak_bytes, mapped));
@@ -115,6 +121,12 @@ void count_request(const detail::Request& request) noexcept {
   request_count.fetch_add(1, std::memory_order_relaxed);
   requested_bytes.fetch_add(request.bytes, std::memory_order_relaxed);
   count_for_hints(request);
+}
+
+void uncount_request(const detail::Request& request) noexcept {
+  if (summary_process.load(std::memory_order_relaxed) == 0) return;
+  request_count.fetch_sub(1, std::memory_order_relaxed);
+  requested_bytes.fetch_sub(request.bytes, std::memory_order_relaxed);
 }
 
 void print_summary(Ending ending) noexcept try {

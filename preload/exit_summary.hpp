@@ -10,6 +10,8 @@ namespace tenure::preload {
 void prepare_summary(bool is_served) noexcept;
 
 void count_request(const detail::Request& request) noexcept;
+/// The request will be served afresh, and counted again.
+void uncount_request(const detail::Request& request) noexcept;
 
 enum class Ending {
   Exit,

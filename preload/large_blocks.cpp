@@ -112,14 +112,20 @@ void end_fork_advice(const void* block, std::size_t bytes) noexcept {
   }
 }
 
-[[noreturn]] void abort_for(const char* call, const void* block) noexcept {
+}  // namespace
+
+void abort_for_dead_block(const char* call, const void* block) noexcept {
   detail::abort_because(
       "tenure: {}({}): no live block starts there; the program has freed it already, or has "
       "changed the pointer",
       call, block);
 }
 
-}  // namespace
+bool serves(const void* caller) noexcept {
+  // glibc frees thread-local storage under the lock that starting the releaser would need. Our own
+  // C++ runtime takes a large reserve for exceptions, which is no reason to make a workspace.
+  return is_serving && !loader.contains(caller) && !this_library.contains(caller);
+}
 
 void start_serving() noexcept {
   loader = LoadedObject::at(_r_debug.r_brk);
@@ -136,10 +142,7 @@ void stop_serving() noexcept {
 
 void* allocate_large(const detail::Request& request, const void* caller) noexcept {
   const Visit visit;
-  if (visit.is_nested() || !is_serving || request.bytes > detail::kMaxBytes) return nullptr;
-  // glibc frees thread-local storage under the lock that starting the releaser would need. Our own
-  // C++ runtime takes a large reserve for exceptions, which is no reason to make a workspace.
-  if (loader.contains(caller) || this_library.contains(caller)) return nullptr;
+  if (visit.is_nested() || !serves(caller) || request.bytes > detail::kMaxBytes) return nullptr;
   const ProcessWorkspace* const workspace = workspace_if_ready();
   if (workspace == nullptr) return nullptr;
   try {
@@ -155,24 +158,25 @@ void* allocate_large(const detail::Request& request, const void* caller) noexcep
 }
 
 /// Inlined, it would have the `free` of a small block save registers too.
-[[gnu::noinline]] void free_large(detail::Owner& owner, void* block) noexcept {
+[[gnu::noinline]] void free_large(void* block) noexcept {
+  detail::Owner& owner = *detail::owner_of(block);
   const Visit visit;
   if (visit.is_nested()) return;  // a leak is better than a deadlock
   if (has_fork_advice) end_fork_advice(block, owner.size_of(block));
   grown_blocks.forget(block);
   tend_glibc_heap_at_free(block);
-  if (!owner.take_back(block)) abort_for("free", block);
+  if (!owner.take_back(block)) abort_for_dead_block("free", block);
 }
 
-std::size_t usable_size(detail::Owner& owner, const void* block) noexcept {
+std::size_t usable_size(const void* block) noexcept {
   const Visit visit;
   if (visit.is_nested()) return 0;
-  const std::size_t bytes = owner.size_of(block);
-  if (bytes == 0) abort_for("realloc or malloc_usable_size", block);
+  const std::size_t bytes = detail::owner_of(block)->size_of(block);
+  if (bytes == 0) abort_for_dead_block("realloc or malloc_usable_size", block);
   return bytes - process_workspace.load()->padding;
 }
 
-void* resize_large(detail::Owner& owner, void* block, std::size_t bytes) noexcept {
+void* resize_large(void* block, std::size_t bytes) noexcept {
   if (bytes > detail::kMaxBytes) return nullptr;
   const std::size_t padding = process_workspace.load()->padding;
   const bool is_guarded = padding == 0;
@@ -185,7 +189,7 @@ void* resize_large(detail::Owner& owner, void* block, std::size_t bytes) noexcep
   if (visit.is_nested() || !is_serving || has_fork_advice) return nullptr;
   grown_blocks.forget(block);
   try {
-    void* const resized = owner.reallocate(block, size);
+    void* const resized = detail::owner_of(block)->reallocate(block, size);
     if (resized != nullptr && !is_guarded) grown_blocks.remember(resized, size);
     tend_glibc_heap(resized, bytes);
     return resized;
@@ -205,10 +209,29 @@ void note_fork_advice() noexcept { has_fork_advice = true; }
 
 bool trim_workspace() noexcept {
   const Visit visit;
-  const ProcessWorkspace* const workspace = process_workspace;
-  if (visit.is_nested() || workspace == nullptr) return false;
-  workspace->state.placement->trim();
+  if (visit.is_nested() || process_workspace == nullptr) return false;
+  release_idle_pages();
   return true;
+}
+
+void release_idle_pages() noexcept {
+  if (const ProcessWorkspace* const workspace = process_workspace)
+    workspace->state.placement->trim();
+}
+
+std::vector<detail::Extent> workspace_blocks() {
+  const ProcessWorkspace* const workspace = process_workspace;
+  return workspace != nullptr ? workspace->state.placement->blocks()
+                              : std::vector<detail::Extent>();
+}
+
+void replace_workspace() {
+  const ProcessWorkspace* const old = process_workspace;
+  if (old == nullptr) return;
+  // The old one goes on taking its blocks for live, and so never touches their frames again.
+  process_workspace = new ProcessWorkspace(old->state.configuration);
+  detail::count_resident_change(
+      -static_cast<std::ptrdiff_t>(detail::resident_bytes_in_workspaces()));
 }
 
 }  // namespace tenure::preload

@@ -4,7 +4,9 @@
 // leave errno alone, and they may be entered again by a signal handler or by libc.
 
 #include <cstddef>
+#include <vector>
 
+#include "device/extent.hpp"
 #include "workspace/common/owner.hpp"
 #include "workspace/common/request.hpp"
 
@@ -29,13 +31,18 @@ void stop_serving() noexcept;
 /// `caller` is the code that made the request.
 [[nodiscard]] void* allocate_large(const detail::Request& request, const void* caller) noexcept;
 
-// `owner` is the block's. These end the process if the block is not live, as glibc's would.
+// These take a block that has an owner. They end the process if it is not live, as glibc's would.
 
-void free_large(detail::Owner& owner, void* block) noexcept;
+void free_large(void* block) noexcept;
 /// 0 in a signal handler that has interrupted one of these calls.
-[[nodiscard]] std::size_t usable_size(detail::Owner& owner, const void* block) noexcept;
+[[nodiscard]] std::size_t usable_size(const void* block) noexcept;
 /// Null if the workspace cannot, and the block is then as it was.
-[[nodiscard]] void* resize_large(detail::Owner& owner, void* block, std::size_t bytes) noexcept;
+[[nodiscard]] void* resize_large(void* block, std::size_t bytes) noexcept;
+
+[[noreturn]] void abort_for_dead_block(const char* call, const void* block) noexcept;
+
+/// Whether large requests from this code are served now.
+[[nodiscard]] bool serves(const void* caller) noexcept;
 
 /// Returns false, and does nothing, unless the range starts in the workspace.
 [[nodiscard]] bool advise_huge_pages(const void* first, std::size_t bytes) noexcept;
@@ -46,5 +53,12 @@ void note_fork_advice() noexcept;
 /// Gives back idle pages and, under `ulimit -v`, spare addresses. Returns false if there is no
 /// workspace to trim.
 bool trim_workspace() noexcept;
+
+// For the cap, which calls these as Tenure's own code, and never from inside the workspace.
+
+void release_idle_pages() noexcept;
+[[nodiscard]] std::vector<detail::Extent> workspace_blocks();
+/// Leaves its blocks to another, and starts an empty workspace. No other thread may be in it.
+void replace_workspace();
 
 }  // namespace tenure::preload

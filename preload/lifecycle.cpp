@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "preload/cap/cap_lifecycle.hpp"
+#include "preload/cap/has_cap.hpp"
 #include "preload/exit_summary.hpp"
 #include "preload/large_blocks.hpp"
 #include "preload/loaded_object.hpp"
@@ -32,6 +34,7 @@ constinit std::atomic<bool> has_fork_handlers = false;
 void register_fork_handlers_once() noexcept {
   if (has_fork_handlers.exchange(true)) return;
   detail::Releaser::register_fork_handlers();
+  if constexpr (kHasCap) register_cap_fork_handlers();
   pthread_atfork(_IO_list_lock, _IO_list_unlock, _IO_list_resetlock);
 }
 
@@ -42,10 +45,14 @@ void register_fork_handlers_once() noexcept {
   const bool can_serve = __sanitizer_get_allocated_size == nullptr && is_first_malloc();
   prepare_summary(can_serve);
   if (can_serve) start_serving();
+  if constexpr (kHasCap) start_cap(can_serve);
   errno = errno_before;
 }
 
-[[gnu::destructor]] void finish() { print_summary(Ending::Exit); }
+[[gnu::destructor]] void finish() {
+  if constexpr (kHasCap) fail_if_cap_was_passed(Ending::Exit);
+  print_summary(Ending::Exit);
+}
 
 }  // namespace
 
@@ -64,6 +71,7 @@ TENURE_INTERPOSE int __register_atfork(void (*prepare)(), void (*parent)(), void
 
 /// Shells end this way.
 TENURE_INTERPOSE void _exit(int status) {
+  if constexpr (kHasCap) fail_if_cap_was_passed(Ending::AtOnce);
   print_summary(Ending::AtOnce);
   next().exit_at_once(status);
   __builtin_unreachable();

@@ -10,8 +10,8 @@
 #include <cstring>
 
 #include "base/align.hpp"
-#include "preload/large_blocks.hpp"
 #include "preload/next_functions.hpp"
+#include "preload/served_blocks.hpp"
 #include "workspace/common/observation.hpp"
 
 namespace tenure::preload {
@@ -28,8 +28,9 @@ template <class Call>
 [[gnu::always_inline]] inline void* serve(std::size_t bytes, std::size_t alignment, bool is_zeroed,
                                           const void* caller, Call call_next) noexcept {
   if (is_large(bytes, alignment)) [[unlikely]] {
-    if (void* const block = allocate_large({bytes, alignment, is_zeroed}, caller)) return block;
+    if (const Answer block = allocate_served({bytes, alignment, is_zeroed}, caller)) return *block;
   }
+  note_unserved(bytes, caller);
   return with_retry(call_next);
 }
 
@@ -40,41 +41,42 @@ std::size_t page_bytes() noexcept { return static_cast<std::size_t>(getpagesize(
 void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noexcept {
   if (is_large(bytes)) {
     const std::size_t old_bytes = block != nullptr ? next().malloc_usable_size(block) : 0;
-    void* const grown = is_large(old_bytes / 2) ? nullptr : allocate_large({bytes}, caller);
-    if (grown != nullptr) {
-      std::copy_n(static_cast<char*>(block), std::min(old_bytes, bytes), static_cast<char*>(grown));
+    if (const Answer grown =
+            is_large(old_bytes / 2) ? Answer() : allocate_served({bytes}, caller)) {
+      if (*grown == nullptr) return nullptr;
+      std::copy_n(static_cast<char*>(block), std::min(old_bytes, bytes),
+                  static_cast<char*>(*grown));
       next().free(block);
-      return grown;
+      return *grown;
     }
   }
+  note_unserved(bytes, caller);
   // For a size of 0, null means that the block has been freed.
   const auto call_next = [&] { return next().realloc(block, bytes); };
   return bytes != 0 ? with_retry(call_next) : call_next();
 }
 
-void* reallocate_ours(detail::Owner& owner, void* block, std::size_t bytes) noexcept {
-  if (bytes == 0) return free_large(owner, block), nullptr;
+void* reallocate_ours(void* block, std::size_t bytes, const void* caller) noexcept {
+  if (bytes == 0) return free_served(block), nullptr;
   if (is_large(bytes)) {
-    if (void* const resized = resize_large(owner, block, bytes)) return resized;
+    if (const Answer resized = resize_served(block, bytes, caller)) return *resized;
   }
-  const std::size_t old_bytes = usable_size(owner, block);
+  const std::size_t old_bytes = size_of_served(block);
   if (old_bytes == 0) return errno = ENOMEM, nullptr;
   void* const copy = with_retry([&] { return next().malloc(bytes); });
   if (copy == nullptr) return bytes <= old_bytes ? block : nullptr;  // shrinking never fails
   std::memcpy(copy, block, std::min(old_bytes, bytes));
-  free_large(owner, block);
+  free_served(block);
   return copy;
 }
 
 void* reallocate_any(void* block, std::size_t bytes, const void* caller) noexcept {
-  detail::Owner* const owner = detail::owner_of(block);
-  return owner != nullptr ? reallocate_ours(*owner, block, bytes)
+  return is_served(block) ? reallocate_ours(block, bytes, caller)
                           : reallocate_foreign(block, bytes, caller);
 }
 
 [[gnu::always_inline]] inline void free_any(void* block) noexcept {
-  detail::Owner* const owner = detail::owner_of(block);
-  owner != nullptr ? free_large(*owner, block) : next().free(block);
+  is_served(block) ? free_served(block) : next().free(block);
 }
 
 }  // namespace
@@ -113,11 +115,14 @@ TENURE_INTERPOSE void* aligned_alloc(std::size_t alignment, std::size_t bytes) n
 TENURE_INTERPOSE int posix_memalign(void** result, std::size_t alignment,
                                     std::size_t bytes) noexcept {
   if (is_large(bytes, alignment) && alignment >= sizeof(void*)) {
-    if (void* const block = allocate_large({bytes, alignment}, __builtin_return_address(0))) {
-      *result = block;
+    const int errno_before = errno;
+    if (const Answer block = allocate_served({bytes, alignment}, __builtin_return_address(0))) {
+      if (*block == nullptr) return errno = errno_before, ENOMEM;
+      *result = *block;
       return 0;
     }
   }
+  note_unserved(bytes, __builtin_return_address(0));
   const int error = next().posix_memalign(result, alignment, bytes);
   return error == ENOMEM && trim_workspace() ? next().posix_memalign(result, alignment, bytes)
                                              : error;
@@ -147,8 +152,7 @@ TENURE_INTERPOSE void free_aligned_sized(void* block, std::size_t /*alignment*/,
 }
 
 TENURE_INTERPOSE std::size_t malloc_usable_size(void* block) noexcept {
-  detail::Owner* const owner = detail::owner_of(block);
-  return owner != nullptr ? usable_size(*owner, block) : next().malloc_usable_size(block);
+  return is_served(block) ? size_of_served(block) : next().malloc_usable_size(block);
 }
 
 TENURE_INTERPOSE int malloc_trim(std::size_t kept_bytes) noexcept {

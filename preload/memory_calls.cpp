@@ -3,8 +3,13 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include <cerrno>
+#include <optional>
+
 #include "base/align.hpp"
 #include "device/region.hpp"
+#include "preload/cap/has_cap.hpp"
+#include "preload/cap/mapping_calls.hpp"
 #include "preload/large_blocks.hpp"
 #include "preload/next_functions.hpp"
 
@@ -22,6 +27,9 @@ int follow_new_limit(int resource, int result) noexcept {
 /// NumPy asks for huge pages under its large arrays. In the kernel, that advice would outlast the
 /// block, and the workspace would no longer know what a touch of its pages costs.
 TENURE_INTERPOSE int madvise(void* first, std::size_t bytes, int advice) noexcept {
+  if constexpr (kHasCap) {
+    if (const std::optional<int> result = advise_capped(first, bytes, advice)) return *result;
+  }
   const bool is_on_a_page = detail::address_of(first) % detail::kPageBytes == 0;
   if (advice == MADV_HUGEPAGE && is_on_a_page && advise_huge_pages(first, bytes)) return 0;
   if ((advice == MADV_DONTFORK || advice == MADV_WIPEONFORK) &&
@@ -55,6 +63,9 @@ TENURE_INTERPOSE int prlimit64(pid_t process, __rlimit_resource resource, const 
 
 /// A program that locks all of its memory is charged for every address, and wants no page moved.
 TENURE_INTERPOSE int mlockall(int flags) noexcept {
+  if constexpr (kHasCap) {
+    if (refuses_to_lock_all()) return errno = ENOMEM, -1;
+  }
   stop_serving();
   return next().mlockall(flags);
 }

@@ -1,5 +1,5 @@
 // Calls that can fail, or abort, in a process that has a thread of which the program knows nothing.
-// The releaser leaves for them.
+// Tenure's threads leave for them.
 
 #include <grp.h>
 #include <sched.h>
@@ -7,6 +7,8 @@
 
 #include <cerrno>
 
+#include "preload/cap/cap_threads.hpp"
+#include "preload/cap/has_cap.hpp"
 #include "preload/next_functions.hpp"
 #include "workspace/common/releaser.hpp"
 
@@ -14,55 +16,66 @@ namespace tenure::preload {
 namespace {
 
 template <class... Arguments>
-int without_releaser(int (*function)(Arguments...), Arguments... arguments) noexcept {
+int without_our_threads(int (*function)(Arguments...), Arguments... arguments) noexcept {
   const int errno_before = errno;
   const detail::Releaser::Pause pause;
+  if constexpr (kHasCap) pause_cap_threads();
   errno = errno_before;
-  return function(arguments...);
+  const int result = function(arguments...);
+  if constexpr (kHasCap) resume_cap_threads();
+  return result;
 }
 
 }  // namespace
 
 // The kernel lets only a process with one thread enter a user or mount namespace.
 
-TENURE_INTERPOSE int unshare(int flags) noexcept { return without_releaser(next().unshare, flags); }
+TENURE_INTERPOSE int unshare(int flags) noexcept {
+  return without_our_threads(next().unshare, flags);
+}
 
 TENURE_INTERPOSE int setns(int descriptor, int type) noexcept {
-  return without_releaser(next().setns, descriptor, type);
+  return without_our_threads(next().setns, descriptor, type);
 }
 
 // glibc has every thread repeat these, and aborts if their results differ, as they do once the
 // program has changed the capabilities of its own thread.
 
-TENURE_INTERPOSE int setuid(uid_t user) noexcept { return without_releaser(next().setuid, user); }
-TENURE_INTERPOSE int seteuid(uid_t user) noexcept { return without_releaser(next().seteuid, user); }
-TENURE_INTERPOSE int setgid(gid_t group) noexcept { return without_releaser(next().setgid, group); }
+TENURE_INTERPOSE int setuid(uid_t user) noexcept {
+  return without_our_threads(next().setuid, user);
+}
+TENURE_INTERPOSE int seteuid(uid_t user) noexcept {
+  return without_our_threads(next().seteuid, user);
+}
+TENURE_INTERPOSE int setgid(gid_t group) noexcept {
+  return without_our_threads(next().setgid, group);
+}
 TENURE_INTERPOSE int setegid(gid_t group) noexcept {
-  return without_releaser(next().setegid, group);
+  return without_our_threads(next().setegid, group);
 }
 
 TENURE_INTERPOSE int setreuid(uid_t real, uid_t effective) noexcept {
-  return without_releaser(next().setreuid, real, effective);
+  return without_our_threads(next().setreuid, real, effective);
 }
 
 TENURE_INTERPOSE int setregid(gid_t real, gid_t effective) noexcept {
-  return without_releaser(next().setregid, real, effective);
+  return without_our_threads(next().setregid, real, effective);
 }
 
 TENURE_INTERPOSE int setresuid(uid_t real, uid_t effective, uid_t saved) noexcept {
-  return without_releaser(next().setresuid, real, effective, saved);
+  return without_our_threads(next().setresuid, real, effective, saved);
 }
 
 TENURE_INTERPOSE int setresgid(gid_t real, gid_t effective, gid_t saved) noexcept {
-  return without_releaser(next().setresgid, real, effective, saved);
+  return without_our_threads(next().setresgid, real, effective, saved);
 }
 
 TENURE_INTERPOSE int setgroups(std::size_t count, const gid_t* groups) noexcept {
-  return without_releaser(next().setgroups, count, groups);
+  return without_our_threads(next().setgroups, count, groups);
 }
 
 TENURE_INTERPOSE int initgroups(const char* user, gid_t group) {
-  return without_releaser(next().initgroups, user, group);
+  return without_our_threads(next().initgroups, user, group);
 }
 
 }  // namespace tenure::preload

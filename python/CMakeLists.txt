@@ -30,7 +30,7 @@ install(DIRECTORY tenure DESTINATION . ${component} PATTERN __pycache__ EXCLUDE)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION tenure ${component})
 if(SKBUILD)
   install(TARGETS tenure_command RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} ${component})
-  install(TARGETS tenure_preload
+  install(TARGETS tenure_preload tenure_capped
     LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/${preload_install_dir} ${component})
 endif()
 

@@ -54,8 +54,9 @@ class ForkSafeLock : public Mutex {
   ForkSafeLock* next_ = nullptr;
 };
 
-/// The preloaded library sets this during each call to its workspace. A signal handler that
-/// interrupts one may fork, and `fork` must then not wait for what its own thread holds.
+/// The preloaded library sets this while it runs Tenure's own code, whose calls it then leaves
+/// alone. A signal handler that interrupts that code may fork, and `fork` must then not wait for
+/// what its own thread holds.
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local bool may_hold_locks = false;
 
 /// Has `fork` take every ForkSafeLock. Loading the library does that, and only the first call

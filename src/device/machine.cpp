@@ -66,15 +66,19 @@ ProcessMemory process_memory() noexcept {
 
 std::size_t anonymous_resident_bytes() noexcept {
   std::array<char, 128> buffer{};
-  std::string_view fields = read_kernel_file("/proc/self/statm", buffer);
+  const ResidentMemory resident = parse_statm(read_kernel_file("/proc/self/statm", buffer));
+  return resident.bytes - resident.mapped_bytes;
+}
+
+ResidentMemory parse_statm(std::string_view fields) noexcept {
   const auto next_field = [&] {
     fields.remove_prefix(std::min(fields.find(' '), fields.size() - 1) + 1);
     return number_in(fields, "", 0);
   };
-  if (fields.empty()) return 0;
+  if (fields.empty()) return {};
+  const auto page_bytes = static_cast<std::size_t>(getpagesize());
   const std::size_t resident_pages = next_field();
-  const std::size_t file_pages = std::min(next_field(), resident_pages);
-  return (resident_pages - file_pages) * static_cast<std::size_t>(getpagesize());
+  return {resident_pages * page_bytes, std::min(next_field(), resident_pages) * page_bytes};
 }
 
 }  // namespace tenure::detail

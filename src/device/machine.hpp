@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "device/region.hpp"
 
@@ -27,5 +28,12 @@ struct ProcessMemory {
 ProcessMemory process_memory() noexcept;
 /// Its `anonymous_bytes` alone, which is several times quicker to read.
 std::size_t anonymous_resident_bytes() noexcept;
+
+struct ResidentMemory {
+  std::size_t bytes = 0;
+  std::size_t mapped_bytes = 0;  ///< of those, in files and in shared memory
+};
+/// From the text of a process's `statm`.
+ResidentMemory parse_statm(std::string_view fields) noexcept;
 
 }  // namespace tenure::detail

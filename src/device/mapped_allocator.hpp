@@ -11,13 +11,17 @@ namespace tenure::detail {
 
 /// For bookkeeping that can grow large. A large array is a mapping of its own, so that freeing it
 /// is sure to give the memory back, and does not change how the program's `malloc` tunes itself.
-template <class T>
+template <class T, std::size_t LeastMappedBytes = (32 << 10)>
 struct MappedAllocator {
   using value_type = T;
+  template <class Other>
+  struct rebind {  // NOLINT(readability-identifier-naming): the standard's name
+    using other = MappedAllocator<Other, LeastMappedBytes>;
+  };
 
   MappedAllocator() = default;
   template <class Other>
-  explicit MappedAllocator(const MappedAllocator<Other>& /*other*/) noexcept {}
+  explicit MappedAllocator(const MappedAllocator<Other, LeastMappedBytes>& /*other*/) noexcept {}
 
   T* allocate(std::size_t count) {
     if (!is_large(count)) return std::allocator<T>().allocate(count);
@@ -35,7 +39,7 @@ struct MappedAllocator {
   friend bool operator==(MappedAllocator /*one*/, MappedAllocator /*other*/) = default;
 
  private:
-  static bool is_large(std::size_t count) noexcept { return count * sizeof(T) >= (32 << 10); }
+  static bool is_large(std::size_t count) noexcept { return count * sizeof(T) >= LeastMappedBytes; }
 };
 
 template <class T>

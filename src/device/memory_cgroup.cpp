@@ -72,17 +72,35 @@ std::size_t MemoryCgroup::shortage_bytes() const noexcept {
   std::size_t shortage = 0;
   for (const Limit& limit : std::span(limits_).first(limit_count_)) {
     const std::size_t most = limit.bytes - limit.bytes / 10;
-    const std::size_t used = read_number(
-        limit.folder_length, is_version_1_ ? "memory.usage_in_bytes" : "memory.current", 0);
+    const std::size_t used = usage_of(limit.folder_length);
     if (used <= most) continue;
-    std::array<char, 4096> buffer{};
-    const std::string_view stat = read(limit.folder_length, "memory.stat", buffer);
-    const std::size_t cache =
-        number_in(stat, is_version_1_ ? "\ntotal_active_file " : "\nactive_file ", 0) +
-        number_in(stat, is_version_1_ ? "\ntotal_inactive_file " : "\ninactive_file ", 0);
-    shortage = std::max(shortage, used - std::min(used, most + cache));
+    shortage = std::max(shortage, used - std::min(used, most + page_cache_of(limit.folder_length)));
   }
   return shortage;
+}
+
+std::optional<MemoryCgroup::Tightest> MemoryCgroup::tightest() const noexcept {
+  if (limit_count_ == 0) return std::nullopt;
+  // Of equal limits, the outermost has the most under it.
+  const Limit* limit = limits_.data();
+  for (const Limit& other : std::span(limits_).first(limit_count_)) {
+    if (other.bytes <= limit->bytes) limit = &other;
+  }
+  const std::size_t used = usage_of(limit->folder_length);
+  return Tightest{limit->bytes,
+                  used - std::min(used, page_cache_of(limit->folder_length)),
+                  {folder_.data(), limit->folder_length}};
+}
+
+std::size_t MemoryCgroup::usage_of(std::size_t folder_length) const noexcept {
+  return read_number(folder_length, is_version_1_ ? "memory.usage_in_bytes" : "memory.current", 0);
+}
+
+std::size_t MemoryCgroup::page_cache_of(std::size_t folder_length) const noexcept {
+  std::array<char, 4096> buffer{};
+  const std::string_view stat = read(folder_length, "memory.stat", buffer);
+  return number_in(stat, is_version_1_ ? "\ntotal_active_file " : "\nactive_file ", 0) +
+         number_in(stat, is_version_1_ ? "\ntotal_inactive_file " : "\ninactive_file ", 0);
 }
 
 std::string_view MemoryCgroup::read(std::size_t folder_length, std::string_view name,

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -18,6 +19,15 @@ class MemoryCgroup {
   /// counts as free, because the kernel drops it before it kills anything.
   [[nodiscard]] std::size_t shortage_bytes() const noexcept;
 
+  /// The cgroup with the lowest limit.
+  struct Tightest {
+    std::size_t limit_bytes;
+    std::size_t used_bytes;  ///< without the page cache
+    std::string_view folder;
+  };
+  /// Nothing if there is no limit.
+  [[nodiscard]] std::optional<Tightest> tightest() const noexcept;
+
  private:
   /// A cgroup with a limit. Its folder is the start of `folder_`.
   struct Limit {
@@ -29,6 +39,8 @@ class MemoryCgroup {
                                       std::span<char> buffer) const noexcept;
   [[nodiscard]] std::size_t read_number(std::size_t folder_length, std::string_view name,
                                         std::size_t otherwise) const noexcept;
+  [[nodiscard]] std::size_t usage_of(std::size_t folder_length) const noexcept;
+  [[nodiscard]] std::size_t page_cache_of(std::size_t folder_length) const noexcept;
   [[nodiscard]] std::size_t limit_of(std::size_t folder_length) const noexcept;
 
   bool is_version_1_ = false;

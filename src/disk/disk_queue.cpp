@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <mutex>
 
+#include "base/clock.hpp"
 #include "base/thread.hpp"
 
 namespace tenure::detail {
@@ -89,13 +89,17 @@ bool DiskQueue::claim(Transfer& transfer) noexcept {
 }
 
 void DiskQueue::wait_for_completion(std::uint32_t completions_seen) noexcept {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = Clock::now();
+  const Seconds start = read_clock(CLOCK_MONOTONIC);
   futex_wait(completions_, completions_seen);
-  waited_seconds_ += std::chrono::duration<double>(Clock::now() - start).count();
+  waited_seconds_ += (read_clock(CLOCK_MONOTONIC) - start).count();
 }
 
-void DiskQueue::run(Transfer& transfer) noexcept { complete(transfer, move_bytes(transfer)); }
+void DiskQueue::run(Transfer& transfer) noexcept {
+  const Seconds start = read_clock(CLOCK_MONOTONIC);
+  const int error = move_bytes(transfer);
+  transfer.duration = read_clock(CLOCK_MONOTONIC) - start;
+  complete(transfer, error);
+}
 
 void DiskQueue::work(Worker& worker) noexcept {
   pthread_setname_np(pthread_self(), "tenure-disk");
@@ -124,7 +128,8 @@ int DiskQueue::move_bytes(const Transfer& transfer) noexcept {
     if (transfer.is_cancelled) return ECANCELED;
     const std::span<std::byte> part =
         transfer.memory.subspan(done, std::min(kPartBytes, transfer.memory.size() - done));
-    if (const int error = transfer.file.transfer(transfer.direction, part, transfer.offset + done)) {
+    if (const int error =
+            transfer.file.transfer(transfer.direction, part, transfer.offset + done)) {
       return error;
     }
     (transfer.direction == DiskFile::Direction::Write ? written_bytes_ : read_bytes_) +=

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <tenure/base/duration.hpp>
 
 #include <atomic>
 #include <cstddef>
@@ -22,6 +23,7 @@ struct Transfer : ListLinks<Transfer> {
   std::span<std::byte> memory;
   std::size_t offset = 0;
   int error = 0;  ///< an errno, which is ECANCELED if it was stopped half way
+  Seconds duration{};
   std::atomic<bool> is_pending = false;
   std::atomic<bool> is_cancelled = false;
 };

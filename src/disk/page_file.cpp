@@ -36,8 +36,9 @@ PageFile::PageFile(const std::filesystem::path& directory)
 void PageFile::fail(DiskFile::Direction direction, std::size_t bytes, int error) const {
   const bool is_full = error == ENOSPC || error == EDQUOT;
   file_.fail(error,
-             direction == DiskFile::Direction::Write ? fmt::format("page {} out to", format_bytes(bytes))
-                                           : fmt::format("page {} in from", format_bytes(bytes)),
+             direction == DiskFile::Direction::Write
+                 ? fmt::format("page {} out to", format_bytes(bytes))
+                 : fmt::format("page {} in from", format_bytes(bytes)),
              error == EFBIG ? "raise `ulimit -f` or `ram_budget`"
              : is_full      ? "free some space there, or set `directory` to one on a larger disk"
                             : "check that disk, or set `directory` to one on another");

@@ -43,6 +43,18 @@ class FrameMap {
     return std::atomic_ref(leaf[frame % kFramesPerLeaf]).exchange(value);
   }
 
+  /// Calls `visit(address)` for each frame whose pointer is not null.
+  template <class Visit>
+  void for_each_set(Visit visit) const {
+    for (std::size_t leaf = 0; leaf < kLeaves; ++leaf) {
+      if (leaves_[leaf].load(std::memory_order_acquire) == nullptr) continue;
+      for (std::size_t frame = leaf * kFramesPerLeaf; frame < (leaf + 1) * kFramesPerLeaf;
+           ++frame) {
+        if (at(frame * kFrameBytes) != nullptr) visit(frame * kFrameBytes);
+      }
+    }
+  }
+
  private:
   static constexpr std::size_t kFramesPerLeaf = std::size_t{1} << 13;
   static constexpr std::size_t kLeaves = (std::size_t{1} << 48) / kFrameBytes / kFramesPerLeaf;

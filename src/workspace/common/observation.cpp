@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <ctime>
 
+#include "base/clock.hpp"
 #include "device/machine.hpp"
 
 namespace tenure::detail {
@@ -11,12 +11,6 @@ namespace {
 
 constinit std::atomic<std::ptrdiff_t> resident_in_workspaces = 0;
 constinit std::atomic<std::ptrdiff_t> peak_in_workspaces = 0;
-
-Seconds read_clock(clockid_t clock) noexcept {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return Seconds(static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9);
-}
 
 }  // namespace
 

@@ -6,7 +6,9 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <vector>
 
+#include "device/extent.hpp"
 #include "workspace/common/lease.hpp"
 #include "workspace/common/observation.hpp"
 #include "workspace/common/request.hpp"
@@ -35,6 +37,8 @@ class Placement {
   /// The most that has been live since the last cycle ended.
   virtual std::size_t cycle_peak() = 0;
   virtual HeapWatch heap_watch() { return {}; }
+  /// The live blocks, if it keeps them in a pool.
+  virtual std::vector<Extent> blocks() { return {}; }
 
   /// For the releaser: gives back the idle pages that are due. Returns how soon to call again, or
   /// nothing if there are none left to watch.

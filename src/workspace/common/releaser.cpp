@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <climits>
 #include <mutex>
 #include <new>
 #include <optional>
@@ -54,11 +53,8 @@ bool goes_on(bool is_wanted, std::uint32_t wakes_seen) noexcept {
 
 void* run_releaser(void* /*unused*/) noexcept {
   pthread_setname_np(pthread_self(), "tenure-release");
-  // With a table of its own, its descriptors never take a number that the program expects, and are
-  // safe from a program that closes all of its own. Kernels before 5.9 refuse, which is harmless.
-  constexpr long kCloseRange = 436;
-  constexpr unsigned kUnshareFirst = 2;
-  syscall(kCloseRange, 0U, UINT_MAX, kUnshareFirst);
+  use_own_descriptors();
+  may_hold_locks = true;
 
   MemoryCgroup cgroup(Releaser::cgroup_root);
   Seconds cgroup_age{};

@@ -326,7 +326,7 @@ void Pager::throw_over_budget(std::size_t bytes) const {
   const std::size_t needed = in_use + bytes;
   const auto in_mib = [](std::size_t size) { return ((size + size / 64) >> 20) + 1; };
   std::size_t in_small_blocks = 0;
-  for (const std::size_t size : pool_.block_sizes()) {
+  for (const auto [address, size] : pool_.blocks()) {
     if (size < kSmallBytes) in_small_blocks += size;
   }
   const std::string small =

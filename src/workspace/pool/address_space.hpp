@@ -69,10 +69,14 @@ class AddressSpace {
   /// Gives back spare bookkeeping and, under `ulimit -v`, the free addresses without memory.
   void trim() noexcept;
 
+  /// Calls `visit(address, note)`.
   template <class Visit>
-  void for_each_note(Visit visit) const {
-    ranges_.for_each_block([&](auto, auto, const BlockNote& note) { visit(note); });
-    if (plan_) plan_->for_each_taken([&](const PlannedRange::Slot& slot) { visit(slot.note); });
+  void for_each_block(Visit visit) const {
+    ranges_.for_each_block(
+        [&](std::uintptr_t address, auto, const BlockNote& note) { visit(address, note); });
+    if (!plan_) return;
+    plan_->for_each_taken(
+        [&](const PlannedRange::Slot& slot) { visit(plan_address_ + slot.offset, slot.note); });
   }
 
  private:

@@ -421,10 +421,10 @@ HeapWatch LargeHeap::heap_watch() noexcept {
   return heap_watch_;
 }
 
-void LargeHeap::append_block_sizes(std::vector<std::size_t>& sizes) {
+void LargeHeap::append_blocks(std::vector<Extent>& blocks) {
   const std::lock_guard guard(lock_);
-  addresses_.for_each_note([&](const BlockNote& note) {
-    if (note.requested != 0) sizes.push_back(note.requested);
+  addresses_.for_each_block([&](std::uintptr_t address, const BlockNote& note) {
+    if (note.requested != 0) blocks.push_back({address, note.requested});
   });
 }
 

@@ -90,7 +90,7 @@ class LargeHeap {
   [[nodiscard]] bool has_room_under_limit(std::size_t bytes) noexcept;
   [[nodiscard]] std::size_t budget_spent(bool is_last_resort) noexcept;
   [[nodiscard]] HeapWatch heap_watch() noexcept;
-  void append_block_sizes(std::vector<std::size_t>& sizes);
+  void append_blocks(std::vector<Extent>& blocks);
 
   [[nodiscard]] std::uint32_t cycle() const noexcept {
     return static_cast<std::uint32_t>(cycles_.load(std::memory_order_relaxed));

@@ -22,11 +22,6 @@ void forget_memory(PageTable::Frame& frame) noexcept {
 
 }  // namespace
 
-Extent Extent::whole_frames() const noexcept {
-  const std::uintptr_t first = align_up(address, kFrameBytes);
-  return {first, std::max(align_down(end(), kFrameBytes), first) - first};
-}
-
 PageTable::PageTable(Owner& owner, Poisoner poisoner, const MemoryTraits& memory) noexcept
     : owner_(owner),
       poisoner_(poisoner),

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/align.hpp"
+#include "device/extent.hpp"
 #include "device/mapped_allocator.hpp"
 #include "device/poison.hpp"
 #include "device/region.hpp"
@@ -19,21 +20,6 @@
 #include "workspace/pool/residency_policy.hpp"
 
 namespace tenure::detail {
-
-/// Addresses within one region. The page table takes only whole pages.
-struct Extent {
-  std::uintptr_t address = 0;
-  std::size_t bytes = 0;
-
-  /// The pages under a block that starts on one.
-  static Extent under(std::uintptr_t address, std::size_t bytes) noexcept {
-    return {address, align_up(bytes, kPageBytes)};
-  }
-
-  [[nodiscard]] std::uintptr_t end() const noexcept { return address + bytes; }
-  /// The frames that it covers whole, which may be none.
-  [[nodiscard]] Extent whole_frames() const noexcept;
-};
 
 /// The bytes that have come, gone or moved since a pool was made.
 struct PageTraffic {

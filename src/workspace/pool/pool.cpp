@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <string>
 #include <thread>
 #include <utility>
@@ -24,15 +23,16 @@ struct ThreadsChoice {
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadsChoice threads_choice;
 
-std::string describe_largest(std::vector<std::size_t> sizes) {
-  if (sizes.empty()) return "";
+std::string describe_largest(std::vector<Extent> blocks) {
+  if (blocks.empty()) return "";
   constexpr std::size_t kListed = 5;
-  const std::size_t listed = std::min(kListed, sizes.size());
-  std::partial_sort(sizes.begin(), sizes.begin() + static_cast<std::ptrdiff_t>(listed), sizes.end(),
-                    std::greater<>());
-  std::string text = fmt::format("of {} live blocks the largest are ", sizes.size());
+  const std::size_t listed = std::min(kListed, blocks.size());
+  std::partial_sort(blocks.begin(), blocks.begin() + static_cast<std::ptrdiff_t>(listed),
+                    blocks.end(), [](Extent one, Extent other) { return one.bytes > other.bytes; });
+  std::string text = fmt::format("of {} live blocks the largest are ", blocks.size());
   for (std::size_t i = 0; i < listed; ++i) {
-    text += fmt::format("{}{} bytes ({})", i == 0 ? "" : ", ", sizes[i], format_bytes(sizes[i]));
+    const std::size_t bytes = blocks[i].bytes;
+    text += fmt::format("{}{} bytes ({})", i == 0 ? "" : ", ", bytes, format_bytes(bytes));
   }
   return text;
 }
@@ -98,7 +98,7 @@ void Pool::require_room_under_limit(std::size_t bytes) {
   for (const auto& heap : small_heaps_) heap->mutex().unlock();
   if (has_room) return;
   trim();
-  settings_.throw_over_limit(bytes, live, describe_largest(block_sizes()));
+  settings_.throw_over_limit(bytes, live, describe_largest(blocks()));
 }
 
 FreeResult Pool::free(void* block) noexcept {
@@ -191,11 +191,11 @@ std::size_t Pool::cycle_peak() noexcept {
   return large_heap_.cycle_peak();
 }
 
-std::vector<std::size_t> Pool::block_sizes() {
-  std::vector<std::size_t> sizes;
-  for (const auto& heap : used_small_heaps()) heap->append_block_sizes(sizes);
-  large_heap_.append_block_sizes(sizes);
-  return sizes;
+std::vector<Extent> Pool::blocks() {
+  std::vector<Extent> blocks;
+  for (const auto& heap : used_small_heaps()) heap->append_blocks(blocks);
+  large_heap_.append_blocks(blocks);
+  return blocks;
 }
 
 std::span<const std::unique_ptr<SmallHeap>> Pool::used_small_heaps() const noexcept {

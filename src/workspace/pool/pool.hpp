@@ -49,7 +49,7 @@ class Pool final : public BlockSource {
 
   [[nodiscard]] WorkspaceStats stats() noexcept;
   [[nodiscard]] std::size_t cycle_peak() noexcept;
-  [[nodiscard]] std::vector<std::size_t> block_sizes();
+  [[nodiscard]] std::vector<Extent> blocks();
   /// For the figures that need no exact count of small blocks.
   [[nodiscard]] LargeHeap& large_heap() noexcept { return large_heap_; }
 

@@ -267,10 +267,10 @@ std::size_t SmallHeap::young_bytes() noexcept {
   return young_.in(large_heap_.cycle());
 }
 
-void SmallHeap::append_block_sizes(std::vector<std::size_t>& sizes) {
+void SmallHeap::append_blocks(std::vector<Extent>& blocks) {
   const std::lock_guard guard(lock_);
-  ranges_.for_each_block([&](auto, auto, const BlockNote& note) {
-    if (note.requested != 0) sizes.push_back(note.requested);
+  ranges_.for_each_block([&](std::uintptr_t address, auto, const BlockNote& note) {
+    if (note.requested != 0) blocks.push_back({address, note.requested});
   });
 }
 

@@ -53,7 +53,7 @@ class alignas(64) SmallHeap {
   void close() noexcept;
 
   [[nodiscard]] std::size_t young_bytes() noexcept;
-  void append_block_sizes(std::vector<std::size_t>& sizes);
+  void append_blocks(std::vector<Extent>& blocks);
 
   struct BorrowedFrame {
     SmallHeap* heap;

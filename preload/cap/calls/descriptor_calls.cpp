@@ -1,0 +1,52 @@
+// A program that closes every descriptor, as a daemon does, must not close those of the cap. To the
+// program they seem not to be open.
+
+#include <algorithm>
+#include <climits>
+
+#include "base/fork.hpp"
+#include "preload/cap/next_call.hpp"
+#include "swap/private_file.hpp"
+
+namespace tenure::preload {
+namespace {
+
+bool is_private(int descriptor) noexcept {
+  return !detail::may_hold_locks && descriptor >= 0 &&
+         detail::PrivateFile::first_descriptor_from(descriptor) == descriptor;
+}
+
+}  // namespace
+
+TENURE_REPLACE(int, close, (int descriptor)) {
+  return is_private(descriptor) ? (errno = EBADF, -1) : call_next<"close">(descriptor);
+}
+
+TENURE_REPLACE(int, close_range, (unsigned first, unsigned last, int flags)) {
+  while (first <= last) {
+    const auto spared = static_cast<unsigned>(detail::PrivateFile::first_descriptor_from(first));
+    if (spared == UINT_MAX || spared > last) break;
+    if (spared != first && call_next<"close_range">(first, spared - 1, flags) != 0) return -1;
+    if (spared == last) return 0;
+    first = spared + 1;
+  }
+  return call_next<"close_range">(first, last, flags);
+}
+
+TENURE_REPLACE(void, closefrom, (int first)) {
+  for (first = std::max(first, 0); detail::PrivateFile::first_descriptor_from(first) >= 0;
+       ++first) {
+    tenure_close(first);
+  }
+  call_next<"closefrom">(first);
+}
+
+TENURE_REPLACE(int, dup2, (int descriptor, int target)) {
+  return is_private(target) ? (errno = EBUSY, -1) : call_next<"dup2">(descriptor, target);
+}
+
+TENURE_REPLACE(int, dup3, (int descriptor, int target, int flags)) {
+  return is_private(target) ? (errno = EBUSY, -1) : call_next<"dup3">(descriptor, target, flags);
+}
+
+}  // namespace tenure::preload

@@ -1,0 +1,96 @@
+// The calls after which the kernel, or one of libc's own threads, goes on using memory. That memory
+// is held in RAM until it is freed.
+
+#include <aio.h>
+#include <sys/uio.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+
+#include "preload/cap/calls/windows.hpp"
+#include "preload/cap/holds.hpp"
+#include "preload/cap/next_call.hpp"
+
+namespace tenure::preload {
+namespace {
+
+bool hold_bytes(const volatile void* first, std::size_t bytes, const char* call) noexcept {
+  return hold({detail::address_of(const_cast<const void*>(first)), bytes}, call);
+}
+
+bool hold_request(const aiocb* request) noexcept {
+  return request == nullptr || (hold_bytes(request, sizeof *request, "aio") &&
+                                hold_bytes(request->aio_buf, request->aio_nbytes, "aio"));
+}
+
+template <CallName Name>
+int start_request(aiocb* request) {
+  return hold_request(request) ? call_next<Name>(request) : (errno = EAGAIN, -1);
+}
+
+template <CallName Name>
+int start_requests(int mode, aiocb* const* requests, int count, sigevent* notice) {
+  if (!std::all_of(requests, requests + std::max(count, 0), hold_request))
+    return errno = EAGAIN, -1;
+  return call_next<Name>(mode, requests, count, notice);
+}
+
+}  // namespace
+
+TENURE_REPLACE(int, aio_read, (aiocb * request)) { return start_request<"aio_read">(request); }
+TENURE_REPLACE(int, aio_read64, (aiocb * request)) { return start_request<"aio_read64">(request); }
+TENURE_REPLACE(int, aio_write, (aiocb * request)) { return start_request<"aio_write">(request); }
+TENURE_REPLACE(int, aio_write64, (aiocb * request)) {
+  return start_request<"aio_write64">(request);
+}
+
+TENURE_REPLACE(int, lio_listio, (int mode, aiocb* const* requests, int count, sigevent* notice)) {
+  return start_requests<"lio_listio">(mode, requests, count, notice);
+}
+
+TENURE_REPLACE(int, lio_listio64, (int mode, aiocb* const* requests, int count, sigevent* notice)) {
+  return start_requests<"lio_listio64">(mode, requests, count, notice);
+}
+
+/// The pipe refers to the pages, rather than copy them.
+TENURE_REPLACE(ssize_t, vmsplice,
+               (int pipe, const iovec* parts, std::size_t count, unsigned flags)) {
+  const auto is_held = [](const iovec& part) {
+    return hold_bytes(part.iov_base, part.iov_len, "vmsplice");
+  };
+  if (parts != nullptr && count <= IOV_MAX && !std::all_of(parts, parts + count, is_held)) {
+    return errno = ENOMEM, -1;
+  }
+  return call_with([=] { return call_next<"vmsplice", ssize_t>(pipe, parts, count, flags); },
+                   Operand(parts, count * sizeof(iovec), detail::Access::Read));
+}
+
+// The kernel cannot deliver a signal, ours included, on a stack that is closed.
+
+TENURE_REPLACE(int, sigaltstack, (const stack_t* stack, stack_t* old_stack)) {
+  const bool is_set = stack != nullptr && (stack->ss_flags & SS_DISABLE) == 0;
+  if (is_set && !hold_bytes(stack->ss_sp, stack->ss_size, "sigaltstack")) return errno = ENOMEM, -1;
+  return call_next<"sigaltstack">(stack, old_stack);
+}
+
+TENURE_REPLACE(int, pthread_attr_setstack,
+               (pthread_attr_t * attributes, void* stack, std::size_t bytes)) {
+  if (!hold_bytes(stack, bytes, "pthread_attr_setstack")) return EINVAL;
+  return call_next<"pthread_attr_setstack">(attributes, stack, bytes);
+}
+
+/// It passes on up to eight arguments for the function, and reads garbage for those that are
+/// absent.
+TENURE_REPLACE(void, makecontext,
+               (ucontext_t * context, void (*function)(), int count, long a, long b, long c, long d,
+                long e, long f, long g, long h)) {
+  if (!hold_bytes(context->uc_stack.ss_sp, context->uc_stack.ss_size, "makecontext") ||
+      !hold_bytes(context, sizeof *context, "makecontext")) {
+    std::abort();  // it has no way to fail, and `hold` has said why
+  }
+  call_next<"makecontext">(context, function, count, a, b, c, d, e, f, g, h);
+}
+
+}  // namespace tenure::preload

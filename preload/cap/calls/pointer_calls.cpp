@@ -1,0 +1,198 @@
+// The calls that hand the kernel a path, a structure or a short array. Any of those can lie in a
+// large block, as they do in a program that carves its objects out of an arena.
+
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include <array>
+#include <climits>
+#include <cstdint>
+#include <utility>
+
+#include "preload/cap/calls/fault_mask.hpp"
+#include "preload/cap/calls/pinned_call.hpp"
+#include "preload/cap/calls/windows.hpp"
+#include "preload/cap/next_call.hpp"
+
+namespace tenure::preload {
+namespace {
+
+/// A call's arguments as they lie in registers. Those that it lacks are garbage.
+using Registers = std::array<long, 6>;
+
+/// What a call does with one of its arguments.
+struct Use {
+  enum class Kind { Pointer, Array, Mask };
+
+  Kind kind;
+  int argument;
+  int count_argument = 0;
+  int item_bytes = 1;
+};
+
+/// A path, or a structure that is no longer than one.
+constexpr Use pointer_at(int argument) noexcept { return {Use::Kind::Pointer, argument}; }
+constexpr Use array_at(int argument, int count_argument, int item_bytes = 1) noexcept {
+  return {Use::Kind::Array, argument, count_argument, item_bytes};
+}
+/// A mask of signals that holds while the call waits.
+constexpr Use mask_at(int argument) noexcept { return {Use::Kind::Mask, argument}; }
+
+Operand operand_for(Use use, const Registers& arguments) noexcept {
+  const auto* const first = reinterpret_cast<const void*>(arguments[use.argument]);
+  if (use.kind == Use::Kind::Mask) return {};
+  if (use.kind == Use::Kind::Pointer) return {first, PATH_MAX + 1};
+  // The upper half of the register is garbage if the count is an int.
+  const std::size_t count = static_cast<std::uint32_t>(arguments[use.count_argument]);
+  return {first, count * static_cast<std::size_t>(use.item_bytes) + sizeof(long)};
+}
+
+template <CallName Name, Use... Uses>
+long call_with_uses(Registers arguments) {
+  constexpr int kMask = std::max({(Uses.kind == Use::Kind::Mask ? Uses.argument : -1)...});
+  const auto call = [&] {
+    return std::apply([](auto... all) { return call_next<Name, long>(all...); }, arguments);
+  };
+  if constexpr (kMask >= 0) {
+    const MaskWithoutFaults mask(reinterpret_cast<const sigset_t*>(arguments[kMask]));
+    arguments[kMask] = reinterpret_cast<long>(mask.get());
+    return call_with(call, operand_for(Uses, arguments)...);
+  }
+  return call_with(call, operand_for(Uses, arguments)...);
+}
+
+constexpr int kPollBytes = 8;
+constexpr int kEventBytes = sizeof(epoll_event);
+
+}  // namespace
+
+#define TENURE_PIN(name, ...)                                                    \
+  TENURE_REPLACE(long, name, (long a, long b, long c, long d, long e, long f)) { \
+    return call_with_uses<#name, __VA_ARGS__>({a, b, c, d, e, f});               \
+  }
+#define TENURE_PIN_0(name) TENURE_PIN(name, pointer_at(0))
+#define TENURE_PIN_1(name) TENURE_PIN(name, pointer_at(1))
+#define TENURE_PIN_0_1(name) TENURE_PIN(name, pointer_at(0), pointer_at(1))
+#define TENURE_PIN_1_2(name) TENURE_PIN(name, pointer_at(1), pointer_at(2))
+
+// clang-format off
+
+// Opening.
+TENURE_PIN_0(open) TENURE_PIN_0(open64) TENURE_PIN_0(__open_2) TENURE_PIN_0(__open64_2)
+TENURE_PIN_1(openat) TENURE_PIN_1(openat64) TENURE_PIN_1(__openat_2) TENURE_PIN_1(__openat64_2)
+TENURE_PIN_0(creat) TENURE_PIN_0(creat64) TENURE_PIN_0(fopen) TENURE_PIN_0(fopen64)
+TENURE_PIN_0(freopen) TENURE_PIN_0(freopen64) TENURE_PIN_0(opendir) TENURE_PIN_0(scandir)
+TENURE_PIN_0(mkstemp) TENURE_PIN_0(mkstemp64) TENURE_PIN_0(mkostemp) TENURE_PIN_0(mkostemp64)
+TENURE_PIN_0(mkdtemp) TENURE_PIN_0(memfd_create) TENURE_PIN_0(pipe) TENURE_PIN_0(pipe2)
+
+// Asking about files.
+TENURE_PIN_0_1(stat) TENURE_PIN_0_1(stat64) TENURE_PIN_0_1(lstat) TENURE_PIN_0_1(lstat64)
+TENURE_PIN_1(fstat) TENURE_PIN_1(fstat64) TENURE_PIN_1_2(fstatat) TENURE_PIN_1_2(fstatat64)
+TENURE_PIN_1_2(__xstat) TENURE_PIN_1_2(__xstat64) TENURE_PIN_1_2(__lxstat) TENURE_PIN_1_2(__lxstat64)
+TENURE_PIN(__fxstat, pointer_at(2)) TENURE_PIN(__fxstat64, pointer_at(2))
+TENURE_PIN(__fxstatat, pointer_at(2), pointer_at(3))
+TENURE_PIN(__fxstatat64, pointer_at(2), pointer_at(3))
+TENURE_PIN(statx, pointer_at(1), pointer_at(4))
+TENURE_PIN_0_1(statfs) TENURE_PIN_0_1(statfs64) TENURE_PIN_0(statvfs) TENURE_PIN_0(statvfs64)
+TENURE_PIN_0(access) TENURE_PIN_0(euidaccess) TENURE_PIN_0(eaccess) TENURE_PIN_1(faccessat)
+TENURE_PIN_0_1(readlink) TENURE_PIN_1_2(readlinkat) TENURE_PIN_0_1(__readlink_chk)
+TENURE_PIN_0(getcwd) TENURE_PIN_0(__getcwd_chk) TENURE_PIN(getdents64, array_at(1, 2))
+TENURE_PIN(getxattr, pointer_at(0), pointer_at(1), array_at(2, 3))
+TENURE_PIN(lgetxattr, pointer_at(0), pointer_at(1), array_at(2, 3))
+TENURE_PIN(fgetxattr, pointer_at(1), array_at(2, 3))
+TENURE_PIN(listxattr, pointer_at(0), array_at(1, 2))
+TENURE_PIN(llistxattr, pointer_at(0), array_at(1, 2))
+TENURE_PIN(flistxattr, array_at(1, 2))
+
+// Changing them.
+TENURE_PIN_0(mkdir) TENURE_PIN_1(mkdirat) TENURE_PIN_0(rmdir) TENURE_PIN_0(chdir)
+TENURE_PIN_0(unlink) TENURE_PIN_1(unlinkat) TENURE_PIN_0(remove) TENURE_PIN_0(mkfifo)
+TENURE_PIN_0(truncate) TENURE_PIN_0(truncate64) TENURE_PIN_0(chmod) TENURE_PIN_1(fchmodat)
+TENURE_PIN_0(chown) TENURE_PIN_0(lchown) TENURE_PIN_1(fchownat) TENURE_PIN_0(utime)
+TENURE_PIN_0(utimes) TENURE_PIN_1_2(utimensat) TENURE_PIN_1(futimens) TENURE_PIN_1(inotify_add_watch)
+TENURE_PIN_0_1(rename) TENURE_PIN_0_1(link) TENURE_PIN_0_1(symlink)
+TENURE_PIN(renameat, pointer_at(1), pointer_at(3)) TENURE_PIN(renameat2, pointer_at(1), pointer_at(3))
+TENURE_PIN(linkat, pointer_at(1), pointer_at(3)) TENURE_PIN(symlinkat, pointer_at(0), pointer_at(2))
+TENURE_PIN(setxattr, pointer_at(0), pointer_at(1), array_at(2, 3))
+TENURE_PIN(lsetxattr, pointer_at(0), pointer_at(1), array_at(2, 3))
+TENURE_PIN(fsetxattr, pointer_at(1), array_at(2, 3))
+TENURE_PIN(sendfile, pointer_at(2)) TENURE_PIN(sendfile64, pointer_at(2))
+TENURE_PIN(splice, pointer_at(1), pointer_at(3))
+TENURE_PIN(copy_file_range, pointer_at(1), pointer_at(3))
+
+// Sockets and messages.
+TENURE_PIN_1(bind) TENURE_PIN_1(connect) TENURE_PIN_1_2(accept) TENURE_PIN_1_2(accept4)
+TENURE_PIN_1_2(getsockname) TENURE_PIN_1_2(getpeername) TENURE_PIN(socketpair, pointer_at(3))
+TENURE_PIN(setsockopt, array_at(3, 4)) TENURE_PIN(getsockopt, pointer_at(3), pointer_at(4))
+TENURE_PIN(mq_send, array_at(1, 2)) TENURE_PIN(mq_timedsend, array_at(1, 2))
+TENURE_PIN(mq_receive, array_at(1, 2)) TENURE_PIN(mq_timedreceive, array_at(1, 2))
+TENURE_PIN(msgsnd, array_at(1, 2)) TENURE_PIN(msgrcv, array_at(1, 2))
+TENURE_PIN_0(getentropy)
+
+// Waiting.
+TENURE_PIN(poll, array_at(0, 1, kPollBytes)) TENURE_PIN(__poll_chk, array_at(0, 1, kPollBytes))
+TENURE_PIN(ppoll, array_at(0, 1, kPollBytes), mask_at(3))
+TENURE_PIN(__ppoll_chk, array_at(0, 1, kPollBytes), mask_at(3))
+TENURE_PIN(select, pointer_at(1), pointer_at(2), pointer_at(3))
+TENURE_PIN(pselect, pointer_at(1), pointer_at(2), pointer_at(3), mask_at(5))
+TENURE_PIN(epoll_ctl, pointer_at(3)) TENURE_PIN(epoll_wait, array_at(1, 2, kEventBytes))
+TENURE_PIN(epoll_pwait, array_at(1, 2, kEventBytes), mask_at(4))
+TENURE_PIN(epoll_pwait2, array_at(1, 2, kEventBytes), mask_at(4))
+TENURE_PIN_1(waitpid) TENURE_PIN(wait4, pointer_at(1), pointer_at(3)) TENURE_PIN_1(getrusage)
+TENURE_PIN_0_1(nanosleep) TENURE_PIN(clock_nanosleep, pointer_at(2), pointer_at(3))
+
+// The kernel reads the word of a futex when a thread goes to sleep on it, and again if the process
+// is stopped and continued. glibc aborts if that fails.
+TENURE_PIN_0(pthread_mutex_lock) TENURE_PIN_0_1(pthread_mutex_timedlock)
+TENURE_PIN(pthread_mutex_clocklock, pointer_at(0), pointer_at(2))
+TENURE_PIN_0_1(pthread_cond_wait)
+TENURE_PIN(pthread_cond_timedwait, pointer_at(0), pointer_at(1), pointer_at(2))
+TENURE_PIN(pthread_cond_clockwait, pointer_at(0), pointer_at(1), pointer_at(3))
+TENURE_PIN_0(pthread_cond_signal) TENURE_PIN_0(pthread_cond_broadcast)
+TENURE_PIN_0(pthread_rwlock_rdlock) TENURE_PIN_0(pthread_rwlock_wrlock)
+TENURE_PIN_0_1(pthread_rwlock_timedrdlock) TENURE_PIN_0_1(pthread_rwlock_timedwrlock)
+TENURE_PIN_0(pthread_rwlock_clockrdlock) TENURE_PIN_0(pthread_rwlock_clockwrlock)
+TENURE_PIN_0(pthread_barrier_wait) TENURE_PIN_0(sem_wait) TENURE_PIN_0_1(sem_timedwait)
+TENURE_PIN(sem_clockwait, pointer_at(0), pointer_at(2)) TENURE_PIN_0(sem_post)
+
+    // clang-format on
+
+    /// Runtimes make through this the calls that libc has no function for, or had none until
+    /// lately.
+    TENURE_REPLACE(long, syscall, (long number, long a, long b, long c, long d, long e, long f)) {
+  const auto call = [=] { return call_next<"syscall", long>(number, a, b, c, d, e, f); };
+  const Registers arguments{a, b, c, d, e, f};
+  const auto use = [&](Use how) { return operand_for(how, arguments); };
+  const auto move = [=](detail::Access access) {
+    const bool is_positional = number == SYS_pread64 || number == SYS_pwrite64;
+    return move_in_windows(reinterpret_cast<void*>(b), static_cast<std::size_t>(c),
+                           {static_cast<int>(a), access},
+                           [=](void* part, std::size_t bytes, std::size_t done) {
+                             const long offset = is_positional ? d + static_cast<long>(done) : 0;
+                             return call_next<"syscall", long>(number, a, part, bytes, offset);
+                           });
+  };
+  switch (number) {
+    case SYS_read:
+    case SYS_pread64:
+      return move(detail::Access::Write);
+    case SYS_write:
+    case SYS_pwrite64:
+      return move(detail::Access::Read);
+    case SYS_futex:
+      return call_with(call, Operand(reinterpret_cast<void*>(a), sizeof(int)));
+    case SYS_getrandom:
+      return call_with(call, use(array_at(0, 1)));
+    case SYS_getdents64:
+      return call_with(call, use(array_at(1, 2)));
+    case SYS_openat:
+      return call_with(call, use(pointer_at(1)));
+    case SYS_statx:
+      return call_with(call, use(pointer_at(1)), use(pointer_at(4)));
+    default:
+      return call();
+  }
+}
+
+}  // namespace tenure::preload

@@ -1,0 +1,135 @@
+// The calls that start a program, whose arguments can lie in a large block as they do in `xargs`,
+// and those that copy between processes.
+
+#include <spawn.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "preload/cap/calls/windows.hpp"
+#include "preload/cap/next_call.hpp"
+
+namespace tenure::preload {
+namespace {
+
+Operand string_operand(const char* text) noexcept {
+  return may_be_swapped(text) ? Operand(text, std::strlen(text) + 1, detail::Access::Read)
+                              : Operand();
+}
+
+/// Calls `visit(operand)` for a list of strings that ends with a null, and for each of them.
+template <class Visit>
+void for_each_operand(char* const* strings, Visit visit) {
+  if (strings == nullptr) return;
+  std::size_t count = 0;
+  for (; strings[count] != nullptr; ++count) visit(string_operand(strings[count]));
+  visit(Operand(strings, (count + 1) * sizeof(char*), detail::Access::Read));
+}
+
+/// If the call succeeds in a child of `vfork`, those few frames stay pinned in the parent.
+template <class Call>
+int call_to_start(const char* path, char* const* arguments, char* const* environment, Call call) {
+  const auto for_each_frame = [&](auto visit) {
+    const auto visit_operand = [&](const Operand& operand) {
+      if (may_be_swapped(detail::pointer_to(operand.memory.address)))
+        operand.memory.for_each_frame(visit);
+    };
+    visit_operand(string_operand(path));
+    for_each_operand(arguments, visit_operand);
+    for_each_operand(environment, visit_operand);
+  };
+  // The kernel takes a few mebibytes of them at most.
+  std::array<Operand, 32> frames;
+  std::size_t count = 0;
+  for_each_frame([&](std::uintptr_t frame) {
+    const auto is_same = [&](const Operand& other) { return other.memory.address == frame; };
+    if (count == frames.size() || std::any_of(frames.begin(), frames.begin() + count, is_same))
+      return;
+    frames[count++] = {detail::pointer_to(frame), detail::kFrameBytes, detail::Access::Read};
+  });
+  return call_pinned({frames.data(), count}, call);
+}
+
+template <CallName Name>
+int spawn(pid_t* child, const char* path, const void* actions, const void* attributes,
+          char* const* arguments, char* const* environment) {
+  return call_to_start(path, arguments, environment, [=] {
+    return call_next<Name>(child, path, actions, attributes, arguments, environment);
+  });
+}
+
+/// Only this process's side can be pinned.
+template <CallName Name, detail::Access Needed>
+ssize_t copy_between(pid_t other, const iovec* own, unsigned long own_count, const iovec* theirs,
+                     unsigned long their_count, unsigned long flags) {
+  const auto call = [=] {
+    return call_next<Name, ssize_t>(other, own, own_count, theirs, their_count, flags);
+  };
+  return own != nullptr && own_count <= IOV_MAX ? call_on_window({own, own_count}, Needed, call)
+                                                : call();
+}
+
+}  // namespace
+
+TENURE_REPLACE(int, execve, (const char* path, char* const* arguments, char* const* environment)) {
+  return call_to_start(path, arguments, environment,
+                       [=] { return call_next<"execve">(path, arguments, environment); });
+}
+
+TENURE_REPLACE(int, execvpe, (const char* file, char* const* arguments, char* const* environment)) {
+  return call_to_start(file, arguments, environment,
+                       [=] { return call_next<"execvpe">(file, arguments, environment); });
+}
+
+TENURE_REPLACE(int, fexecve, (int file, char* const* arguments, char* const* environment)) {
+  return call_to_start(nullptr, arguments, environment,
+                       [=] { return call_next<"fexecve">(file, arguments, environment); });
+}
+
+TENURE_REPLACE(int, execv, (const char* path, char* const* arguments)) {
+  return call_to_start(path, arguments, environ,
+                       [=] { return call_next<"execv">(path, arguments); });
+}
+
+TENURE_REPLACE(int, execvp, (const char* file, char* const* arguments)) {
+  return call_to_start(file, arguments, environ,
+                       [=] { return call_next<"execvp">(file, arguments); });
+}
+
+TENURE_REPLACE(int, posix_spawn,
+               (pid_t * child, const char* path, const void* actions, const void* attributes,
+                char* const* arguments, char* const* environment)) {
+  return spawn<"posix_spawn">(child, path, actions, attributes, arguments, environment);
+}
+
+TENURE_REPLACE(int, posix_spawnp,
+               (pid_t * child, const char* file, const void* actions, const void* attributes,
+                char* const* arguments, char* const* environment)) {
+  return spawn<"posix_spawnp">(child, file, actions, attributes, arguments, environment);
+}
+
+TENURE_REPLACE(int, system, (const char* command)) {
+  return call_to_start(command, nullptr, environ, [=] { return call_next<"system">(command); });
+}
+
+TENURE_REPLACE(void*, popen, (const char* command, const char* mode)) {
+  return call_with([=] { return call_next<"popen", void*>(command, mode); },
+                   string_operand(command));
+}
+
+TENURE_REPLACE(ssize_t, process_vm_readv,
+               (pid_t other, const iovec* own, unsigned long own_count, const iovec* theirs,
+                unsigned long their_count, unsigned long flags)) {
+  return copy_between<"process_vm_readv", detail::Access::Write>(other, own, own_count, theirs,
+                                                                 their_count, flags);
+}
+
+TENURE_REPLACE(ssize_t, process_vm_writev,
+               (pid_t other, const iovec* own, unsigned long own_count, const iovec* theirs,
+                unsigned long their_count, unsigned long flags)) {
+  return copy_between<"process_vm_writev", detail::Access::Read>(other, own, own_count, theirs,
+                                                                 their_count, flags);
+}
+
+}  // namespace tenure::preload

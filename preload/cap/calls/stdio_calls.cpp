@@ -1,0 +1,68 @@
+#include "preload/cap/calls/stdio_calls.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "preload/cap/calls/windows.hpp"
+#include "preload/cap/next_call.hpp"
+
+namespace tenure::preload {
+namespace {
+
+template <CallName Name, detail::Access Needed>
+ssize_t move_for_stream(std::FILE* stream, void* buffer, ssize_t bytes) {
+  return move_in_windows(buffer, static_cast<std::size_t>(bytes), {fileno_unlocked(stream), Needed},
+                         [=](void* part, std::size_t length, std::size_t /*done*/) {
+                           return call_next<Name, ssize_t>(stream, part, length);
+                         });
+}
+
+/// The pages of libc that the loader has made read-only after relocating them.
+detail::Extent protected_data_of(const LoadedObject& libc) noexcept {
+  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  for (const LoadedObject::Segment& segment : libc.segments) {
+    if (segment.p_type != PT_GNU_RELRO) continue;
+    const std::uintptr_t first = detail::align_down(libc.bias + segment.p_vaddr, page_bytes);
+    return {first,
+            detail::align_down(libc.bias + segment.p_vaddr + segment.p_memsz, page_bytes) - first};
+  }
+  return {};
+}
+
+/// Returns how many it has replaced.
+int replace_pointers(const LoadedObject& libc, void* original, void* replacement) noexcept {
+  int replaced = 0;
+  for (const LoadedObject::Segment& segment : libc.segments) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) continue;
+    const std::uintptr_t first = detail::align_up(libc.bias + segment.p_vaddr, sizeof(void*));
+    for (void*& word :
+         std::span(reinterpret_cast<void**>(first), segment.p_filesz / sizeof(void*) - 1)) {
+      if (word != original || original == nullptr) continue;
+      word = replacement;
+      ++replaced;
+    }
+  }
+  return replaced;
+}
+
+}  // namespace
+
+bool pin_buffers_of_stdio(const LoadedObject& libc) noexcept {
+  const detail::Extent tables = protected_data_of(libc);
+  const auto protect = [&](int protection) {
+    return mprotect(detail::pointer_to(tables.address), tables.bytes, protection) == 0;
+  };
+  if (!protect(PROT_READ | PROT_WRITE)) return false;
+  const int reads = replace_pointers(
+      libc, NextCall<"_IO_file_read">::address(),
+      reinterpret_cast<void*>(move_for_stream<"_IO_file_read", detail::Access::Write>));
+  const int writes = replace_pointers(
+      libc, NextCall<"_IO_file_write">::address(),
+      reinterpret_cast<void*>(move_for_stream<"_IO_file_write", detail::Access::Read>));
+  protect(PROT_READ);
+  return reads != 0 && writes != 0;
+}
+
+}  // namespace tenure::preload

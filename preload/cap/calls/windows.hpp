@@ -1,0 +1,100 @@
+#pragma once
+
+// A read or write can be larger than the cap. After the handover it is therefore made as several
+// calls, each on a *window* of the memory that is pinned for that call alone.
+
+#include <sys/socket.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <span>
+
+#include "preload/cap/calls/pinned_call.hpp"
+
+namespace tenure::preload {
+
+struct Stream {
+  int descriptor = -1;
+  /// Write if the data comes into memory.
+  detail::Access access = detail::Access::Read;
+  int socket_flags = 0;
+
+  /// Whether a second call would make a second message.
+  [[nodiscard]] bool keeps_boundaries() const noexcept;
+  /// Whether one call would have gone on after a full window, rather than return what it had.
+  [[nodiscard]] bool goes_on() const noexcept;
+};
+
+using Parts = std::span<const iovec>;
+
+/// Whether the parts can be pinned at once, or have to be.
+[[nodiscard]] bool is_one_window(Parts parts, const Stream& stream) noexcept;
+
+/// Cuts parts into windows.
+class WindowCutter {
+ public:
+  static constexpr std::size_t kMostParts = 16;
+
+  explicit WindowCutter(Parts parts) noexcept : parts_(parts) {}
+
+  /// Empty at the end. It holds until the next call.
+  [[nodiscard]] Parts next_window() noexcept;
+  [[nodiscard]] std::size_t window_bytes() const noexcept { return window_bytes_; }
+
+ private:
+  Parts parts_;
+  std::size_t done_in_part_ = 0;
+  std::size_t window_bytes_ = 0;
+  std::array<iovec, kMostParts> window_{};
+};
+
+/// The list of parts may lie in a large block too.
+template <class Call>
+ssize_t call_on_window(Parts window, detail::Access access, Call call) {
+  auto* const operands =
+      static_cast<Operand*>(__builtin_alloca((window.size() + 1) * sizeof(Operand)));
+  for (std::size_t index = 0; index < window.size(); ++index) {
+    operands[index] = {window[index].iov_base, window[index].iov_len, access};
+  }
+  operands[window.size()] = {window.data(), window.size_bytes(), detail::Access::Read};
+  return call_pinned({operands, window.size() + 1}, call);
+}
+
+/// Does what one call on all the parts would. `call(window, done)` makes one, after `done` bytes.
+template <class Call>
+ssize_t move_in_windows(Parts parts, const Stream& stream, Call call) {
+  const auto is_ours = [](const iovec& part) { return may_be_swapped(part.iov_base); };
+  if (parts.size() > IOV_MAX || parts.data() == nullptr ||
+      (!may_be_swapped(parts.data()) && std::none_of(parts.begin(), parts.end(), is_ours))) {
+    return call(parts, 0);
+  }
+  if (is_one_window(parts, stream)) {
+    return call_on_window(parts, stream.access, [&] { return call(parts, 0); });
+  }
+  WindowCutter cutter(parts);
+  for (std::size_t done = 0;;) {
+    const Parts window = cutter.next_window();
+    if (window.empty() || (done != 0 && !stream.goes_on())) return static_cast<ssize_t>(done);
+    const ssize_t moved = call_on_window(window, stream.access, [&] { return call(window, done); });
+    if (moved < 0) return done != 0 ? static_cast<ssize_t>(done) : moved;
+    done += static_cast<std::size_t>(moved);
+    if (static_cast<std::size_t>(moved) != cutter.window_bytes()) return static_cast<ssize_t>(done);
+  }
+}
+
+/// The same for one buffer, with `call(buffer, bytes, done)`.
+template <class Call>
+[[gnu::always_inline]] inline ssize_t move_in_windows(const void* buffer, std::size_t bytes,
+                                                      const Stream& stream, Call call) {
+  if (!may_be_swapped(buffer)) [[likely]]
+    return call(const_cast<void*>(buffer), bytes, 0);
+  const iovec part{const_cast<void*>(buffer), bytes};
+  return move_in_windows({&part, 1}, stream, [&](Parts window, std::size_t done) {
+    return call(window[0].iov_base, window[0].iov_len, done);
+  });
+}
+
+}  // namespace tenure::preload

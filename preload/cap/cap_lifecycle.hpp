@@ -1,0 +1,26 @@
+#pragma once
+
+// What the cap does when a process starts, forks and ends.
+
+#include <fmt/format.h>
+
+#include "preload/exit_summary.hpp"
+
+namespace tenure::preload {
+
+/// Reads the settings. If they are bad, it ends the process as for a mistake in the options.
+void start_cap(bool is_served) noexcept;
+
+void register_cap_fork_handlers() noexcept;
+
+/// A process that has passed its cap fails, whether or not it got to its end first.
+void fail_if_cap_was_passed(Ending ending) noexcept;
+
+/// Adds to the summary. It does not allocate.
+void describe_paging(fmt::memory_buffer& line);
+
+/// False in a child of `vfork`, which shares our variables with its parent.
+[[nodiscard]] bool is_own_process() noexcept;
+[[nodiscard]] bool is_in_libc(const void* code) noexcept;
+
+}  // namespace tenure::preload

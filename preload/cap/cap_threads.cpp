@@ -1,0 +1,125 @@
+#include "preload/cap/cap_threads.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+#include <new>
+
+#include "base/clock.hpp"
+#include "preload/cap/cap_lifecycle.hpp"
+#include "preload/cap/file_pages.hpp"
+#include "preload/cap/handover.hpp"
+#include "preload/cap/overdraft.hpp"
+#include "preload/cap/polling_thread.hpp"
+#include "swap/own_process.hpp"
+#include "swap/uninterrupted.hpp"
+
+namespace tenure::preload {
+namespace {
+
+using detail::read_clock;
+using detail::Seconds;
+
+/// Whether the program's own threads have had next to no CPU time since the last call.
+bool is_program_idle() noexcept {
+  static constinit Seconds last{};
+  const Seconds now = read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
+  return now - std::exchange(last, now) < Seconds(200e-6);
+}
+
+/// Sees the growth that no call announces, such as the first touches of the program's own mapping.
+Seconds watch() {
+  constexpr double kFastestGrowth = 4e9;  // in bytes a second, by page faults
+  const Seconds now = read_clock(CLOCK_MONOTONIC);
+  Condition condition = follow_cap();
+  if (!is_overdrawn() && drop_file_pages_if_due(condition, now)) condition = follow_cap();
+  judge_overdraft(condition, now);
+  if (swapper() != nullptr) swapper()->tend(now);
+
+  const double room =
+      static_cast<double>(std::max<std::ptrdiff_t>(condition.standing.spare_bytes, 0)) +
+      static_cast<double>(process_cap->bytes()) / 50;
+  // The other processes of a container may be waiting for this one to make room.
+  const Seconds longest(process_cap->container() != nullptr ? 0.02 : 0.25);
+  const Seconds shortest(is_program_idle() ? 0.02 : 0.002);
+  return std::clamp(Seconds(room / kFastestGrowth), shortest, longest);
+}
+
+Seconds read_container() {
+  process_cap->container()->refresh();
+  return Seconds(0.02);
+}
+
+constinit PollingThread watcher("tenure-cap", watch, PollingThread::Descriptors::OfTheProgram);
+constinit PollingThread container_reader("tenure-cgroup", read_container,
+                                         PollingThread::Descriptors::OfItsOwn);
+
+constinit detail::Mutex starting;  // guards the threads, and these two
+constinit int pauses = 0;
+constinit bool was_running = false;
+constinit std::atomic<bool> is_watching = false;
+constinit std::atomic<bool> has_disk_threads = false;
+
+}  // namespace
+
+void start_cap_threads() noexcept {
+  if (is_watching && (has_disk_threads || swapper() == nullptr)) return;
+  const detail::Uninterrupted uninterrupted;
+  // Whoever holds it is starting or stopping them, and may be waiting for this thread.
+  const std::unique_lock guard(starting, std::try_to_lock);
+  if (!guard || pauses != 0 || !is_own_process()) return;
+  detail::open_process_files();
+  if (swapper() != nullptr) {
+    swapper()->start_threads();
+    has_disk_threads = true;
+  }
+  if (process_cap->container() != nullptr) container_reader.start();
+  is_watching = watcher.start();
+}
+
+void watch_if_needed(const Condition& now) noexcept {
+  const std::size_t cap = process_cap->bytes();
+  const bool is_small = now.use.live_bytes < cap / 64 && !has_large_mappings() &&
+                        now.standing.spare_bytes > static_cast<std::ptrdiff_t>(cap / 4);
+  if (!is_small || swapper() != nullptr) start_cap_threads();
+  if (!process_cap->is_impossible(now.standing, now.use)) return;
+  if (is_watching) return watcher.wake();
+  const detail::Uninterrupted uninterrupted;
+  judge_overdraft(now, read_clock(CLOCK_MONOTONIC));
+}
+
+void pause_cap_threads() noexcept {
+  if (!is_cap_on() || !is_own_process()) return;
+  const detail::Uninterrupted uninterrupted;
+  const std::lock_guard guard(starting);
+  if (pauses++ == 0) was_running = is_watching;
+  is_watching = has_disk_threads = false;
+  watcher.stop();
+  container_reader.stop();
+  if (swapper() != nullptr) swapper()->stop_threads();
+}
+
+void resume_cap_threads() noexcept {
+  if (!is_cap_on() || !is_own_process()) return;
+  {
+    const detail::Uninterrupted uninterrupted;
+    const std::lock_guard guard(starting);
+    // Python warns of a fork in a process with threads. While it fits a cap of its own, they can
+    // wait until it next grows.
+    const bool can_wait = swapper() == nullptr && process_cap->container() == nullptr;
+    if (--pauses != 0 || !was_running || can_wait) return;
+  }
+  start_cap_threads();
+}
+
+void forget_cap_threads() noexcept {
+  new (&starting) detail::Mutex();
+  pauses = 0;
+  is_watching = has_disk_threads = false;
+  watcher.forget();
+  container_reader.forget();
+}
+
+}  // namespace tenure::preload

@@ -1,0 +1,24 @@
+#pragma once
+
+// The threads of a capped process: one that watches its memory, one that reads its cgroup if the
+// cap is that, and after the handover those of the disk queue. The cap is kept without them too,
+// but only where the program allocates or faults.
+
+namespace tenure::preload {
+
+struct Condition;
+
+// Call these with no lock of Tenure's, and not in a fault. They keep errno.
+
+/// Starts those that are due, unless they are paused.
+void start_cap_threads() noexcept;
+/// The same, unless the process is so small that it can be spared them.
+void watch_if_needed(const Condition& now) noexcept;
+
+/// Ends them, until each pause has been resumed.
+void pause_cap_threads() noexcept;
+void resume_cap_threads() noexcept;
+/// Takes the place of that in a forked child.
+void forget_cap_threads() noexcept;
+
+}  // namespace tenure::preload

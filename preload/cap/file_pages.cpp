@@ -1,0 +1,87 @@
+#include "preload/cap/file_pages.hpp"
+
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <span>
+
+#include "preload/cap/shared_list.hpp"
+#include "swap/own_process.hpp"
+
+namespace tenure::preload {
+namespace {
+
+constinit std::atomic<bool> has_mapped_much = false;
+constinit SharedList<detail::Extent> shared_mappings;
+
+/// A page that has been changed in memory, as by a debugger, exists nowhere else. It is spared,
+/// along with its neighbours.
+void drop_unchanged_pages(detail::Extent pages) noexcept {
+  pages.for_each_frame([&](std::uintptr_t frame) {
+    const detail::Extent part = pages.overlap({frame, detail::kFrameBytes});
+    const detail::PageCensus census = detail::take_census(part);
+    if (census.resident_bytes == 0 || census.private_bytes != 0) return;
+    madvise(detail::pointer_to(part.address), part.bytes, MADV_DONTNEED);
+  });
+}
+
+/// No library can be unloaded during the walk.
+void drop_pages_of_libraries() noexcept {
+  const auto drop_object = [](dl_phdr_info* object, std::size_t /*size*/, void* /*unused*/) {
+    const auto page_bytes = static_cast<std::size_t>(getpagesize());
+    for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+      if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
+      const std::uintptr_t start = object->dlpi_addr + segment.p_vaddr;
+      const std::uintptr_t first = detail::align_up(start, page_bytes);
+      const std::uintptr_t end = detail::align_down(start + segment.p_filesz, page_bytes);
+      if (end > first) drop_unchanged_pages({first, end - first});
+    }
+    return 0;
+  };
+  dl_iterate_phdr(drop_object, nullptr);
+}
+
+}  // namespace
+
+bool drop_file_pages_if_due(const Condition& now, detail::Seconds time) noexcept {
+  // The pages that are in use come back, so each time it waits longer for the next.
+  constexpr detail::Seconds kLongestPause{60};
+  static constinit detail::Seconds pause{0.25};
+  static constinit detail::Seconds dropped_at{};
+  static constinit std::size_t left_mapped = 0;
+
+  const std::size_t cap = process_cap->bytes();
+  const bool is_short = now.standing.spare_bytes < static_cast<std::ptrdiff_t>(cap / 16);
+  if (!is_short || now.standing.mapped_bytes < left_mapped + cap / 64) return false;
+  const bool is_urgent = process_cap->is_impossible(now.standing, now.use) ||
+                         now.standing.mapped_bytes > left_mapped + cap / 4;
+  if (!is_urgent && time - dropped_at < pause) return false;
+
+  shared_mappings.for_each(drop_unchanged_pages);
+  if (!is_urgent || detail::measure_resident_memory().mapped_bytes > left_mapped + cap / 64) {
+    drop_pages_of_libraries();
+  }
+  if (!is_urgent) pause = std::min(2 * pause, kLongestPause);
+  dropped_at = time;
+  left_mapped = detail::measure_resident_memory().mapped_bytes;
+  return true;
+}
+
+void note_large_mapping() noexcept { has_mapped_much = true; }
+
+bool has_large_mappings() noexcept { return has_mapped_much; }
+
+void add_shared_mapping(detail::Extent pages) noexcept { (void)shared_mappings.add(pages); }
+
+void forget_shared_mappings(detail::Extent pages) noexcept {
+  shared_mappings.remove_if(
+      [&](detail::Extent mapping) { return mapping.overlap(pages).bytes != 0; });
+}
+
+detail::Mutex& shared_mappings_mutex() noexcept { return shared_mappings.mutex(); }
+
+}  // namespace tenure::preload

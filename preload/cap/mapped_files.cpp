@@ -1,0 +1,201 @@
+#include "preload/cap/mapped_files.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <exception>
+#include <optional>
+
+#include "preload/cap/handover.hpp"
+#include "preload/cap/holds.hpp"
+#include "preload/cap/pins.hpp"
+#include "preload/cap/shared_list.hpp"
+#include "swap/give_up.hpp"
+
+namespace tenure::preload {
+namespace {
+
+/// Each takes a descriptor and whole frames, which is not worth it for less.
+constexpr std::size_t kLeastFileBytes = 4 * detail::kFrameBytes;
+
+struct Mapping {
+  detail::MappedFile file;
+  detail::Extent still_mapped;
+};
+constinit SharedList<Mapping> mappings;
+constinit std::atomic<std::size_t> file_promises = 0;
+
+/// safetensors maps a file once to read its header, and again for its tensors.
+void count_file_promises() noexcept {
+  std::size_t bytes = 0;
+  const Mapping* previous = nullptr;
+  mappings.for_each([&](const Mapping& mapping) {
+    const bool is_again = previous != nullptr && !previous->file.is_writable &&
+                          previous->file.file.inode == mapping.file.file.inode &&
+                          previous->file.offset == mapping.file.offset;
+    bytes += mapping.still_mapped.bytes -
+             (is_again ? std::min(mapping.still_mapped.bytes, previous->still_mapped.bytes) : 0);
+    previous = &mapping;
+  });
+  file_promises = bytes;
+}
+
+/// Closing any descriptor of a file drops the locks that the process has on it.
+bool is_locked(int descriptor) noexcept {
+  struct flock lock {
+    .l_type = F_WRLCK, .l_whence = SEEK_SET
+  };
+  return fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+/// Nothing unless the pages all lie within a regular file that we can open.
+std::optional<detail::MappedFile> open_mapped_file(std::size_t bytes, int descriptor,
+                                                   std::size_t offset) noexcept {
+  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  const auto file_bytes = static_cast<std::size_t>(status.st_size);
+  if (offset > file_bytes || bytes > detail::align_up(file_bytes - offset, page_bytes) ||
+      is_locked(descriptor)) {
+    return std::nullopt;
+  }
+  const std::optional<detail::PrivateFile> file = detail::PrivateFile::reopen(descriptor);
+  if (!file) return std::nullopt;
+  bytes = detail::align_up(bytes, page_bytes);
+  return detail::MappedFile{{0, bytes}, *file, offset, std::min(bytes, file_bytes - offset)};
+}
+
+void give_frames_back(const detail::MappedFile& file) noexcept {
+  const detail::Extent frames = file.pages.touched_frames();
+  if (detail::owner_of(detail::pointer_to(frames.address)) != nullptr) {
+    detail::set_frame_owner(detail::pointer_to(frames.address), frames.bytes, nullptr);
+  }
+  munmap(detail::pointer_to(frames.address), frames.bytes);
+}
+
+/// Call within a visit.
+bool place_mapping(detail::MappedFile& file, int protection, int descriptor) noexcept try {
+  const detail::Extent frames =
+      detail::reserve_frames(detail::align_up(file.pages.bytes, detail::kFrameBytes));
+  file.pages.address = frames.address;
+  std::byte* const first = detail::pointer_to(frames.address);
+  detail::set_frame_owner(first, frames.bytes, &detail::scoped_owner());
+  // A swapper does not need the kernel to promise memory for every page.
+  if (mmap(first, file.pages.bytes, protection, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, descriptor,
+           static_cast<off_t>(file.offset)) == MAP_FAILED) {
+    return false;
+  }
+  if (swapper() != nullptr) swapper()->adopt_file(file);
+  if (mappings.add({file, file.pages})) return true;
+  if (swapper() != nullptr) swapper()->release_file(file);
+  return false;
+} catch (const std::exception&) {
+  return false;
+}
+
+std::optional<detail::MappedFile> file_at(std::uintptr_t address) noexcept {
+  std::optional<detail::MappedFile> found;
+  mappings.for_each([&](const Mapping& mapping) {
+    if (mapping.file.pages.contains(address)) found = mapping.file;
+  });
+  return found;
+}
+
+}  // namespace
+
+void* map_file_if_pageable(std::size_t bytes, int protection, int flags, int descriptor,
+                           off_t offset) noexcept {
+  const bool is_plain = (flags & ~(MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK)) == MAP_PRIVATE &&
+                        (protection & ~PROT_WRITE) == PROT_READ;
+  if (!is_plain || bytes < kLeastFileBytes || offset < 0) return nullptr;
+  std::optional<detail::MappedFile> file;
+  {
+    const WorkspaceVisit visit;
+    const detail::Uninterrupted uninterrupted;
+    file = open_mapped_file(bytes, descriptor, static_cast<std::size_t>(offset));
+    if (!file) return nullptr;
+    file->is_writable = (protection & PROT_WRITE) != 0;
+    if (!place_mapping(*file, protection, descriptor)) {
+      if (file->pages.address != 0) give_frames_back(*file);
+      file->file.close();
+      return nullptr;
+    }
+    count_file_promises();
+  }
+  if (swapper() == nullptr) note_promises();
+  return detail::pointer_to(file->pages.address);
+}
+
+detail::Extent mapped_file_at(std::uintptr_t address) noexcept {
+  const std::optional<detail::MappedFile> file = file_at(address);
+  return file ? file->pages : detail::Extent();
+}
+
+std::size_t unmap_from_file(detail::Extent pages) noexcept {
+  const WorkspaceVisit visit;
+  const detail::Uninterrupted uninterrupted;
+  std::size_t unmapped_bytes = 0;
+  std::optional<detail::MappedFile> ended;
+  mappings.remove_if([&](Mapping& mapping) {
+    if (!mapping.file.pages.contains(pages.address)) return false;
+    unmapped_bytes =
+        std::min(pages.end(), mapping.file.pages.touched_frames().end()) - pages.address;
+    detail::Extent& left = mapping.still_mapped;
+    const detail::Extent gone = left.overlap(pages);
+    if (gone.address == left.address) left.address = gone.end();
+    if (gone.end() == left.address || gone.end() == left.end()) left.bytes -= gone.bytes;
+    if (left.bytes == 0) ended = mapping.file;
+    return left.bytes == 0;
+  });
+  if (ended) {
+    release_holds(ended->pages);
+    if (!visit.is_admitted()) swapper()->release_file(*ended);
+    give_frames_back(*ended);
+    ended->file.close();
+  } else if (visit.is_admitted()) {
+    madvise(detail::pointer_to(pages.address), unmapped_bytes, MADV_DONTNEED);
+  }
+  count_file_promises();
+  return unmapped_bytes;
+}
+
+int revert_to_file(detail::Extent pages) noexcept {
+  const std::optional<detail::MappedFile> file = file_at(pages.address);
+  if (!file || !file->is_writable) return 0;
+  const detail::InsideTenure inside;
+  int error = 0;
+  pages.overlap(file->pages).for_each_frame([&](std::uintptr_t frame) {
+    if (error != 0 || !swapper()->is_modified(*file, frame)) return;
+    const detail::Extent part = pages.overlap(file->pages).overlap({frame, detail::kFrameBytes});
+    const std::size_t from = part.address - file->pages.address;
+    const std::size_t in_file = std::min(part.bytes, file->file_bytes - from);
+    const detail::Extent pinned = pin(part, detail::Access::Write);
+    error = file->file.disk_file.transfer(detail::DiskFile::Direction::Read,
+                                          {detail::pointer_to(part.address), in_file},
+                                          file->offset + from);
+    std::memset(detail::pointer_to(part.address + in_file), 0, part.bytes - in_file);
+    unpin(pinned);
+  });
+  return error;
+}
+
+std::size_t promised_file_bytes() noexcept { return file_promises; }
+
+void hand_over_mapped_files(detail::Swapper& swapper) noexcept {
+  mappings.for_each([&](const Mapping& mapping) {
+    try {
+      swapper.adopt_file(mapping.file);
+    } catch (const std::exception& error) {
+      detail::give_up("tenure: ended the process, which has to page and cannot: {}", error.what());
+    }
+  });
+}
+
+detail::Mutex& mapped_files_mutex() noexcept { return mappings.mutex(); }
+
+}  // namespace tenure::preload

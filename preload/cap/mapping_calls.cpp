@@ -1,0 +1,194 @@
+// The calls that make, change and end mappings. Tenure's own pass straight through.
+
+#include "preload/cap/mapping_calls.hpp"
+
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/fatal.hpp"
+#include "preload/cap/cap_threads.hpp"
+#include "preload/cap/capped_blocks.hpp"
+#include "preload/cap/file_pages.hpp"
+#include "preload/cap/handover.hpp"
+#include "preload/cap/holds.hpp"
+#include "preload/cap/mapped_files.hpp"
+#include "preload/cap/next_call.hpp"
+#include "preload/next_functions.hpp"
+
+namespace tenure::preload {
+namespace {
+
+bool is_programs_call() noexcept { return is_cap_on() && !detail::may_hold_locks; }
+
+bool is_on_a_page(const void* address) noexcept {
+  return detail::address_of(address) % static_cast<std::size_t>(getpagesize()) == 0;
+}
+
+detail::Extent pages_of(const void* first, std::size_t bytes) noexcept {
+  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  return {detail::address_of(first),
+          detail::align_up(std::min(bytes, detail::kMaxBytes), page_bytes)};
+}
+
+bool is_in_mapped_file(const void* address) noexcept {
+  return may_be_swapped(address) && mapped_file_at(detail::address_of(address)).bytes != 0;
+}
+
+bool is_file_on_a_disk(int descriptor) noexcept {
+  const int errno_before = errno;
+  struct stat status {};
+  struct statfs system {};
+  const bool is_on_a_disk = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
+                            fstatfs(descriptor, &system) == 0 && system.f_type != TMPFS_MAGIC &&
+                            system.f_type != static_cast<long>(HUGETLBFS_MAGIC);
+  errno = errno_before;
+  return is_on_a_disk;
+}
+
+/// The next malloc may be calling, under its own lock, so nothing here may allocate. A first look
+/// at the process is left to the next call of `malloc`.
+void note_other_mapping(detail::Extent pages, int protection, int flags, int descriptor) noexcept {
+  const bool is_file = (flags & MAP_ANONYMOUS) == 0;
+  if (protection != PROT_NONE) untold_bytes += pages.bytes;
+  if (pages.bytes < 4 * detail::kFrameBytes) return;
+  if (protection != PROT_NONE) note_large_mapping();
+  if (is_file && is_file_on_a_disk(descriptor)) add_shared_mapping(pages);
+}
+
+template <CallName Name, class... Rest>
+int lock_pages(const void* first, std::size_t bytes, Rest... rest) {
+  if (!is_programs_call()) return call_next<Name>(first, bytes, rest...);
+  const detail::Extent memory{detail::address_of(first), bytes};
+  if (!hold(memory, "mlock", HoldKind::Lock)) return errno = ENOMEM, -1;
+  const int result = call_next<Name>(first, bytes, rest...);
+  if (result != 0) release_locks(memory);
+  return result;
+}
+
+/// A frame at a time, since each has to be in RAM for it.
+int discard_pages(detail::Extent pages) noexcept {
+  int result = 0;
+  pages.for_each_frame([&](std::uintptr_t frame) {
+    const detail::Extent part = pages.overlap({frame, detail::kFrameBytes});
+    const detail::Extent pinned = pin(part, detail::Access::Write);
+    if (result == 0)
+      result = next().madvise(detail::pointer_to(part.address), part.bytes, MADV_DONTNEED);
+    unpin(pinned);
+  });
+  return result;
+}
+
+}  // namespace
+
+std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noexcept {
+  if (!is_programs_call() || !may_be_swapped(first) || !is_on_a_page(first)) return std::nullopt;
+  const detail::Extent pages = pages_of(first, bytes);
+  if (advice == MADV_DONTFORK || advice == MADV_WIPEONFORK) {
+    if (!hold(pages, "madvise")) return errno = ENOMEM, -1;
+    return next().madvise(first, bytes, advice);
+  }
+  if (advice == MADV_DOFORK || advice == MADV_KEEPONFORK) return std::nullopt;
+  const WorkspaceVisit visit;
+  if (!detail::FrameGate::is_swapped(pages.address)) {
+    return advice == MADV_HUGEPAGE ? std::nullopt
+                                   : std::optional(next().madvise(first, bytes, advice));
+  }
+  if (advice != MADV_DONTNEED) return 0;  // the rest are hints, and the swapper has its own ideas
+  if (!is_in_mapped_file(first)) return discard_pages(pages);
+  const int error = revert_to_file(pages);
+  return error != 0 ? (errno = error, -1) : 0;
+}
+
+bool refuses_to_lock_all() noexcept {
+  if (!is_cap_on()) return false;
+  detail::complain(
+      "tenure: mlockall is refused, because locked memory cannot be paged; lock only what must "
+      "stay "
+      "in RAM, or leave out --memory");
+  return true;
+}
+
+TENURE_REPLACE(void*, mmap,
+               (void* first, std::size_t bytes, int protection, int flags, int descriptor,
+                off_t offset)) {
+  if (!is_programs_call()) {
+    return call_next<"mmap", void*>(first, bytes, protection, flags, descriptor, offset);
+  }
+  if (first == nullptr) {
+    void* const mapped = map_file_if_pageable(bytes, protection, flags, descriptor, offset);
+    if (mapped != nullptr) return mapped;
+  } else if ((flags & MAP_FIXED) != 0) {
+    if (!hold(pages_of(first, bytes), "mmap")) return errno = ENOMEM, MAP_FAILED;
+    forget_shared_mappings(pages_of(first, bytes));
+  }
+  void* const mapped =
+      call_next<"mmap", void*>(first, bytes, protection, flags, descriptor, offset);
+  if (mapped != MAP_FAILED)
+    note_other_mapping(pages_of(mapped, bytes), protection, flags, descriptor);
+  return mapped;
+}
+
+TENURE_REPLACE(void*, mmap64,
+               (void* first, std::size_t bytes, int protection, int flags, int descriptor,
+                off_t offset)) {
+  return tenure_mmap(first, bytes, protection, flags, descriptor, offset);
+}
+
+TENURE_REPLACE(int, munmap, (void* first, std::size_t bytes)) {
+  if (!is_programs_call() || bytes == 0 || !is_on_a_page(first))
+    return call_next<"munmap">(first, bytes);
+  detail::Extent rest = pages_of(first, bytes);
+  while (rest.bytes != 0 && is_in_mapped_file(detail::pointer_to(rest.address))) {
+    const std::size_t done = unmap_from_file(rest);
+    rest = {rest.address + done, rest.bytes - done};
+  }
+  if (rest.bytes == 0) return 0;
+  forget_shared_mappings(rest);
+  return call_next<"munmap">(detail::pointer_to(rest.address), rest.bytes);
+}
+
+TENURE_REPLACE(void*, mremap,
+               (void* first, std::size_t old_bytes, std::size_t bytes, int flags, void* target)) {
+  if (is_programs_call() && is_in_mapped_file(first)) {
+    const detail::Extent kept = pages_of(first, bytes);
+    const detail::Extent old = pages_of(first, old_bytes);
+    if (kept.bytes > old.bytes || (flags & ~MREMAP_MAYMOVE) != 0) {
+      detail::complain(
+          "tenure: mremap cannot move or grow a private mapping of a file under --memory");
+      return errno = ENOMEM, MAP_FAILED;
+    }
+    if (kept.bytes < old.bytes) unmap_from_file({kept.end(), old.bytes - kept.bytes});
+    return first;
+  }
+  if (is_programs_call()) {
+    forget_shared_mappings(pages_of(first, old_bytes));
+    if ((flags & MREMAP_FIXED) != 0) forget_shared_mappings(pages_of(target, bytes));
+  }
+  return call_next<"mremap", void*>(first, old_bytes, bytes, flags, target);
+}
+
+TENURE_REPLACE(int, mprotect, (void* first, std::size_t bytes, int protection)) {
+  if (is_programs_call() && is_on_a_page(first) && !hold(pages_of(first, bytes), "mprotect")) {
+    return errno = ENOMEM, -1;
+  }
+  return call_next<"mprotect">(first, bytes, protection);
+}
+
+TENURE_REPLACE(int, mlock, (const void* first, std::size_t bytes)) {
+  return lock_pages<"mlock">(first, bytes);
+}
+
+TENURE_REPLACE(int, mlock2, (const void* first, std::size_t bytes, unsigned flags)) {
+  return lock_pages<"mlock2">(first, bytes, flags);
+}
+
+TENURE_REPLACE(int, munlock, (const void* first, std::size_t bytes)) {
+  const int result = call_next<"munlock">(first, bytes);
+  if (result == 0 && is_programs_call()) release_locks({detail::address_of(first), bytes});
+  return result;
+}
+
+}  // namespace tenure::preload

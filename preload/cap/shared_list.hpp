@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <new>
+
+#include "base/fork.hpp"
+#include "swap/storage.hpp"
+#include "swap/uninterrupted.hpp"
+
+namespace tenure::preload {
+
+/// A short list that any thread may use, and that costs one load while it is empty. Its functions
+/// are called under its lock. It is never destroyed.
+template <class Item>
+class SharedList {
+ public:
+  [[nodiscard]] bool is_empty() const noexcept {
+    return size_.load(std::memory_order_acquire) == 0;
+  }
+
+  /// Returns false if there is no memory for it.
+  [[nodiscard]] bool add(const Item& item) noexcept try {
+    const Guard guard(*this);
+    if (items_ == nullptr) items_ = new (storage_.data()) Items();
+    detail::reserve_amply(*items_, items_->size() + 1);
+    items_->push_back(item);
+    ++size_;
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+
+  template <class Visit>
+  void for_each(Visit visit) noexcept {
+    if (is_empty()) return;
+    const Guard guard(*this);
+    for (Item& item : *items_) visit(item);
+  }
+
+  template <class Predicate>
+  void remove_if(Predicate is_removed) noexcept {
+    if (is_empty()) return;
+    const Guard guard(*this);
+    size_ -= std::erase_if(*items_, is_removed);
+  }
+
+  /// For `fork`.
+  [[nodiscard]] detail::Mutex& mutex() noexcept { return lock_; }
+
+ private:
+  using Items = detail::SwapVector<Item>;
+
+  struct Guard {
+    explicit Guard(SharedList& list) noexcept : held(list.lock_) {}
+
+    detail::Uninterrupted uninterrupted;
+    std::lock_guard<detail::Mutex> held;
+  };
+
+  detail::Mutex lock_;
+  std::atomic<std::size_t> size_ = 0;
+  Items* items_ = nullptr;
+  alignas(Items) std::array<std::byte, sizeof(Items)> storage_{};
+};
+
+}  // namespace tenure::preload

@@ -1,0 +1,194 @@
+#include "swap/container_share.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <new>
+#include <span>
+
+#include "device/kernel_file.hpp"
+#include "device/machine.hpp"
+#include "device/memory_cgroup.hpp"
+
+namespace tenure::detail {
+namespace {
+
+/// The kernel needs some of the limit for page tables and the page cache, and a process that does
+/// not report can grow between two looks at the cgroup.
+std::size_t usable_part_of(std::size_t limit) noexcept { return limit - limit / 20; }
+
+std::size_t less(std::size_t bytes, std::size_t taken) noexcept {
+  return bytes - std::min(bytes, taken);
+}
+
+std::ptrdiff_t difference(std::size_t one, std::size_t other) noexcept {
+  return static_cast<std::ptrdiff_t>(one) - static_cast<std::ptrdiff_t>(other);
+}
+
+/// What a forked child has beyond that. Once it has had less, no more than that is still shared.
+std::size_t beyond_inherited(std::size_t bytes, std::atomic<std::size_t>& inherited) noexcept {
+  if (bytes < inherited) inherited = bytes;
+  return less(bytes, inherited);
+}
+
+}  // namespace
+
+ContainerShare::ContainerShare(std::string_view root) : root_(root) {
+  const MemoryCgroup cgroup(root_);
+  const std::optional<MemoryCgroup::Tightest> tightest = cgroup.tightest();
+  if (!tightest) return;
+  open_table(tightest->folder);
+  table_->limit = tightest->limit_bytes;
+  join();
+}
+
+ContainerShare::~ContainerShare() {
+  if (table_ == nullptr) return;
+  if (own_->process == getpid()) own_->process = 0;
+  munmap(table_, sizeof(Table));
+}
+
+/// Without /dev/shm, the table reaches only forked children, and the others count as unlisted.
+void ContainerShare::open_table(std::string_view cgroup_folder) {
+  struct stat cgroup {};
+  stat(std::string(cgroup_folder).c_str(), &cgroup);
+  const std::string path =
+      fmt::format("{}/dev/shm/tenure-1-{}-{}", root_, geteuid(), cgroup.st_ino);
+  const int file = open(path.c_str(), O_CREAT | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0600);
+  struct stat status {};
+  const bool is_usable = file >= 0 && fstat(file, &status) == 0 && status.st_uid == geteuid() &&
+                         posix_fallocate(file, 0, sizeof(Table)) == 0;
+  void* const table = mmap(nullptr, sizeof(Table), PROT_READ | PROT_WRITE,
+                           MAP_SHARED | (is_usable ? 0 : MAP_ANONYMOUS), is_usable ? file : -1, 0);
+  if (file >= 0) close(file);
+  if (table == MAP_FAILED) throw std::bad_alloc();
+  table_ = static_cast<Table*>(table);
+}
+
+template <class Visit>
+void ContainerShare::for_each_entry(Visit visit) const {
+  const std::size_t used = std::min(table_->used_entries.load(), table_->entries.size());
+  for (Entry& entry : std::span(table_->entries).first(used)) {
+    if (entry.process != 0) visit(entry);
+  }
+  if (own_ == &unlisted_entry_) visit(*own_);
+}
+
+/// A process that has called `exec` finds its old entry.
+void ContainerShare::join() noexcept {
+  const pid_t self = getpid();
+  own_ = &unlisted_entry_;
+  for_each_entry([&](Entry& entry) {
+    if (entry.process == self ||
+        (&entry != own_ && kill(entry.process, 0) != 0 && errno == ESRCH)) {
+      entry.process = 0;
+    }
+  });
+  for (std::size_t index = 0; index < table_->entries.size(); ++index) {
+    Entry& entry = table_->entries[index];
+    pid_t none = 0;
+    if (!entry.process.compare_exchange_strong(none, self)) continue;
+    entry.resident = entry.promised = entry.swappable = entry.wanted = 0;
+    for (std::size_t used = table_->used_entries; used <= index;) {
+      table_->used_entries.compare_exchange_weak(used, index + 1);
+    }
+    own_ = &entry;
+    return;
+  }
+}
+
+std::size_t ContainerShare::limit_bytes() const noexcept {
+  return table_ != nullptr ? table_->limit.load() : 0;
+}
+
+ContainerShare::Standing ContainerShare::report(const SwapUse& use, std::size_t resident_bytes,
+                                                std::size_t promised_bytes) noexcept {
+  const std::size_t held = beyond_inherited(use.held_bytes, inherited_held_);
+  const std::size_t swappable = less(held, use.pinned_bytes);
+  own_->resident = beyond_inherited(resident_bytes, inherited_resident_);
+  own_->promised = promised_bytes;
+  own_->swappable = swappable;
+  own_->wanted = less(use.live_bytes, inherited_held_ + use.pinned_bytes);
+
+  std::size_t taken = table_->unlisted;
+  std::size_t all_swappable = 0;
+  for_each_entry([&](const Entry& entry) {
+    taken += entry.resident + entry.promised;
+    all_swappable += entry.swappable;
+  });
+  const std::size_t unswappable = less(taken, all_swappable);
+  const std::size_t usable = usable_part_of(table_->limit);
+  const std::size_t part = fair_part(less(usable, unswappable));
+  return {std::min(difference(usable, taken), difference(part, swappable)), unswappable};
+}
+
+/// What is left of the room when each of the others has had what it wants, or as much as we get.
+std::size_t ContainerShare::fair_part(std::size_t room) const noexcept {
+  std::size_t level = 0;
+  for (;;) {  // the level rises until those who want more than it have used the room up
+    std::size_t given = 0;
+    std::size_t hungry = 1;
+    for_each_entry([&](const Entry& entry) {
+      const std::size_t theirs = entry.wanted;
+      if (&entry == own_) return;
+      if (theirs <= level) {
+        given += theirs;
+      } else {
+        ++hungry;
+      }
+    });
+    const std::size_t raised = less(room, given) / hungry;
+    if (raised <= level) return level;
+    level = raised;
+  }
+}
+
+void ContainerShare::refresh() noexcept {
+  constexpr std::int64_t kLeastGapMs = 10;
+  const std::int64_t now =
+      std::chrono::steady_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
+  std::int64_t last = table_->refreshed_at_ms;
+  if (now >= last && now - last < kLeastGapMs) return;
+  if (!table_->refreshed_at_ms.compare_exchange_strong(last, now)) return;
+
+  const MemoryCgroup cgroup(root_);
+  const std::optional<MemoryCgroup::Tightest> tightest = cgroup.tightest();
+  if (!tightest) return;
+  std::size_t listed = 0;
+  for_each_entry([&](Entry& entry) {
+    if (&entry != own_) review(entry);
+    if (entry.process != 0) listed += entry.resident;
+  });
+  table_->limit = tightest->limit_bytes;
+  table_->unlisted = less(tightest->used_bytes, listed);
+}
+
+/// A process reports only while it grows, and not at all once it has become another program.
+void ContainerShare::review(Entry& entry) const noexcept {
+  pid_t process = entry.process;
+  std::array<char, 32> path{};
+  fmt::format_to(path.data(), "/proc/{}/statm", process);
+  std::array<char, 128> text{};
+  const std::size_t resident = parse_statm(read_kernel_file(path.data(), text)).bytes;
+  if (resident == 0) {
+    entry.process.compare_exchange_strong(process, 0);
+  } else if (resident < entry.resident / 2) {
+    entry.resident = resident;
+    entry.promised = entry.swappable = entry.wanted = 0;
+  }
+}
+
+void ContainerShare::start_child(std::size_t resident_bytes, std::size_t held_bytes) noexcept {
+  inherited_resident_ = resident_bytes;
+  inherited_held_ = held_bytes;
+  join();
+}
+
+}  // namespace tenure::detail

@@ -1,0 +1,115 @@
+#include "swap/staging.hpp"
+
+#include <tenure/base/bytes.hpp>
+#include <tenure/base/errors.hpp>
+
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "base/align.hpp"
+#include "base/system_error.hpp"
+#include "swap/give_up.hpp"
+
+namespace tenure::detail {
+namespace {
+
+constexpr int kPrivateMemory = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
+void require(bool has_succeeded, const char* call) noexcept {
+  if (has_succeeded) return;
+  give_up(
+      "tenure: cannot page, because the kernel refused {} ({}); check vm.max_map_count, `ulimit "
+      "-v` and `ulimit -d`",
+      call, std::strerror(errno));
+}
+
+/// The source stays mapped, or another thread's `mmap` could land in the hole.
+bool move_frame(void* source, void* target) noexcept {
+  return mremap(source, kFrameBytes, kFrameBytes, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP,
+                target) != MAP_FAILED;
+}
+
+}  // namespace
+
+Extent reserve_frames(std::size_t bytes) {
+  void* const mapped = mmap(nullptr, bytes + kFrameBytes, PROT_NONE, kPrivateMemory, -1, 0);
+  if (mapped == MAP_FAILED) {
+    throw OutOfMemory(fmt::format(
+        "the kernel refused {} of addresses to page in; check `ulimit -v`", format_bytes(bytes)));
+  }
+  const Extent frames{align_up(address_of(mapped), kFrameBytes), bytes};
+  const std::size_t before = frames.address - address_of(mapped);
+  if (before != 0) munmap(mapped, before);
+  munmap(pointer_to(frames.end()), kFrameBytes - before);
+  return frames;
+}
+
+void set_access(Extent frames, Access access) noexcept {
+  const int protection = access == Access::Write  ? PROT_READ | PROT_WRITE
+                         : access == Access::Read ? PROT_READ
+                                                  : PROT_NONE;
+  require(mprotect(pointer_to(frames.address), frames.bytes, protection) == 0, "mprotect");
+}
+
+void blank(Extent frames) noexcept {
+  require(mmap(pointer_to(frames.address), frames.bytes, PROT_NONE, kPrivateMemory | MAP_FIXED, -1,
+               0) != MAP_FAILED,
+          "mmap");
+}
+
+Staging::Staging(std::size_t most_buffers) {
+  vacancies_.reserve(most_buffers);
+  area_ = reserve_frames(most_buffers * kFrameBytes);
+  if (move_frame(pointer_to(area_.address), pointer_to(area_.address + kFrameBytes))) return;
+  const int error = errno;
+  munmap(pointer_to(area_.address), area_.bytes);
+  throw SystemError(error, "this kernel cannot move pages", "paging needs Linux 5.7 or later");
+}
+
+Staging::~Staging() { munmap(pointer_to(area_.address), area_.bytes); }
+
+std::byte* Staging::make_buffer() noexcept {
+  std::byte* const buffer = take_vacancy();
+  require(mmap(buffer, kFrameBytes, PROT_READ | PROT_WRITE, kPrivateMemory | MAP_FIXED, -1, 0) !=
+              MAP_FAILED,
+          "mmap");
+  madvise(buffer, kFrameBytes, MADV_HUGEPAGE);
+  // All of it must be resident now, or the kernel's count would lag behind ours.
+  constexpr int kPopulateForWriting = 23;  // from Linux 5.14 on
+  if (madvise(buffer, kFrameBytes, kPopulateForWriting) != 0) std::memset(buffer, 0, kFrameBytes);
+  return buffer;
+}
+
+void Staging::release(std::byte* buffer) noexcept {
+  blank({address_of(buffer), kFrameBytes});
+  vacancies_.push_back(buffer);
+}
+
+std::byte* Staging::move_out(std::uintptr_t frame) noexcept {
+  std::byte* const buffer = take_vacancy();
+  if (!move_frame(pointer_to(frame), buffer)) return release(buffer), nullptr;
+  blank({frame, kFrameBytes});  // which lets the kernel merge it with its blank neighbours
+  set_access({address_of(buffer), kFrameBytes}, Access::Write);
+  return buffer;
+}
+
+void Staging::move_in(std::byte* buffer, std::uintptr_t frame, Access access) noexcept {
+  if (access != Access::Write) set_access({address_of(buffer), kFrameBytes}, access);
+  require(move_frame(buffer, pointer_to(frame)), "mremap");
+  vacancies_.push_back(buffer);
+}
+
+std::byte* Staging::take_vacancy() noexcept {
+  if (vacancies_.empty()) {
+    errno = ENOMEM;
+    require(used_bytes_ < area_.bytes, "more mappings");
+    return pointer_to(area_.address + std::exchange(used_bytes_, used_bytes_ + kFrameBytes));
+  }
+  std::byte* const vacancy = vacancies_.back();
+  vacancies_.pop_back();
+  return vacancy;
+}
+
+}  // namespace tenure::detail

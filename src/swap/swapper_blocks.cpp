@@ -1,0 +1,281 @@
+// The part of Swapper that makes, adopts and ends blocks.
+
+#include <tenure/base/bytes.hpp>
+#include <tenure/base/errors.hpp>
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/system_error.hpp"
+#include "swap/own_process.hpp"
+#include "swap/swapper.hpp"
+#include "swap/swapper_guard.hpp"
+
+namespace tenure::detail {
+namespace {
+
+/// The tensors of a checkpoint lie in no particular order, so its pieces are as small as can be.
+constexpr std::size_t kPieceBytesOfAFile = kFrameBytes;
+
+constexpr Site kSiteOfAdoption = UINT16_MAX;
+
+}  // namespace
+
+void* Swapper::allocate(std::size_t bytes, std::size_t alignment, bool is_zeroed, Site site) {
+  if (bytes > kMaxBytes / 8) throw OutOfMemory("no disk can hold a block of this size");
+  Extent memory{0, align_up(bytes, kPageBytes)};
+  std::array<Extent, 2> uncleared{};
+  {
+    const Guard guard(*this);
+    if (residency_.budget() == 0) residency_.measure();
+    if (const int error = store_.file().secure(places_to_secure(memory.bytes / kFrameBytes + 2))) {
+      throw SystemError(
+          error,
+          fmt::format("cannot allocate {}, because there is no room to page it to '{}'",
+                      format_bytes(bytes), store_.file().directory()),
+          remedy_for(error));
+    }
+    forecast_.reserve(piece_count(memory.bytes, piece_bytes_));
+    const Slot slot = classes_.take(memory.bytes, alignment);
+    memory.address = classes_.extent_of(slot).address;
+    if (is_zeroed) uncleared = prepare_zeros(memory);
+    Piece& first = make_block(memory, piece_bytes_, site);
+    first.slot = slot;
+    watch_.note_birth();
+    prepare_frames(first);
+    watch_and_plan();
+  }
+  for (const Extent part : uncleared)
+    std::fill_n(pointer_to(part.address), part.bytes, std::byte());
+  return pointer_to(memory.address);
+}
+
+/// All that does not fit must have a place, and so must what is being written to make room. A
+/// mapped file is left out, since most are never written to.
+std::size_t Swapper::places_to_secure(std::size_t added_frames) const noexcept {
+  const std::size_t frames = residency_.live_count() - mapped_frames_ + added_frames;
+  return frames - std::min(frames, residency_.budget() - residency_.budget() / 4);
+}
+
+/// Returns the parts that the caller has to clear, which share their frames or are warm.
+std::array<Extent, 2> Swapper::prepare_zeros(Extent memory) noexcept {
+  std::array<Extent, 2> uncleared{};
+  store_.for_each_frame(memory, [&](SwapFrame& frame) {
+    if (frame.contents == SwapFrame::Contents::Zeros) return;
+    const bool is_first = frame.address <= memory.address;
+    const bool is_edge = is_first || frame.extent().end() >= memory.end();
+    if (is_edge && (frame.has_pieces() || frame.access == Access::Write)) {
+      uncleared[is_first ? 0 : 1] = memory.overlap(frame.extent());
+    } else if (!store_.make_zeros(frame)) {
+      store_.open(frame, Access::Write);
+      std::memset(pointer_to(frame.address), 0, kFrameBytes);
+    }
+  });
+  return uncleared;
+}
+
+/// A small block on open frames is about to be written unseen, so that counts as a touch. A large
+/// one is filled bit by bit, and its warm frames may be of more use elsewhere until then.
+void Swapper::prepare_frames(Piece& first) noexcept {
+  bool is_open_in_part = false;
+  const bool is_large = first.next_in_block != nullptr;
+  store_.for_each_frame({first.memory.address, first.block_bytes}, [&](SwapFrame& frame) {
+    if (frame.access == Access::None) return;
+    if (is_large && is_crowded_ && store_.begin_closing(frame)) return;
+    is_open_in_part = true;
+    if (frame.contents == SwapFrame::Contents::None) open(frame, Access::Write);
+  });
+  store_.finish_closing();
+  if (is_large || !is_open_in_part) return;
+  note_touch(first);
+  open_what_is_at_hand(first, Access::Write);
+}
+
+bool Swapper::free(void* block) noexcept {
+  const Guard guard(*this);
+  Piece* const first = find_block(block);
+  if (first == nullptr || store_.find(first->memory.address)->is_mapped_file) return false;
+  if (first->slot.size_class != Slot::kNoClass) classes_.give_back(first->slot);
+  end_block(*first);
+  return true;
+}
+
+std::size_t Swapper::size_of(const void* block) noexcept {
+  const Guard guard(*this);
+  const Piece* const first = find_block(block);
+  return first != nullptr ? first->block_bytes : 0;
+}
+
+Extent Swapper::rest_of_block(std::uintptr_t address) noexcept {
+  const Guard guard(*this);
+  const SwapFrame* const frame = store_.find(address);
+  const Piece* piece = frame != nullptr ? frame->piece_at(address) : nullptr;
+  if (piece == nullptr) return {};
+  while (piece->next_in_block != nullptr) piece = piece->next_in_block;
+  return {address, piece->memory.end() - address};
+}
+
+Piece* Swapper::find_block(const void* block) const noexcept {
+  const SwapFrame* const frame = store_.find(address_of(block));
+  Piece* const piece = frame != nullptr ? frame->piece_at(address_of(block)) : nullptr;
+  const bool is_start =
+      piece != nullptr && piece->block_bytes != 0 && piece->memory.address == address_of(block);
+  return is_start ? piece : nullptr;
+}
+
+std::size_t Swapper::piece_count(std::size_t bytes, std::size_t piece_bytes) noexcept {
+  return std::max<std::size_t>(bytes / piece_bytes, 1);
+}
+
+/// Pieces are cut where frames end, and the last takes the remainder.
+Piece& Swapper::make_block(Extent memory, std::size_t piece_bytes, Site site) noexcept {
+  Piece* first = nullptr;
+  Piece** link = &first;
+  std::uintptr_t start = memory.address;
+  for (std::size_t left = piece_count(memory.bytes, piece_bytes); left != 0; --left) {
+    const std::uintptr_t end =
+        left == 1 ? memory.end() : align_down(start, kFrameBytes) + piece_bytes;
+    Piece& piece = forecast_.new_piece();
+    piece.memory = {start, end - start};
+    store_.for_each_frame(piece.memory, [&](SwapFrame& frame) {
+      if (!frame.has_pieces()) residency_.count_live(1);
+      frame.foreseen_in = 0;
+      if (frame.address <= start) {
+        piece.next_in_frame = std::exchange(frame.starting, &piece);
+      } else {
+        frame.covering = &piece;
+      }
+    });
+    *std::exchange(link, &piece.next_in_block) = &piece;
+    start = end;
+  }
+  first->block_bytes = memory.bytes;
+  note_time();
+  forecast_.note_birth(*first, site);
+  if (8 * residency_.live_count() > 7 * residency_.budget())
+    is_crowded_ = was_crowded_lately_ = true;
+  return *first;
+}
+
+void Swapper::end_block(Piece& first) noexcept {
+  for_each_piece(first, [&](Piece& piece) {
+    store_.for_each_frame(piece.memory, [&](SwapFrame& frame) {
+      if (frame.covering == &piece) {
+        frame.covering = nullptr;
+      } else {
+        Piece** link = &frame.starting;
+        while (*link != &piece) link = &(*link)->next_in_frame;
+        *link = piece.next_in_frame;
+      }
+      frame.foreseen_in = 0;
+      if (frame.has_pieces()) return;
+      residency_.count_live(-1);
+      store_.clear(frame);
+    });
+  });
+  forecast_.note_death(first);
+}
+
+SizeClasses::Ground::Warmth Swapper::warmth_of(Extent slot) const noexcept {
+  bool is_warm = false;
+  for (const std::uintptr_t edge : {slot.address, slot.end() - 1}) {
+    const SwapFrame& frame = *store_.find(edge);
+    const bool is_at_home =
+        frame.place == SwapFrame::Place::Home || frame.place == SwapFrame::Place::Foreign;
+    if (!is_at_home && frame.has_pieces() && frame.contents > SwapFrame::Contents::Zeros) {
+      return Warmth::Blocked;
+    }
+    is_warm |= is_at_home;
+  }
+  return is_warm ? Warmth::Warm : Warmth::Cold;
+}
+
+std::uintptr_t Swapper::take_addresses(std::size_t bytes) {
+  constexpr std::size_t kLeastRegionBytes = std::size_t{1} << 30;
+  // One frame stays unused, for vector loads that pass the end of the last block.
+  if (unused_addresses_.bytes < bytes + kFrameBytes) {
+    reserve_amply(regions_, regions_.size() + 1);
+    const Extent region = reserve_frames(
+        std::max(bytes + kFrameBytes,
+                 align_down(std::min(kLeastRegionBytes, most_to_reserve_ahead()), kFrameBytes)));
+    try {
+      store_.prepare_to_take(region);
+    } catch (...) {
+      munmap(pointer_to(region.address), region.bytes);
+      throw;
+    }
+    store_.take_blank(region);
+    unused_addresses_ = regions_.emplace_back(region);
+  }
+  unused_addresses_.bytes -= bytes;
+  return std::exchange(unused_addresses_.address, unused_addresses_.address + bytes);
+}
+
+void Swapper::adopt_blocks(std::span<const Extent> blocks) {
+  const Guard guard(*this);
+  std::size_t pieces = 0;
+  for (const Extent block : blocks) {
+    store_.prepare_to_take(block);
+    pieces += piece_count(block.bytes, piece_bytes_);
+  }
+  forecast_.reserve(pieces);
+
+  for (const Extent block : blocks) {
+    block.for_each_frame([&](std::uintptr_t address) {
+      SwapFrame& frame = *store_.find(address);
+      if (frame.address != 0) return;
+      store_.take_foreign(address, Access::Write, SwapFrame::Contents::Dirty);
+      // It is closed first, so that no thread can write to it after it was found empty.
+      if (store_.close(frame) && take_census(frame.extent()).private_bytes == 0) {
+        store_.empty_foreign(frame, SwapFrame::Contents::Zeros);
+      }
+    });
+    make_block(block, piece_bytes_, kSiteOfAdoption);
+  }
+}
+
+void Swapper::adopt_file(const MappedFile& mapping) {
+  const Guard guard(*this);
+  store_.prepare_to_take(mapping.pages);
+  forecast_.reserve(piece_count(mapping.pages.bytes, kPieceBytesOfAFile));
+
+  mapping.pages.for_each_frame([&](std::uintptr_t address) {
+    SwapFrame& frame = *store_.find(address);
+    const std::size_t offset = address - mapping.pages.address;
+    frame.is_mapped_file = true;
+    frame.is_read_only = !mapping.is_writable;
+    frame.copy = {
+        .file = mapping.file,
+        .offset = mapping.offset + offset,
+        .end = static_cast<std::uint32_t>(std::min(kFrameBytes, mapping.file_bytes - offset))};
+    mapping.is_writable ? store_.take_foreign(address, Access::Write, SwapFrame::Contents::Dirty)
+                        : store_.take_foreign(address, Access::Read, SwapFrame::Contents::Saved);
+    ++mapped_frames_;
+    if (store_.close(frame) &&
+        (frame.is_read_only || take_census(frame.extent()).private_bytes == 0)) {
+      store_.empty_foreign(frame, SwapFrame::Contents::Saved);
+    }
+  });
+  make_block(mapping.pages, kPieceBytesOfAFile, kSiteOfAdoption);
+}
+
+void Swapper::release_file(const MappedFile& mapping) noexcept {
+  const Guard guard(*this);
+  end_block(*find_block(pointer_to(mapping.pages.address)));
+  store_.for_each_frame(mapping.pages, [&](SwapFrame& frame) {
+    while (frame.transfer != nullptr) store_.wait_for(*frame.transfer, lock_);
+    store_.give_away(frame);
+    --mapped_frames_;
+  });
+}
+
+bool Swapper::is_modified(const MappedFile& mapping, std::uintptr_t address) noexcept {
+  const Guard guard(*this);
+  const SwapFrame& frame = *store_.find(address);
+  return frame.contents != SwapFrame::Contents::Saved ||
+         frame.copy.file.disk_file.descriptor != mapping.file.disk_file.descriptor;
+}
+
+}  // namespace tenure::detail

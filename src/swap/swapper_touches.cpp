@@ -1,0 +1,177 @@
+// The part of Swapper that answers a touch.
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+
+#include "base/clock.hpp"
+#include "swap/give_up.hpp"
+#include "swap/swapper.hpp"
+#include "swap/swapper_guard.hpp"
+
+namespace tenure::detail {
+namespace {
+
+/// The last fault of this thread that found nothing to do.
+struct NeedlessFault {
+  std::uintptr_t address = 0;
+  std::uint32_t closings = 0;
+  Access access = Access::None;
+
+  friend bool operator==(const NeedlessFault&, const NeedlessFault&) = default;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local NeedlessFault last_needless_fault;
+
+/// This thread's CPU time when it last had to wait.
+[[gnu::tls_model("initial-exec")]] constinit thread_local Seconds cpu_time_at_last_wait{};
+
+}  // namespace
+
+bool Swapper::handle_fault(std::uintptr_t address, bool is_write) noexcept {
+  SwapFrame* const frame = store_.find(address);
+  if (frame == nullptr) return false;
+  const InsideTenure inside;
+  lock();
+  const std::lock_guard guard(lock_, std::adopt_lock);
+  Access access = is_write ? Access::Write : Access::Read;
+  if (frame->address == 0 || frame->access >= access) {
+    // Another thread has seen to it meanwhile, unless the same fault comes again.
+    const NeedlessFault fault{address, frame->closings, frame->access};
+    if (std::exchange(last_needless_fault, fault) != fault) return true;
+    last_needless_fault = {};
+    if (frame->access != Access::Read) return false;
+    access = Access::Write;
+  }
+  if (access == Access::Write && frame->is_read_only) return false;
+
+  ++stats_.faults;
+  FrameGate& gate = *FrameGate::find(address);
+  (void)gate.pin(access);
+  touch(*frame, address, access);
+  gate.unpin();
+  return true;
+}
+
+void Swapper::open_pinned(std::uintptr_t address, Access access) noexcept {
+  const Guard guard(*this);
+  SwapFrame* const frame = store_.find(address);
+  if (frame == nullptr || frame->address == 0) return;
+  if (frame->is_read_only) access = Access::Read;
+  if (frame->access < access) touch(*frame, address, access);
+}
+
+/// The frame is pinned, and the lock is let go while it is awaited.
+void Swapper::touch(SwapFrame& frame, std::uintptr_t address, Access access) noexcept {
+  store_.reap();
+  if (Piece* const piece = frame.piece_at(address)) {
+    note_touch(*piece);
+    const bool is_missing =
+        frame.place == SwapFrame::Place::Nowhere && frame.contents == SwapFrame::Contents::Saved;
+    stats_.unforeseen_reads += is_missing ? 1 : 0;
+    if (is_missing && frame.failed_reads == 0) residency_.try_supply(frame);
+    open_what_is_at_hand(*piece, access);
+    if (is_missing) read_ahead(*piece);
+  }
+  if (frame.access < access) {
+    bring_in(frame, access);
+    if (const Piece* const piece = frame.piece_at(address)) open_what_is_at_hand(*piece, access);
+  }
+  watch_and_plan();
+}
+
+void Swapper::note_time() noexcept {
+  const Seconds now = read_clock(CLOCK_MONOTONIC);
+  forecast_.note_computing(now - std::exchange(computing_since_, now));
+}
+
+void Swapper::note_touch(Piece& piece) noexcept {
+  note_time();
+  forecast_.note_touch(piece);
+  store_.for_each_frame(piece.memory, [](SwapFrame& frame) { frame.foreseen_in = 0; });
+}
+
+/// The rest of a piece is likely to be touched next, and would cost a fault for each frame.
+void Swapper::open_what_is_at_hand(const Piece& piece, Access access) noexcept {
+  const std::uint32_t plan = residency_.plan_count();
+  store_.for_each_frame(piece.memory, [&](SwapFrame& frame) { frame.planned_in = plan; });
+  store_.for_each_frame(piece.memory, [&](SwapFrame& frame) {
+    if (frame.transfer != nullptr) store_.cancel_write(frame);
+    // A block of zeros is often touched in few places.
+    const bool is_worth_supplying = frame.place == SwapFrame::Place::Nowhere &&
+                                    frame.contents != SwapFrame::Contents::Zeros &&
+                                    frame.failed_reads == 0;
+    if (is_worth_supplying) residency_.try_supply(frame);
+    if (frame.place != SwapFrame::Place::Nowhere && frame.transfer == nullptr) open(frame, access);
+  });
+}
+
+/// The forecast has missed this piece. If the one before it is in use, those after it will be too.
+void Swapper::read_ahead(const Piece& piece) noexcept {
+  const SwapFrame* const before = store_.find(piece.memory.address - 1);
+  const bool is_in_order = piece.block_bytes != 0 || before->access != Access::None;
+  std::size_t left = is_in_order ? std::min<std::size_t>(residency_.budget() / 16, 8) : 0;
+  for (const Piece* next = piece.next_in_block; next != nullptr && left != 0;
+       next = next->next_in_block) {
+    store_.for_each_frame(next->memory, [&](SwapFrame& frame) {
+      if (left == 0) return;
+      --left;
+      if (frame.place != SwapFrame::Place::Nowhere || frame.failed_reads != 0) return;
+      if (frame.contents == SwapFrame::Contents::Saved) residency_.try_supply(frame);
+    });
+  }
+}
+
+void Swapper::bring_in(SwapFrame& frame, Access access) noexcept {
+  constexpr int kMostFailedReads = 8;
+  const Seconds start = read_clock(CLOCK_MONOTONIC);
+  const Seconds computed = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_time_at_last_wait;
+  bool has_planned = false;
+  bool is_read = false;
+  while (frame.address != 0 && (frame.place == SwapFrame::Place::Nowhere || frame.transfer)) {
+    if (frame.failed_reads >= kMostFailedReads) {
+      give_up(
+          "tenure: cannot page in from {} ({}); {}",
+          store_.file().owns(frame.copy) ? store_.file().directory() : "a mapped or inherited file",
+          std::strerror(store_.read_error()),
+          store_.file().owns(frame.copy) ? remedy_for(store_.read_error())
+                                         : "check its disk, and that nothing has shortened it");
+    }
+    is_read |= frame.contents == SwapFrame::Contents::Saved;
+    if (frame.transfer == nullptr && residency_.try_supply(frame)) continue;
+    is_crowded_ = was_crowded_lately_ = true;
+    if (!std::exchange(has_planned, true)) {
+      residency_.plan();  // so that the disk has more to do afterwards
+    } else if (frame.transfer != nullptr) {
+      store_.wait_for(*frame.transfer, lock_);
+    } else {
+      residency_.wait_for_room();
+    }
+  }
+  if (frame.address != 0) open(frame, access);
+
+  const Seconds now = read_clock(CLOCK_MONOTONIC);
+  stats_.waited += now - start;
+  computing_since_ = now;
+  cpu_time_at_last_wait = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  if (is_read) thrash_meter_.note_read(frame.last_episode);
+  if (thrash_meter_.note_wait(now, std::min(computed, Seconds(1)), now - start)) {
+    const SwapUse use = residency_.use();
+    limit_.note_thrashing(
+        use, std::min(use.live_bytes, use.held_bytes + thrash_meter_.frames() * piece_bytes_));
+  }
+}
+
+void Swapper::open(SwapFrame& frame, Access access) noexcept {
+  watch_.note_opening(frame);
+  frame.last_use = forecast_.now();
+  store_.open(frame, frame.is_read_only ? Access::Read : access);
+  least_unused_ = std::min(least_unused_, store_.spare_count() + store_.idle_count());
+}
+
+void Swapper::watch_and_plan() noexcept {
+  if (!is_crowded_) return;
+  watch_.close_old_frames(residency_.budget());
+  residency_.plan_if_due();
+}
+
+}  // namespace tenure::detail

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/clock.hpp"
 #include "swap/give_up.hpp"
 #include "swap/own_process.hpp"
 #include "swap/residency.hpp"
@@ -39,15 +40,43 @@ std::size_t Cap::bytes() const noexcept { return container_ ? container_->limit_
 
 Cap::Standing Cap::measure(const detail::SwapUse& use, std::size_t untouched_bytes) noexcept {
   const detail::ResidentMemory resident = detail::measure_resident_memory();
+  const std::size_t taken = resident.bytes + untouched_bytes;
+  const std::size_t expected = still_expected(taken - std::min(taken, use.held_bytes));
   if (container_) {
     const auto [spare, unswappable] = container_->report(use, resident.bytes, untouched_bytes);
-    return {spare, unswappable, resident.mapped_bytes};
+    return {spare - static_cast<std::ptrdiff_t>(expected), unswappable, resident.mapped_bytes};
   }
-  // The rest of the process can grow a little before it is next measured.
-  const std::size_t usable = bytes_ - std::max(bytes_ / 128, detail::kFrameBytes);
-  const std::size_t taken = resident.bytes + untouched_bytes;
-  return {static_cast<std::ptrdiff_t>(usable) - static_cast<std::ptrdiff_t>(taken),
+  const std::size_t usable = bytes_ - headroom(resident.mapped_bytes);
+  return {static_cast<std::ptrdiff_t>(usable) - static_cast<std::ptrdiff_t>(taken + expected),
           taken - std::min(taken, use.held_bytes - use.pinned_bytes), resident.mapped_bytes};
+}
+
+/// The rest of the process can grow before it is next measured. Code grows fastest: the first call
+/// into a part of a large library can map dozens of mebibytes of it within a millisecond.
+std::size_t Cap::headroom(std::size_t mapped_bytes) noexcept {
+  constexpr std::size_t kLargestBurst = std::size_t{64} << 20;
+  if (mapped_bytes > most_mapped_bytes_) most_mapped_bytes_ = mapped_bytes;
+  const std::size_t burst = std::min({most_mapped_bytes_ / 4, kLargestBurst, bytes_ / 8});
+  const std::size_t tolerated = bytes_ / 40;
+  return std::max({burst - std::min(burst, tolerated), bytes_ / 128, detail::kFrameBytes});
+}
+
+/// A larger mapping is most likely a reservation, or a file that is read bit by bit.
+void Cap::expect(std::size_t bytes) noexcept {
+  if (bytes <= this->bytes() / 4) newly_expected_bytes_ += bytes;
+}
+
+std::size_t Cap::still_expected(std::size_t other_bytes) noexcept {
+  constexpr detail::Seconds kTimeToFill{0.25};
+  if (newly_expected_bytes_ == 0 && expected_other_bytes_ == 0) return 0;
+  const detail::Seconds now = detail::read_clock(CLOCK_MONOTONIC);
+  if (const std::size_t added = newly_expected_bytes_.exchange(0)) {
+    expected_other_bytes_ = std::max(expected_other_bytes_.load(), other_bytes + added);
+    expected_until_ = now + kTimeToFill;
+  }
+  if (now > expected_until_.load()) expected_other_bytes_ = 0;
+  const std::size_t expected = expected_other_bytes_;
+  return std::min(expected - std::min(expected, other_bytes), bytes() / 4);
 }
 
 bool Cap::is_impossible(const Standing& standing, const detail::SwapUse& use) const noexcept {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <tenure/base/duration.hpp>
+
+#include <atomic>
 #include <cstddef>
 #include <filesystem>
 #include <optional>
@@ -36,6 +39,10 @@ class Cap final : public detail::SwapLimit {
   [[nodiscard]] bool is_impossible(const Standing& standing,
                                    const detail::SwapUse& use) const noexcept;
 
+  /// The program has mapped so much, and may be about to fill it faster than room can be made.
+  /// That counts as taken for a moment.
+  void expect(std::size_t bytes) noexcept;
+
   /// From now on the swapper gets enough to work with, whatever the rest takes.
   void suspend() noexcept { is_suspended_ = true; }
   /// Ends the process, and names a cap that would leave `swappable_bytes` beside the rest.
@@ -46,10 +53,18 @@ class Cap final : public detail::SwapLimit {
   void note_thrashing(const detail::SwapUse& use, std::size_t needed_bytes) noexcept override;
 
  private:
+  [[nodiscard]] std::size_t headroom(std::size_t mapped_bytes) noexcept;
+  [[nodiscard]] std::size_t still_expected(std::size_t other_bytes) noexcept;
+
   std::size_t bytes_ = 0;
   std::optional<detail::ContainerShare> container_;
   std::filesystem::path directory_;
   std::atomic<bool> is_suspended_ = false;
+  std::atomic<std::size_t> most_mapped_bytes_ = 0;
+
+  std::atomic<std::size_t> newly_expected_bytes_ = 0;
+  std::atomic<std::size_t> expected_other_bytes_ = 0;  // what the rest may grow to
+  std::atomic<detail::Seconds> expected_until_{};
 };
 
 /// Null until the library has started, and in a process that has no cap.

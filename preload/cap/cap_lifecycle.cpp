@@ -37,6 +37,7 @@ constexpr int kExitCodeOfBadOptions = 2;
 
 constinit pid_t own_process = 0;
 constinit LoadedObject libc_object;
+constinit LoadedObject next_malloc_object;
 constinit std::chrono::steady_clock::time_point started_at;
 
 /// The command's own process, rather than one of the many that it may start.
@@ -146,6 +147,7 @@ void resume_cap_in_child() noexcept {
 void start_cap(bool is_served) noexcept try {
   own_process = getpid();
   libc_object = LoadedObject::at(gnu_get_libc_version());
+  next_malloc_object = LoadedObject::at(next().malloc);
   std::unique_ptr<Cap> cap = cap_from_environment(is_served);
   if (cap == nullptr) return;
   started_at = std::chrono::steady_clock::now();
@@ -194,5 +196,7 @@ void describe_paging(fmt::memory_buffer& line) {
 bool is_own_process() noexcept { return getpid() == own_process; }
 
 bool is_in_libc(const void* code) noexcept { return libc_object.contains(code); }
+
+bool is_in_next_malloc(const void* code) noexcept { return next_malloc_object.contains(code); }
 
 }  // namespace tenure::preload

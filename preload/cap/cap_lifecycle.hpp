@@ -22,5 +22,6 @@ void describe_paging(fmt::memory_buffer& line);
 /// False in a child of `vfork`, which shares our variables with its parent.
 [[nodiscard]] bool is_own_process() noexcept;
 [[nodiscard]] bool is_in_libc(const void* code) noexcept;
+[[nodiscard]] bool is_in_next_malloc(const void* code) noexcept;
 
 }  // namespace tenure::preload

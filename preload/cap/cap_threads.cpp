@@ -22,16 +22,18 @@ namespace {
 using detail::read_clock;
 using detail::Seconds;
 
-/// Whether the program's own threads have had next to no CPU time since the last call.
-bool is_program_idle() noexcept {
-  static constinit Seconds last{};
-  const Seconds now = read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
-  return now - std::exchange(last, now) < Seconds(200e-6);
+/// Whether the program's own threads have had next to no CPU time for a while.
+bool is_program_idle(Seconds now) noexcept {
+  static constinit Seconds cpu_time_then{};
+  static constinit Seconds busy_at{};
+  const Seconds cpu_time = read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
+  if (cpu_time - std::exchange(cpu_time_then, cpu_time) > Seconds(100e-6)) busy_at = now;
+  return now - busy_at > Seconds(0.25);
 }
 
 /// Sees the growth that no call announces, such as the first touches of the program's own mapping.
 Seconds watch() {
-  constexpr double kFastestGrowth = 4e9;  // in bytes a second, by page faults
+  constexpr double kFastestGrowth = 8e9;  // in bytes a second
   const Seconds now = read_clock(CLOCK_MONOTONIC);
   Condition condition = follow_cap();
   if (!is_overdrawn() && drop_file_pages_if_due(condition, now)) condition = follow_cap();
@@ -43,7 +45,7 @@ Seconds watch() {
       static_cast<double>(process_cap->bytes()) / 50;
   // The other processes of a container may be waiting for this one to make room.
   const Seconds longest(process_cap->container() != nullptr ? 0.02 : 0.25);
-  const Seconds shortest(is_program_idle() ? 0.02 : 0.002);
+  const Seconds shortest(is_program_idle(now) ? 0.02 : 0.001);
   return std::clamp(Seconds(room / kFastestGrowth), shortest, longest);
 }
 

@@ -48,14 +48,18 @@ bool is_file_on_a_disk(int descriptor) noexcept {
   return is_on_a_disk;
 }
 
-/// The next malloc may be calling, under its own lock, so nothing here may allocate. A first look
-/// at the process is left to the next call of `malloc`.
-void note_other_mapping(detail::Extent pages, int protection, int flags, int descriptor) noexcept {
-  const bool is_file = (flags & MAP_ANONYMOUS) == 0;
-  if (protection != PROT_NONE) untold_bytes += pages.bytes;
-  if (pages.bytes < 4 * detail::kFrameBytes) return;
-  if (protection != PROT_NONE) note_large_mapping();
-  if (is_file && is_file_on_a_disk(descriptor)) add_shared_mapping(pages);
+void note_other_mapping(detail::Extent pages, int protection, int flags, int descriptor,
+                        const void* caller) noexcept {
+  if (protection == PROT_NONE) return;
+  if (pages.bytes >= 2 * detail::kFrameBytes) {
+    note_large_mapping();
+    if ((flags & MAP_ANONYMOUS) == 0 && is_file_on_a_disk(descriptor)) {
+      add_shared_mapping(pages);
+    } else {
+      process_cap->expect(pages.bytes);
+    }
+  }
+  count_other_memory(pages.bytes, caller);
 }
 
 template <CallName Name, class... Rest>
@@ -127,15 +131,11 @@ TENURE_REPLACE(void*, mmap,
   void* const mapped =
       call_next<"mmap", void*>(first, bytes, protection, flags, descriptor, offset);
   if (mapped != MAP_FAILED)
-    note_other_mapping(pages_of(mapped, bytes), protection, flags, descriptor);
+    note_other_mapping(pages_of(mapped, bytes), protection, flags, descriptor, __builtin_return_address(0));
   return mapped;
 }
 
-TENURE_REPLACE(void*, mmap64,
-               (void* first, std::size_t bytes, int protection, int flags, int descriptor,
-                off_t offset)) {
-  return tenure_mmap(first, bytes, protection, flags, descriptor, offset);
-}
+extern "C" [[gnu::visibility("default"), gnu::alias("mmap")]] decltype(tenure_mmap) tenure_mmap64 asm("mmap64");
 
 TENURE_REPLACE(int, munmap, (void* first, std::size_t bytes)) {
   if (!is_programs_call() || bytes == 0 || !is_on_a_page(first))

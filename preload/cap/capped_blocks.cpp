@@ -52,11 +52,10 @@ bool is_buffer_of_libc(const detail::Request& request, const void* caller) noexc
   return request.bytes < detail::kFrameBytes && is_in_libc(caller);
 }
 
-bool is_for_the_swapper(const detail::Request& request, const void* caller) noexcept {
+bool is_for_the_swapper(const detail::Request& request) noexcept {
   const bool is_valid =
       std::has_single_bit(request.alignment) && request.bytes <= detail::kMaxBytes;
-  return !request.is_small() && is_valid && request.alignment <= detail::kFrameBytes &&
-         serves(caller);
+  return !request.is_small() && is_valid && request.alignment <= detail::kFrameBytes;
 }
 
 /// Nothing if the request does not fit the workspace or the cap, and the swapper has taken over.
@@ -68,7 +67,7 @@ std::optional<Answer> allocate_before_handover(const detail::Request& request,
     if (!visit.is_admitted()) return std::nullopt;
     block = allocate_large(request, caller);
   }
-  if (!is_for_the_swapper(request, caller)) return note_promises(), unless_null(block);
+  if (!is_for_the_swapper(request)) return note_promises(), unless_null(block);
   if (block != nullptr ? has_room_for_promises() : has_room_for(request.bytes)) {
     return unless_null(block);
   }
@@ -84,10 +83,10 @@ std::optional<Answer> allocate_before_handover(const detail::Request& request,
 
 Answer allocate_capped(const detail::Request& request, const void* caller) noexcept {
   if (!is_cap_on() || detail::may_hold_locks) return unless_null(allocate_large(request, caller));
-  if (is_buffer_of_libc(request, caller)) return std::nullopt;
+  if (!serves(caller) || is_buffer_of_libc(request, caller)) return std::nullopt;
   if (const std::optional<Answer> answer = allocate_before_handover(request, caller))
     return *answer;
-  if (is_for_the_swapper(request, caller)) return allocate_swapped(request, site_of(caller));
+  if (is_for_the_swapper(request)) return allocate_swapped(request, site_of(caller));
   count_other_memory(request.bytes, caller);
   return unless_null(allocate_large(request, caller));
 }

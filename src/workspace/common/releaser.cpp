@@ -115,7 +115,9 @@ void pause_releaser() noexcept {
   if (may_hold_locks) return;
   hold_releaser();
   // Nothing would watch the idle pages afterwards. After a fork, a write to one would copy it too.
+  may_hold_locks = true;
   Registration::prepare_all_for_fork();
+  may_hold_locks = false;
 }
 
 void resume_releaser() noexcept {

@@ -15,7 +15,7 @@ STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
 .PHONY: build test test-sanitizers soak run bench lint format configure clean
 .PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary bench-run
-.PHONY: soak-run lint-python
+.PHONY: bench-memory soak-run lint-python
 
 build: configure
 	@cmake --build --preset $(PRESET)
@@ -98,6 +98,9 @@ bench-torch: python
 bench-paging: python
 	@tools/install-packages allocators
 	@$(PYTHON) bench/torch/paging.py $(ARGS)
+
+bench-memory: python
+	@$(PYTHON) bench/memory/compare_caps.py $(ARGS)
 
 bench-ordinary: python
 	@$(PYTHON) -m pip install -q --root-user-action ignore pandas scikit-learn 'dask[array]'

@@ -26,7 +26,8 @@ using detail::Seconds;
 bool is_program_idle(Seconds now) noexcept {
   static constinit Seconds cpu_time_then{};
   static constinit Seconds busy_at{};
-  const Seconds cpu_time = read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
+  const Seconds cpu_time =
+      read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
   if (cpu_time - std::exchange(cpu_time_then, cpu_time) > Seconds(100e-6)) busy_at = now;
   return now - busy_at > Seconds(0.25);
 }

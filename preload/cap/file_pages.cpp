@@ -55,7 +55,8 @@ bool drop_file_pages_if_due(const Condition& now, detail::Seconds time) noexcept
   static constinit std::size_t left_mapped = 0;
 
   const std::size_t cap = process_cap->bytes();
-  const bool is_short = now.standing.spare_bytes < static_cast<std::ptrdiff_t>(std::min(cap / 8, std::size_t{128} << 20));
+  const bool is_short = now.standing.spare_bytes <
+                        static_cast<std::ptrdiff_t>(std::min(cap / 8, std::size_t{128} << 20));
   if (!is_short || now.standing.mapped_bytes < left_mapped + cap / 64) return false;
   // Paging makes room for them only while there is something left to page.
   const std::size_t swappable = now.use.held_bytes - now.use.pinned_bytes;
@@ -63,7 +64,8 @@ bool drop_file_pages_if_due(const Condition& now, detail::Seconds time) noexcept
   if (!is_urgent && time - dropped_at < pause) return false;
 
   shared_mappings.for_each(drop_unchanged_pages);
-  if (detail::measure_resident_memory().mapped_bytes > left_mapped + cap / 64) drop_pages_of_libraries();
+  if (detail::measure_resident_memory().mapped_bytes > left_mapped + cap / 64)
+    drop_pages_of_libraries();
   if (!is_urgent) pause = std::min(2 * pause, kLongestPause);
   dropped_at = time;
   left_mapped = detail::measure_resident_memory().mapped_bytes;

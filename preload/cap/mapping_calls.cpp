@@ -8,6 +8,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <cstring>
+
 #include "base/fatal.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/capped_blocks.hpp"
@@ -72,17 +74,21 @@ int lock_pages(const void* first, std::size_t bytes, Rest... rest) {
   return result;
 }
 
-/// A frame at a time, since each has to be in RAM for it.
-int discard_pages(detail::Extent pages) noexcept {
-  int result = 0;
+/// The swapper counts on whole frames, so it takes those, and the rest is cleared in place.
+void discard_pages(detail::Extent pages) noexcept {
   pages.for_each_frame([&](std::uintptr_t frame) {
+    if (!detail::FrameGate::is_swapped(frame)) return;
     const detail::Extent part = pages.overlap({frame, detail::kFrameBytes});
+    if (part.bytes == detail::kFrameBytes && swapper()->discard_frame(frame)) return;
+    if (!detail::FrameGate::find(frame)->is_pinned()) {
+      std::memset(detail::pointer_to(part.address), 0, part.bytes);
+      return;
+    }
+    // The program may have protected these pages.
     const detail::Extent pinned = pin(part, detail::Access::Write);
-    if (result == 0)
-      result = next().madvise(detail::pointer_to(part.address), part.bytes, MADV_DONTNEED);
+    next().madvise(detail::pointer_to(part.address), part.bytes, MADV_DONTNEED);
     unpin(pinned);
   });
-  return result;
 }
 
 }  // namespace
@@ -101,7 +107,7 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
                                    : std::optional(next().madvise(first, bytes, advice));
   }
   if (advice != MADV_DONTNEED) return 0;  // the rest are hints, and the swapper has its own ideas
-  if (!is_in_mapped_file(first)) return discard_pages(pages);
+  if (!is_in_mapped_file(first)) return discard_pages(pages), 0;
   const int error = revert_to_file(pages);
   return error != 0 ? (errno = error, -1) : 0;
 }
@@ -131,11 +137,13 @@ TENURE_REPLACE(void*, mmap,
   void* const mapped =
       call_next<"mmap", void*>(first, bytes, protection, flags, descriptor, offset);
   if (mapped != MAP_FAILED)
-    note_other_mapping(pages_of(mapped, bytes), protection, flags, descriptor, __builtin_return_address(0));
+    note_other_mapping(pages_of(mapped, bytes), protection, flags, descriptor,
+                       __builtin_return_address(0));
   return mapped;
 }
 
-extern "C" [[gnu::visibility("default"), gnu::alias("mmap")]] decltype(tenure_mmap) tenure_mmap64 asm("mmap64");
+extern "C" [[gnu::visibility("default"),
+             gnu::alias("mmap")]] decltype(tenure_mmap) tenure_mmap64 asm("mmap64");
 
 TENURE_REPLACE(int, munmap, (void* first, std::size_t bytes)) {
   if (!is_programs_call() || bytes == 0 || !is_on_a_page(first))

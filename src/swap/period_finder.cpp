@@ -11,6 +11,7 @@ namespace {
 constexpr Position kReach = 64;
 
 constexpr unsigned kMissesToLoseBirths = 2;
+constexpr Position kEventsToLoseFaith = 4 * kReach;
 
 constexpr float kFitOfNewGuess = 0.5F;
 constexpr float kFitToLead = 0.7F;
@@ -59,6 +60,7 @@ Position PeriodFinder::follow_touch(const Piece& piece) noexcept {
   if (leader_ != nullptr && piece.ancestor != nullptr) {
     repeated = touches_of(*piece.ancestor).nearest_to(leader_->at);
     leader_->at = std::max(leader_->at, repeated);
+    if (repeated != 0) leader_->confirmed_at = log_.end();
   }
   const Touches touches = touches_of(piece);
   for (Guess& guess : guesses_) {
@@ -75,8 +77,10 @@ Position PeriodFinder::follow_touch(const Piece& piece) noexcept {
 
 Position PeriodFinder::follow_own_touch(Guess& guess, const Piece& piece,
                                         const Touches& touches) noexcept {
+  if (log_.end() - guess.confirmed_at > kEventsToLoseFaith) guess.penalize();
   if (touches.count == 0 || piece.birth > guess.at) return 0;  // it says nothing about the guess
   const Position found = touches.nearest_to(guess.at);
+  if (found != 0) guess.confirmed_at = log_.end();
   // How often a kernel is seen to come back to a piece is a matter of chance.
   const bool is_back_soon = log_.end() - piece.last_touch < (log_.end() - guess.at) / 8;
   if (is_back_soon) return found;
@@ -100,21 +104,31 @@ Position PeriodFinder::follow_birth(std::size_t bytes, Site site) noexcept {
   return generation_ == generation_before ? repeated : 0;
 }
 
-/// Of the next few births, it takes the first with this site and size, or else with this site.
 Position PeriodFinder::follow_birth(Guess& guess, std::size_t bytes, Site site) const noexcept {
+  const Position last = log_.has(guess.last_birth) ? guess.last_birth : guess.at;
+  Position found = similar_birth_after(last, bytes, site);
+  if (found == 0 || found != log_.birth_after(last)) {
+    const Position confirming = similar_birth_after(guess.doubtful_birth, bytes, site);
+    if (found == 0 && confirming == 0) return ++guess.missed_births, guess.penalize(), 0;
+    if (confirming == 0) return guess.doubtful_birth = found;
+    found = confirming;
+  }
+  guess.reward(1);
+  guess.missed_births = guess.doubtful_birth = 0;
+  guess.at = guess.last_birth = found;
+  guess.confirmed_at = log_.end();
+  return found;
+}
+
+Position PeriodFinder::similar_birth_after(Position at, std::size_t bytes,
+                                           Site site) const noexcept {
   constexpr int kMostBirths = 6;
   Position found = 0;
-  Position at = log_.has(guess.last_birth) ? guess.last_birth : guess.at;
   for (int tried = 0; tried < kMostBirths && (at = log_.birth_after(at)) != 0; ++tried) {
     if (log_[at].site != site) continue;
-    const bool has_same_size = log_[at].piece->block_bytes == bytes;
-    if (found == 0 || has_same_size) found = at;
-    if (has_same_size) break;
+    if (log_[at].piece->block_bytes == bytes) return at;
+    if (found == 0) found = at;
   }
-  if (found == 0) return ++guess.missed_births, guess.penalize(), 0;
-  guess.reward(1);
-  guess.missed_births = 0;
-  guess.at = guess.last_birth = found;
   return found;
 }
 
@@ -125,7 +139,8 @@ void PeriodFinder::start_guess(Position at) noexcept {
     const bool may_go = &guess != leader_ && guess.fit < kFitOfNewGuess;
     if (may_go && (weakest == nullptr || guess.record < weakest->record)) weakest = &guess;
   }
-  if (weakest != nullptr) *weakest = {.at = at, .last_birth = at, .fit = kFitOfNewGuess};
+  if (weakest != nullptr)
+    *weakest = {.at = at, .last_birth = at, .confirmed_at = log_.end(), .fit = kFitOfNewGuess};
 }
 
 void PeriodFinder::choose_leader() noexcept {

@@ -36,7 +36,10 @@ class PeriodFinder {
     /// that only after births have been missed.
     Position last_birth = 0;
     unsigned missed_births = 0;
-    float fit = 0;     ///< from 0 to 1, over the last few events
+    /// A birth further on, which only a second one can show not to be another thread's.
+    Position doubtful_birth = 0;
+    Position confirmed_at = 0;  ///< the end of the log when it last found an event
+    float fit = 0;              ///< from 0 to 1, over the last few events
     float record = 0;  ///< about how many events it has followed since it last lost its way
 
     void reward(float closeness) noexcept;
@@ -54,6 +57,10 @@ class PeriodFinder {
   [[nodiscard]] Touches touches_of(const Piece& piece) const noexcept;
   Position follow_own_touch(Guess& guess, const Piece& piece, const Touches& touches) noexcept;
   Position follow_birth(Guess& guess, std::size_t bytes, Site site) const noexcept;
+  /// Of the next few births after a position, the first with this site and size, or else with this
+  /// site, or 0.
+  [[nodiscard]] Position similar_birth_after(Position at, std::size_t bytes,
+                                             Site site) const noexcept;
   void start_guess(Position at) noexcept;
   void choose_leader() noexcept;
 

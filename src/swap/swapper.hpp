@@ -56,6 +56,9 @@ class Swapper final : SizeClasses::Ground {
   /// 0 if no live block starts there.
   [[nodiscard]] std::size_t size_of(const void* block) noexcept;
 
+  /// Has a frame that lies wholly in one live block read as zeros, and takes its memory. Returns
+  /// false, and leaves it as it is, if it is pinned.
+  [[nodiscard]] bool discard_frame(std::uintptr_t address) noexcept;
   /// From an address to the end of the live block that it lies in, or nothing.
   [[nodiscard]] Extent rest_of_block(std::uintptr_t address) noexcept;
 

@@ -108,6 +108,14 @@ std::size_t Swapper::size_of(const void* block) noexcept {
   return first != nullptr ? first->block_bytes : 0;
 }
 
+bool Swapper::discard_frame(std::uintptr_t address) noexcept {
+  const Guard guard(*this);
+  SwapFrame& frame = *store_.find(address);
+  if (!store_.close(frame)) return false;
+  store_.clear(frame);
+  return store_.make_zeros(frame);
+}
+
 Extent Swapper::rest_of_block(std::uintptr_t address) noexcept {
   const Guard guard(*this);
   const SwapFrame* const frame = store_.find(address);

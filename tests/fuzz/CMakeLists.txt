@@ -5,7 +5,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND TENURE_SANITIZE MATCHES address)
 endif()
 add_custom_target(fuzzers)
 
-foreach(name trace sizes context shape idx workspace)
+foreach(name trace sizes context shape idx workspace swap)
   add_executable(fuzz_${name} ${name}.cpp)
   target_include_directories(fuzz_${name} PRIVATE ..)
   target_link_libraries(fuzz_${name} PRIVATE tenure_objects)
@@ -16,9 +16,12 @@ foreach(name trace sizes context shape idx workspace)
   endif()
   target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer -static-libsan)
+  set(runs $<IF:$<STREQUAL:${name},swap>,60,500>)  # each of those waits for the disk
   add_test(NAME Fuzz.${name}
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${PROJECT_BINARY_DIR} ${name} -seed=1 -runs=500)
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${PROJECT_BINARY_DIR} ${name} -seed=1 -runs=${runs})
 endforeach()
+
+target_link_libraries(fuzz_swap PRIVATE swap_objects)
 
 find_package(ZLIB REQUIRED)
 target_sources(fuzz_idx PRIVATE ${PROJECT_SOURCE_DIR}/examples/train/data/idx.cpp)

@@ -19,3 +19,5 @@ foreach(next jemalloc.so.2 tcmalloc_minimal.so.4)
   set_tests_properties(Preload.InFrontOf.lib${next} PROPERTIES
     FAIL_REGULAR_EXPRESSION "cannot be preloaded")
 endforeach()
+
+add_subdirectory(capped)

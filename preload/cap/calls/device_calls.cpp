@@ -15,18 +15,30 @@
 #include "preload/cap/calls/pinned_call.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/next_call.hpp"
+#include "preload/loaded_object.hpp"
 
 namespace tenure::preload {
 namespace {
 
-/// The library may have been opened for the caller alone, where RTLD_NEXT does not look.
+/// Null unless that library, or one that it needs, has the function.
+void* look_up_in(const char* library_path, const char* name) noexcept {
+  void* const library = dlopen(library_path, RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return nullptr;
+  void* const function = dlsym(library, name);
+  dlclose(library);
+  return LoadedObject::self().contains(function) ? nullptr : function;
+}
+
+/// The library may have been opened for the caller alone, where RTLD_NEXT does not look. After a
+/// tail call we do not even know the caller, and take any library that has the function.
 void* look_up_for(const void* caller, const char* name) noexcept {
   void* function = look_up_next(name);
   Dl_info info{};
-  if (function != nullptr || dladdr(caller, &info) == 0) return function;
-  if (void* const library = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD)) {
-    function = dlsym(library, name);
-    dlclose(library);
+  if (function == nullptr && dladdr(caller, &info) != 0)
+    function = look_up_in(info.dli_fname, name);
+  for (const link_map* object = _r_debug.r_map; function == nullptr && object != nullptr;
+       object = object->l_next) {
+    function = look_up_in(object->l_name, name);
   }
   return function;
 }

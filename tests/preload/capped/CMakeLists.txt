@@ -1,0 +1,10 @@
+add_library(device_libraries SHARED device_libraries.cpp)
+add_library(device_user MODULE device_user.cpp)
+target_link_libraries(device_user PRIVATE device_libraries)
+
+tenure_add_tests(capped_tests FOLDERS . LINK ${CMAKE_DL_LIBS} rt
+  LAUNCHER ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tenure run --quiet --memory 96MiB --directory /var/tmp --)
+target_sources(capped_tests PRIVATE capped.cpp)
+target_compile_options(capped_tests PRIVATE -fno-builtin)
+target_compile_definitions(capped_tests PRIVATE TENURE_DEVICE_USER="$<TARGET_FILE:device_user>")
+add_dependencies(capped_tests device_user tenure_command)

@@ -1,0 +1,143 @@
+#include <malloc.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <list>
+#include <random>
+#include <thread>
+
+#include "preload/capped/capped.hpp"
+#include "support/child.hpp"
+#include "support/restrictions.hpp"
+
+namespace tenure::test {
+namespace {
+
+TEST_F(Capped, AProcessThatFitsTakesNoSignalAndOpensNoFile) {
+  in_child([] {
+    // A signal's handler would return through the first, and a page file be grown by the second.
+    filter_system_calls({SYS_rt_sigreturn, SYS_fallocate}, SECCOMP_RET_KILL_PROCESS,
+                        SECCOMP_RET_ALLOW);
+    const Block kept = filled(kCap / 3);
+    for (int step = 0; step < 20; ++step) EXPECT_TRUE(is_filled(filled(kCap / 3).get(), kCap / 3));
+  });
+}
+
+TEST_F(Capped, BlocksOfEverySizeKeepTheirBytesThroughTheHandover) {
+  std::vector<std::pair<Block, std::size_t>> blocks;
+  for (std::size_t bytes = 5000; bytes < 40 * kMiB; bytes += bytes / 4) {
+    blocks.emplace_back(static_cast<char*>(aligned_alloc(64, bytes)), bytes);
+    fill(blocks.back().first.get(), bytes);
+  }
+  for (const auto& [block, bytes] : blocks) {
+    EXPECT_TRUE(is_filled(block.get(), bytes));
+    EXPECT_GE(malloc_usable_size(block.get()), bytes);
+  }
+}
+
+TEST_F(Capped, ThreadsGoOnAllocatingWhileOneOfThemHandsOver) {
+  std::vector<std::thread> threads;
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    threads.emplace_back([seed] {
+      std::mt19937 random(seed);
+      std::array<std::pair<Block, std::size_t>, 8> blocks;
+      for (std::size_t step = 0; step < 200; ++step) {
+        auto& [block, bytes] = blocks[random() % blocks.size()];
+        const std::size_t resized = 1 + random() % (step * 40'000 + 100'000);
+        block.reset(static_cast<char*>(std::realloc(block.release(), resized)));
+        ASSERT_TRUE(is_filled(block.get(), std::min(bytes, resized)));
+        fill(block.get(), bytes = resized);
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
+TEST_F(Capped, CallocGivesZerosOnMemoryThatWasUsed) {
+  for (const std::size_t bytes : {100'000UL, 1'500'000UL, 5'000'000UL, 2 * kCap}) {
+    const Block neighbour = cold_filled(bytes);
+    filled(bytes);
+    const Block zeros(static_cast<char*>(std::calloc(1, bytes)));
+    EXPECT_EQ(zeros[0], 0);
+    EXPECT_EQ(std::memcmp(zeros.get(), zeros.get() + 1, bytes - 1), 0);
+    EXPECT_TRUE(is_filled(neighbour.get(), bytes));
+  }
+}
+
+TEST_F(Capped, ABlockGrowsInSmallStepsToMoreThanTheCap) {
+  const std::size_t step = 100 * pattern().size();
+  Block block;
+  std::size_t bytes = 0;
+  for (; bytes < 2 * kCap; bytes += step) {
+    block.reset(static_cast<char*>(std::realloc(block.release(), bytes + step)));
+    fill(block.get() + bytes, step);
+  }
+  EXPECT_TRUE(is_filled(block.get(), bytes));
+}
+
+TEST_F(Capped, LargeBlocksMakeRoomAsTheRestGrows) {
+  const Block block = filled(kCap * 3 / 4);
+  const std::list<std::array<char, 1000>> objects(kCap / 4 / 1000);
+  void* const mapped =
+      mmap(nullptr, kCap / 5, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  std::memset(mapped, 1, kCap / 5);
+  EXPECT_TRUE(is_filled(block.get(), kCap * 3 / 4));
+}
+
+TEST_F(Capped, AFullDiskFailsTheAllocation) {
+  in_child([] {
+    set_limit(RLIMIT_FSIZE, kCap);
+    const Block kept = filled(kCap);
+    testing::internal::CaptureStderr();
+    errno = 0;
+    EXPECT_EQ(uninitialized(2 * kCap), nullptr);
+    EXPECT_EQ(errno, ENOMEM);
+    EXPECT_NE(testing::internal::GetCapturedStderr().find("raise `ulimit -f`"), std::string::npos);
+    void* aligned = nullptr;
+    EXPECT_EQ(posix_memalign(&aligned, 64, 2 * kCap), ENOMEM);
+    EXPECT_TRUE(is_filled(kept.get(), kCap));
+  });
+}
+
+TEST_F(Capped, ASecondFreeAborts) {
+  crowd_out();
+  char* volatile const block = uninitialized(kMiB).release();
+  std::free(block);
+  EXPECT_DEATH(std::free(block), "no live block starts there");
+}
+
+TEST_F(Capped, AChildSeesItsBlocksAsTheyWereAndHasTheSameCap) {
+  const Block block = filled(2 * kCap);
+  std::array<int, 2> go_ahead{};
+  ASSERT_EQ(pipe(go_ahead.data()), 0);
+  const pid_t child = start_child([&] {
+    char byte = 0;
+    ASSERT_EQ(read(go_ahead[0], &byte, 1), 1);
+    EXPECT_TRUE(is_filled(block.get(), 2 * kCap));
+    std::memset(block.get(), 2, 2 * kCap);
+    crowd_out();
+    EXPECT_LE(peak_resident_bytes(), kCap + kCap * 3 / 100);
+  });
+  std::memset(block.get(), 3, 2 * kCap);
+  ASSERT_EQ(write(go_ahead[1], "", 1), 1);
+  EXPECT_EQ(wait_for(child), 0);
+  EXPECT_EQ(block[0], 3);
+  EXPECT_EQ(std::memcmp(block.get(), block.get() + 1, 2 * kCap - 1), 0);
+}
+
+TEST_F(Capped, AProcessWithIdlePagesCanForkBeforeTheHandover) {
+  const Block kept = filled(kMiB);
+  filled(kCap / 2);
+  in_child([&] { EXPECT_TRUE(is_filled(kept.get(), kMiB)); });
+}
+
+TEST_F(Capped, TheCapsThreadsLeaveWhenTheProcessMustBeAlone) {
+  const Block block = cold_filled(8 * kMiB);
+  EXPECT_EQ(unshare(CLONE_THREAD), 0);
+  EXPECT_TRUE(is_filled(block.get(), 8 * kMiB));
+}
+
+}  // namespace
+}  // namespace tenure::test

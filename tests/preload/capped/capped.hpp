@@ -1,0 +1,94 @@
+#pragma once
+
+// These tests run under `tenure run --memory 96MiB`.
+
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "support/kernel.hpp"
+
+namespace tenure::test {
+
+inline constexpr std::size_t kMiB = std::size_t{1} << 20;
+inline constexpr std::size_t kCap = 96 * kMiB;
+
+struct Free {
+  void operator()(char* block) const { std::free(block); }
+};
+using Block = std::unique_ptr<char[], Free>;
+
+inline Block uninitialized(std::size_t bytes) {
+  return Block(static_cast<char*>(std::malloc(bytes)));
+}
+
+/// Letters that repeat after a prime number of bytes, so that a misplaced page shows.
+inline const std::vector<char>& pattern() {
+  static const std::vector<char> letters = [] {
+    std::vector<char> made(10007);
+    for (std::size_t at = 0; at < made.size(); ++at)
+      made[at] = static_cast<char>('a' + at * at / 7 % 26);
+    return made;
+  }();
+  return letters;
+}
+
+inline void fill(char* first, std::size_t bytes) {
+  for (std::size_t at = 0; at < bytes; at += pattern().size()) {
+    std::memcpy(first + at, pattern().data(), std::min(pattern().size(), bytes - at));
+  }
+}
+
+inline bool is_filled(const void* first, std::size_t bytes) {
+  for (std::size_t at = 0; at < bytes; at += pattern().size()) {
+    const std::size_t length = std::min(pattern().size(), bytes - at);
+    if (std::memcmp(static_cast<const char*>(first) + at, pattern().data(), length) != 0)
+      return false;
+  }
+  return true;
+}
+
+/// Pages out all that can be.
+inline void crowd_out() {
+  const Block crowd = uninitialized(kCap);
+  std::memset(crowd.get(), 1, kCap);
+}
+
+inline Block filled(std::size_t bytes) {
+  Block block = uninitialized(bytes);
+  fill(block.get(), bytes);
+  return block;
+}
+
+/// A block that holds the pattern, and is on the disk.
+inline Block cold_filled(std::size_t bytes) {
+  Block block = filled(bytes);
+  crowd_out();
+  return block;
+}
+
+/// The same with other bytes.
+inline Block cold_blank(std::size_t bytes) {
+  Block block = uninitialized(bytes);
+  std::memset(block.get(), ' ', bytes);
+  crowd_out();
+  return block;
+}
+
+/// Whether the kernel could read it now, by a call that the cap does not know.
+bool is_open(const void* address);
+
+/// Every test must leave the process under its cap.
+class Capped : public testing::Test {
+ protected:
+  void TearDown() override { EXPECT_LE(peak_resident_bytes(), kCap + kCap * 3 / 100); }
+};
+
+/// A nameless file on a disk.
+int make_file(const void* contents = nullptr, std::size_t bytes = 0);
+
+}  // namespace tenure::test

@@ -1,0 +1,13 @@
+#include <cstddef>
+
+extern "C" {
+
+int cudaHostRegister(void* first, std::size_t bytes, unsigned flags);  // NOLINT: CUDA's name
+void* ibv_reg_mr(void* domain, void* first, std::size_t bytes, int access);
+
+int use_gpu(void* first, std::size_t bytes) { return cudaHostRegister(first, bytes, 0); }
+
+int use_card(void* first, std::size_t bytes) {
+  return ibv_reg_mr(nullptr, first, bytes, 0) != nullptr ? 0 : 1;
+}
+}

@@ -1,0 +1,137 @@
+#include "swap/container_share.hpp"
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <array>
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include "support/child.hpp"
+#include "support/scratch_folder.hpp"
+
+namespace tenure::test {
+namespace {
+
+constexpr std::size_t kMega = 1'000'000;
+
+/// A cgroup of 1,000 MB, of which 950 are to be used.
+class ContainerShares : public testing::Test {
+ protected:
+  ContainerShares() {
+    for (const char* const folder : {"proc/self", "sys/fs/cgroup/pod/box", "dev/shm"}) {
+      std::filesystem::create_directories(tree.path(folder));
+    }
+    tree.write("proc/self/cgroup", "0::/pod/box\n");
+    tree.write("sys/fs/cgroup/pod/box/memory.max", "max\n");
+    tree.write("sys/fs/cgroup/pod/memory.max", fmt::format("{}\n", 1000 * kMega));
+  }
+  ~ContainerShares() override { end_neighbour(); }
+
+  /// In MB, for a process that has 100 besides those that it holds.
+  static std::ptrdiff_t spare(detail::ContainerShare& share, std::size_t held, std::size_t wanted) {
+    const detail::SwapUse use{.held_bytes = held * kMega, .live_bytes = wanted * kMega};
+    return share.report(use, (100 + held) * kMega, 0).spare_bytes /
+           static_cast<std::ptrdiff_t>(kMega);
+  }
+
+  /// Another command in the same container, which reports once.
+  void start_neighbour(std::size_t held, std::size_t wanted) {
+    std::array<int, 2> ready{};
+    ASSERT_EQ(pipe(ready.data()), 0);
+    neighbour_ = start_child([&] {
+      detail::ContainerShare share(root);
+      spare(share, held, wanted);
+      close(ready[1]);
+      pause();
+    });
+    close(ready[1]);
+    char byte = 0;
+    EXPECT_EQ(read(ready[0], &byte, 1), 0);
+    close(ready[0]);
+  }
+
+  void end_neighbour() {
+    if (neighbour_ == 0) return;
+    kill(neighbour_, SIGKILL);
+    wait_for(std::exchange(neighbour_, 0));
+  }
+
+  static void refresh_surely(detail::ContainerShare& share) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(15));
+    share.refresh();
+  }
+
+  ScratchFolder tree;
+  std::string root = tree.path(".");
+
+ private:
+  pid_t neighbour_ = 0;
+};
+
+TEST_F(ContainerShares, ALoneProcessGetsAllButAMargin) {
+  detail::ContainerShare share(root);
+  EXPECT_EQ(share.limit_bytes(), 1000 * kMega);
+  EXPECT_EQ(spare(share, 300, 5000), 550);
+}
+
+TEST_F(ContainerShares, ThereIsNoLimitWhereNoCgroupHasOne) {
+  tree.write("sys/fs/cgroup/pod/memory.max", "max\n");
+  EXPECT_EQ(detail::ContainerShare(root).limit_bytes(), 0U);
+}
+
+TEST_F(ContainerShares, ANewcomerTakesOnlyWhatIsFree) {
+  start_neighbour(700, 5000);
+  detail::ContainerShare share(root);
+  EXPECT_EQ(spare(share, 0, 5000), 50);
+}
+
+TEST_F(ContainerShares, OneThatHasMoreThanHalfMakesRoomForAnotherThatNeedsIt) {
+  start_neighbour(0, 5000);
+  detail::ContainerShare share(root);
+  EXPECT_EQ(spare(share, 700, 5000), 375 - 700);
+}
+
+TEST_F(ContainerShares, OneThatNeedsLittleLeavesTheRest) {
+  start_neighbour(50, 50);
+  detail::ContainerShare share(root);
+  EXPECT_EQ(spare(share, 0, 5000), 700);
+}
+
+TEST_F(ContainerShares, TheRoomOfAProcessThatWasKilledComesBack) {
+  start_neighbour(700, 5000);
+  detail::ContainerShare share(root);
+  end_neighbour();
+  refresh_surely(share);
+  EXPECT_EQ(spare(share, 0, 5000), 850);
+}
+
+TEST_F(ContainerShares, WhatOthersUseCountsAndThePageCacheDoesNot) {
+  detail::ContainerShare share(root);
+  spare(share, 200, 5000);
+  tree.write("sys/fs/cgroup/pod/memory.current", fmt::format("{}\n", 900 * kMega));
+  tree.write("sys/fs/cgroup/pod/memory.stat",
+             fmt::format("anon 1\ninactive_file {}\n", 400 * kMega));
+  refresh_surely(share);
+  EXPECT_EQ(spare(share, 200, 5000), 450);
+}
+
+TEST_F(ContainerShares, FollowsALimitThatIsChanged) {
+  detail::ContainerShare share(root);
+  tree.write("sys/fs/cgroup/pod/memory.max", fmt::format("{}\n", 400 * kMega));
+  refresh_surely(share);
+  EXPECT_EQ(spare(share, 500, 5000), -220);
+}
+
+TEST_F(ContainerShares, WhatAForkedChildSharesIsCountedOnce) {
+  detail::ContainerShare share(root);
+  spare(share, 500, 500);
+  in_child([&] {
+    share.start_child(600 * kMega, 500 * kMega);
+    EXPECT_EQ(spare(share, 500, 500), 350);
+  });
+}
+
+}  // namespace
+}  // namespace tenure::test

@@ -91,7 +91,8 @@ const CLI::App& add_run(CLI::App& app, RunArguments& arguments, ExitCode& exit_c
          "under their container's limit")
       ->type_name("SIZE|auto");
   run.add_option("--directory", arguments.directory, "Page to this folder; TMPDIR or /var/tmp")
-      ->type_name("DIR");
+      ->type_name("DIR")
+      ->check([](const std::string& path) { return path.empty() ? "name a folder" : ""; });
   run.add_option_function<std::string>(
          "--keep-warm",
          [&arguments](const std::string& text) {

@@ -1,10 +1,12 @@
 #include "preload/libc_symbols.hpp"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "base/align.hpp"
@@ -43,18 +45,33 @@ class SymbolTable {
     if (header_ == nullptr) return;
     std::uint32_t hash = 5381;
     for (const char letter : name) hash = 33 * hash + static_cast<unsigned char>(letter);
+    for_each_in(hash % header_->buckets, [&](Symbol& symbol) {
+      if (name == names_ + symbol.st_name) visit(symbol);
+    });
+  }
+
+  /// Calls `visit(name, symbol)` for each symbol that the object defines.
+  template <class Visit>
+  void for_each_defined(Visit visit) const noexcept {
+    for (std::uint32_t bucket = 0; header_ != nullptr && bucket < header_->buckets; ++bucket) {
+      for_each_in(bucket, [&](Symbol& symbol) { visit(names_ + symbol.st_name, symbol); });
+    }
+  }
+
+ private:
+  template <class Visit>
+  void for_each_in(std::uint32_t bucket, Visit visit) const noexcept {
     const auto* const filter = reinterpret_cast<const ElfW(Addr)*>(header_ + 1);
     const auto* const buckets =
         reinterpret_cast<const std::uint32_t*>(filter + header_->filter_words);
     const std::uint32_t* const chains = buckets + header_->buckets;
-    for (std::uint32_t index = buckets[hash % header_->buckets]; index != 0; ++index) {
-      if (name == names_ + symbols_[index].st_name) visit(symbols_[index]);
+    for (std::uint32_t index = buckets[bucket]; index != 0; ++index) {
+      visit(symbols_[index]);
       const bool is_last_in_bucket = (chains[index - header_->first_symbol] & 1U) != 0;
       if (is_last_in_bucket) return;
     }
   }
 
- private:
   struct Header {
     std::uint32_t buckets;
     std::uint32_t first_symbol;
@@ -67,10 +84,16 @@ class SymbolTable {
   const Header* header_ = nullptr;
 };
 
-}  // namespace
+struct Redirection {
+  std::uintptr_t replacement;
+  std::uintptr_t original;
+};
+constinit std::array<Redirection, 512> redirections{};
+constinit std::size_t redirection_count = 0;
 
-void redirect_malloc_symbols(const LoadedObject& libc) noexcept {
-  const SymbolTable theirs(libc);
+/// Calls `change()` while the table can be written to.
+template <class Change>
+void change_symbols(const LoadedObject& libc, const SymbolTable& theirs, Change change) noexcept {
   const LoadedObject::Segment* const segment = libc.segment_at(theirs.address());
   if (segment == nullptr) return;
   const std::uintptr_t start = libc.bias + segment->p_vaddr;
@@ -83,17 +106,50 @@ void redirect_malloc_symbols(const LoadedObject& libc) noexcept {
                     access | more_access) == 0;
   };
   if (!protect(PROT_WRITE)) return;
+  change();
+  protect(0);
+}
 
+}  // namespace
+
+void redirect_malloc_symbols(const LoadedObject& libc) noexcept {
   const LoadedObject self = LoadedObject::self();
   const SymbolTable ours(self);
-  for (const std::string_view name : kMallocFamily) {
-    ours.for_each_named(name, [&](const SymbolTable::Symbol& replacement) {
-      theirs.for_each_named(name, [&](SymbolTable::Symbol& symbol) {
-        symbol.st_value = self.bias + replacement.st_value - libc.bias;
+  const SymbolTable theirs(libc);
+  change_symbols(libc, theirs, [&] {
+    for (const std::string_view name : kMallocFamily) {
+      ours.for_each_named(name, [&](const SymbolTable::Symbol& replacement) {
+        theirs.for_each_named(name, [&](SymbolTable::Symbol& symbol) {
+          symbol.st_value = self.bias + replacement.st_value - libc.bias;
+        });
       });
+    }
+  });
+}
+
+void redirect_other_symbols(const LoadedObject& libc) noexcept {
+  const LoadedObject self = LoadedObject::self();
+  const SymbolTable theirs(libc);
+  const auto redirect = [&](const char* name, const SymbolTable::Symbol& replacement) {
+    theirs.for_each_named(name, [&](SymbolTable::Symbol& symbol) {
+      const Redirection change{self.bias + replacement.st_value, libc.bias + symbol.st_value};
+      if (redirection_count == redirections.size() || change.original == change.replacement ||
+          detail::address_of(dlsym(RTLD_NEXT, name)) != change.original) {
+        return;
+      }
+      redirections[redirection_count++] = change;
+      symbol.st_value = change.replacement - libc.bias;
     });
+  };
+  change_symbols(libc, theirs, [&] { SymbolTable(self).for_each_defined(redirect); });
+}
+
+void* function_before_redirection(void* function) noexcept {
+  for (const Redirection& change : std::span(redirections).first(redirection_count)) {
+    if (change.replacement == detail::address_of(function))
+      return detail::pointer_to(change.original);
   }
-  protect(0);
+  return function;
 }
 
 }  // namespace tenure::preload

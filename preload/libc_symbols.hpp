@@ -12,4 +12,11 @@ namespace tenure::preload {
 /// it stays as it is.
 void redirect_malloc_symbols(const LoadedObject& libc) noexcept;
 
+/// The same for each other function that we replace, unless a library between us and libc has it
+/// too. Such a library could look libc's up later, and must not find ours.
+void redirect_other_symbols(const LoadedObject& libc) noexcept;
+
+/// For what `dlsym` has found in libc: the function that it would have found without that.
+[[nodiscard]] void* function_before_redirection(void* function) noexcept;
+
 }  // namespace tenure::preload

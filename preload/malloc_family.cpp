@@ -37,12 +37,12 @@ template <class Call>
 std::size_t page_bytes() noexcept { return static_cast<std::size_t>(getpagesize()); }
 
 /// A block moves to the workspace when it grows large. One that is well past that stays, since
-/// the next malloc may be able to grow it without a copy.
+/// the next malloc may be able to grow it without a copy, unless a cap needs to page it.
 void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noexcept {
   if (is_large(bytes)) {
     const std::size_t old_bytes = block != nullptr ? next().malloc_usable_size(block) : 0;
     if (const Answer grown =
-            is_large(old_bytes / 2) ? Answer() : allocate_served({bytes}, caller)) {
+            is_large(old_bytes / 2) && !kHasCap ? Answer() : allocate_served({bytes}, caller)) {
       if (*grown == nullptr) return nullptr;
       std::copy_n(static_cast<char*>(block), std::min(old_bytes, bytes),
                   static_cast<char*>(*grown));

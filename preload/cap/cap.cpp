@@ -93,9 +93,9 @@ void Cap::give_up(const char* reason, std::size_t unswappable_bytes,
   const std::size_t advised = detail::mebibytes(std::max(needed, bytes()) + needed / 8);
   const std::size_t rounded = (advised + kStepMebibytes - 1) / kStepMebibytes * kStepMebibytes;
   detail::give_up(
-      "tenure: ended the process, because {} under {} of {} MiB, of which {} MiB cannot "
-      "be paged; {} {}MiB or more",
-      reason, container_ ? "the container's limit" : "a cap", detail::mebibytes(bytes()),
+      "tenure: ended the process, because {}; {} is {} MiB and what cannot be paged takes {}, so "
+      "{} {}MiB or more",
+      reason, container_ ? "the container's limit" : "its cap", detail::mebibytes(bytes()),
       detail::mebibytes(unswappable_bytes), container_ ? "raise the limit to" : "use --memory",
       rounded);
 }

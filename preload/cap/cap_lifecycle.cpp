@@ -2,6 +2,7 @@
 
 #include <tenure/base/bytes.hpp>
 
+#include <fcntl.h>
 #include <gnu/libc-version.h>
 #include <pthread.h>
 #include <unistd.h>
@@ -15,7 +16,6 @@
 #include <optional>
 
 #include "base/fatal.hpp"
-#include "base/system_error.hpp"
 #include "disk/page_file.hpp"
 #include "preload/cap/calls/stdio_calls.hpp"
 #include "preload/cap/cap_threads.hpp"
@@ -25,6 +25,7 @@
 #include "preload/cap/holds.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/overdraft.hpp"
+#include "preload/libc_symbols.hpp"
 #include "preload/loaded_object.hpp"
 #include "preload/next_functions.hpp"
 #include "swap/own_process.hpp"
@@ -52,10 +53,9 @@ bool is_first_process() noexcept {
 /// So that a process does not run for hours before it finds that it cannot page.
 void check_that_it_can_page(const std::filesystem::path& chosen) {
   const std::filesystem::path directory = detail::PageFile::directory_for(chosen);
-  if (access((directory / ".").c_str(), W_OK | X_OK) != 0) {
-    throw detail::SystemError(errno, fmt::format("cannot page to '{}'", directory.string()),
-                              "give --directory a folder that can be written to");
-  }
+  // A file of this kind leaves no trace in the folder. Some file systems have none.
+  const int trial_file = open(directory.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+  trial_file >= 0 ? (void)close(trial_file) : (void)detail::PageFile(directory);
   const detail::Uninterrupted uninterrupted;
   const detail::Staging trial(2);
   if (detail::process_memory().peak_bytes == 0) {
@@ -82,6 +82,20 @@ std::unique_ptr<Cap> cap_from_environment(bool is_served) {
   }
   check_that_it_can_page(cap->directory());
   return cap;
+}
+
+/// The program's static arrays, which grow as they are touched.
+std::size_t static_bytes() noexcept {
+  std::size_t bytes = 0;
+  const auto add_object = [](dl_phdr_info* object, std::size_t /*size*/, void* sum) {
+    for (const LoadedObject::Segment& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+      if (segment.p_type == PT_LOAD)
+        *static_cast<std::size_t*>(sum) += segment.p_memsz - segment.p_filesz;
+    }
+    return 0;
+  };
+  dl_iterate_phdr(add_object, &bytes);
+  return bytes;
 }
 
 /// A process whose main thread has called `pthread_exit` ends with its last thread, and ours would
@@ -139,7 +153,9 @@ void start_cap_in_child() noexcept {
 
 void resume_cap_in_child() noexcept {
   start_cap_in_child();
-  if (mask_before_fork) finish_fork(/*is_child=*/true);
+  if (!mask_before_fork) return;
+  finish_fork(/*is_child=*/true);
+  restart_cap_threads_in_child();
 }
 
 }  // namespace
@@ -155,10 +171,15 @@ void start_cap(bool is_served) noexcept try {
     throw std::runtime_error("cannot page under this C library's stdio; leave out --memory");
   }
   install_fault_handler();
+  redirect_other_symbols(libc_object);
   pause_threads_when_main_thread_ends();
   process_cap = cap.release();
+  if (static_bytes() > process_cap->bytes() / 8) {
+    note_large_mapping();
+    start_cap_threads();
+  }
 } catch (const std::exception& error) {
-  detail::complain("tenure: {}", error.what());
+  detail::complain("tenure: {}", in_words_of_command(error));
   next().exit_at_once(kExitCodeOfBadOptions);
 }
 
@@ -176,7 +197,8 @@ void describe_paging(fmt::memory_buffer& line) {
   if (!is_cap_on()) return;
   const auto out = fmt::appender(line);
   if (swapper() == nullptr) {
-    fmt::format_to(out, "; it fitted its cap");
+    const bool has_fitted = detail::process_memory().peak_bytes <= process_cap->bytes();
+    fmt::format_to(out, "; it {} its cap, and paged nothing", has_fitted ? "fitted" : "passed");
     return;
   }
   const detail::SwapStats stats = swapper()->stats();
@@ -197,6 +219,16 @@ bool is_own_process() noexcept { return getpid() == own_process; }
 
 bool is_in_libc(const void* code) noexcept { return libc_object.contains(code); }
 
-bool is_in_next_malloc(const void* code) noexcept { return next_malloc_object.contains(code); }
+bool is_in_another_malloc(const void* code) noexcept {
+  return !next().is_glibc_malloc && next_malloc_object.contains(code);
+}
+
+std::string in_words_of_command(const std::exception& error) {
+  constexpr std::string_view kOfAWorkspace = "`directory`";
+  std::string text = error.what();
+  const std::size_t found = text.find(kOfAWorkspace);
+  return found != std::string::npos ? text.replace(found, kOfAWorkspace.size(), "--directory")
+                                    : text;
+}
 
 }  // namespace tenure::preload

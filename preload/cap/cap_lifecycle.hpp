@@ -4,6 +4,9 @@
 
 #include <fmt/format.h>
 
+#include <exception>
+#include <string>
+
 #include "preload/exit_summary.hpp"
 
 namespace tenure::preload {
@@ -22,6 +25,10 @@ void describe_paging(fmt::memory_buffer& line);
 /// False in a child of `vfork`, which shares our variables with its parent.
 [[nodiscard]] bool is_own_process() noexcept;
 [[nodiscard]] bool is_in_libc(const void* code) noexcept;
-[[nodiscard]] bool is_in_next_malloc(const void* code) noexcept;
+/// Whether it is that of a next malloc other than glibc's.
+[[nodiscard]] bool is_in_another_malloc(const void* code) noexcept;
+
+/// The message of an error, with the command's option in place of a workspace's.
+[[nodiscard]] std::string in_words_of_command(const std::exception& error);
 
 }  // namespace tenure::preload

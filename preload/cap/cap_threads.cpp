@@ -32,6 +32,8 @@ bool is_program_idle(Seconds now) noexcept {
   return now - busy_at > Seconds(0.25);
 }
 
+constinit std::atomic<Seconds> poll_interval{Seconds(0.001)};
+
 /// Sees the growth that no call announces, such as the first touches of the program's own mapping.
 Seconds watch() {
   constexpr double kFastestGrowth = 8e9;  // in bytes a second
@@ -47,12 +49,13 @@ Seconds watch() {
   // The other processes of a container may be waiting for this one to make room.
   const Seconds longest(process_cap->container() != nullptr ? 0.02 : 0.25);
   const Seconds shortest(is_program_idle(now) ? 0.02 : 0.001);
-  return std::clamp(Seconds(room / kFastestGrowth), shortest, longest);
+  poll_interval = std::clamp(Seconds(room / kFastestGrowth), shortest, longest);
+  return poll_interval;
 }
 
 Seconds read_container() {
   process_cap->container()->refresh();
-  return Seconds(0.02);
+  return std::max(poll_interval.load(), Seconds(0.005));
 }
 
 constinit PollingThread watcher("tenure-cap", watch, PollingThread::Descriptors::OfTheProgram);
@@ -111,10 +114,16 @@ void resume_cap_threads() noexcept {
     const std::lock_guard guard(starting);
     // Python warns of a fork in a process with threads. While it fits a cap of its own, they can
     // wait until it next grows.
-    const bool can_wait = swapper() == nullptr && process_cap->container() == nullptr;
+    const bool can_wait =
+        swapper() == nullptr && process_cap->container() == nullptr && !has_large_mappings();
     if (--pauses != 0 || !was_running || can_wait) return;
   }
   start_cap_threads();
+}
+
+void restart_cap_threads_in_child() noexcept {
+  if (was_running && (process_cap->container() != nullptr || has_large_mappings()))
+    start_cap_threads();
 }
 
 void forget_cap_threads() noexcept {

@@ -18,7 +18,8 @@ void watch_if_needed(const Condition& now) noexcept;
 /// Ends them, until each pause has been resumed.
 void pause_cap_threads() noexcept;
 void resume_cap_threads() noexcept;
-/// Takes the place of that in a forked child.
+/// These two take the place of that in a forked child, with its other work between them.
 void forget_cap_threads() noexcept;
+void restart_cap_threads_in_child() noexcept;
 
 }  // namespace tenure::preload

@@ -133,7 +133,7 @@ Answer resize_capped(void* block, std::size_t bytes, const void* caller) noexcep
 void tell_other_memory(const void* caller) noexcept {
   // Following the cap can allocate and start a thread, which needs locks that these may be holding.
   if (detail::may_hold_locks) return;
-  if (is_cap_on() && (!serves(caller) || is_in_libc(caller) || is_in_next_malloc(caller))) return;
+  if (is_cap_on() && (!serves(caller) || is_in_another_malloc(caller))) return;
   const std::size_t bytes = std::exchange(untold_bytes, 0);
   if (is_cap_on()) note_other_memory(bytes);
 }

@@ -51,9 +51,14 @@ void pass_to_program(siginfo_t* info, ucontext_t& context) {
 
 void on_fault(int /*signal*/, siginfo_t* info, void* raw_context) {
   ucontext_t& context = *static_cast<ucontext_t*>(raw_context);
+  // A thread that can be cancelled at any instruction must not be while it holds the swapper's
+  // lock.
+  int cancel_type = PTHREAD_CANCEL_DEFERRED;
+  pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &cancel_type);
   const bool is_ours =
       info->si_code > 0 && swapper() != nullptr &&
       swapper()->handle_fault(detail::address_of(info->si_addr), is_known_as_write(context));
+  pthread_setcanceltype(cancel_type, nullptr);
   if (!is_ours) pass_to_program(info, context);
 }
 

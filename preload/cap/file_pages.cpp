@@ -76,11 +76,20 @@ void note_large_mapping() noexcept { has_mapped_much = true; }
 
 bool has_large_mappings() noexcept { return has_mapped_much; }
 
-void add_shared_mapping(detail::Extent pages) noexcept { (void)shared_mappings.add(pages); }
+void add_shared_mapping(detail::Extent pages) noexcept {
+  note_large_mapping();
+  (void)shared_mappings.add(pages);
+}
 
 void forget_shared_mappings(detail::Extent pages) noexcept {
-  shared_mappings.remove_if(
-      [&](detail::Extent mapping) { return mapping.overlap(pages).bytes != 0; });
+  // Of one that is cut in two, the longer part stays.
+  shared_mappings.remove_if([&](detail::Extent& mapping) {
+    if (mapping.overlap(pages).bytes == 0) return false;
+    const detail::Extent before = mapping.overlap({0, pages.address});
+    const detail::Extent after = mapping.overlap({pages.end(), detail::kMaxBytes});
+    mapping = before.bytes > after.bytes ? before : after;
+    return mapping.bytes == 0;
+  });
 }
 
 detail::Mutex& shared_mappings_mutex() noexcept { return shared_mappings.mutex(); }

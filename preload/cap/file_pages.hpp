@@ -19,6 +19,7 @@ bool drop_file_pages_if_due(const Condition& now, detail::Seconds time) noexcept
 void note_large_mapping() noexcept;
 [[nodiscard]] bool has_large_mappings() noexcept;
 
+/// Any mapping of a file on a disk that the swapper does not have.
 void add_shared_mapping(detail::Extent pages) noexcept;
 /// Call before these addresses are unmapped, replaced or moved.
 void forget_shared_mappings(detail::Extent pages) noexcept;

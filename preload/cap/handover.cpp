@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/large_blocks.hpp"
@@ -56,7 +57,8 @@ bool spend_credit(std::size_t bytes) noexcept {
 /// The other processes of a container are not told of it, so there it is small.
 void renew_credit(std::ptrdiff_t spare_bytes) noexcept {
   const std::ptrdiff_t most = process_cap->container() != nullptr ? 2 << 20 : 64 << 20;
-  credit = std::clamp<std::ptrdiff_t>(spare_bytes / 4, 512 << 10, most);
+  const bool is_refused = spare_bytes < 0 && swapper() == nullptr;
+  credit = is_refused ? -1 : std::clamp<std::ptrdiff_t>(spare_bytes / 4, 512 << 10, most);
 }
 
 Condition measure_promises() noexcept {
@@ -115,7 +117,8 @@ void start_swapper() noexcept try {
   hand_over_mapped_files(*made);
   is_closed_to_visits = false;
 } catch (const std::exception& error) {
-  detail::give_up("tenure: ended the process, which has to page and cannot: {}", error.what());
+  detail::give_up("tenure: ended the process, which has to page and cannot: {}",
+                  in_words_of_command(error));
 }
 
 bool measure_room_for(std::size_t bytes) noexcept {
@@ -154,7 +157,8 @@ WorkspaceVisit::~WorkspaceVisit() {
 
 bool has_room_for_promises() noexcept {
   const std::size_t added = count_new_promises();
-  return added == 0 || spend_credit(added) || measure_room_for(0);
+  // Another thread may have counted this one's promise, and be finding that it does not fit.
+  return (added == 0 ? credit >= 0 : spend_credit(added)) || measure_room_for(0);
 }
 
 void note_promises() noexcept {

@@ -25,6 +25,15 @@ bool lies_in(detail::Extent inner, detail::Extent outer) noexcept {
   return outer.overlap(inner).bytes == inner.bytes;
 }
 
+template <class Predicate>
+void unpin_if(Predicate ends) noexcept {
+  holds.remove_if([&](const Hold& held) {
+    if (!ends(held)) return false;
+    unpin(held.pinned);
+    return true;
+  });
+}
+
 bool has_room_to_hold(std::size_t bytes, const char* call) noexcept {
   if (swapper() == nullptr) return true;
   const Condition now = follow_cap();
@@ -32,9 +41,8 @@ bool has_room_to_hold(std::size_t bytes, const char* call) noexcept {
                              detail::Residency::kLeastFrames * detail::kFrameBytes;
   if (needed <= process_cap->bytes()) return true;
   detail::complain(
-      "tenure: {} is refused, because it would keep {} MiB more in RAM for good; that needs a cap "
-      "of "
-      "{} MiB or more",
+      "tenure: {} is refused, because it would keep {} MiB more in RAM for good; "
+      "that needs a cap of {} MiB or more",
       call, detail::mebibytes(bytes), detail::mebibytes(needed));
   return false;
 }
@@ -43,7 +51,8 @@ detail::Extent rest_of_block(std::uintptr_t address) noexcept try {
   const WorkspaceVisit visit;
   if (!visit.is_admitted()) return swapper()->rest_of_block(address);
   const detail::InsideTenure inside;
-  detail::Extent found = mapped_file_at(address);
+  const std::optional<detail::MappedFile> file = mapped_file_at(address);
+  detail::Extent found = file ? file->pages : detail::Extent();
   for (const detail::Extent block : workspace_blocks()) {
     if (block.contains(address)) found = block;
   }
@@ -63,6 +72,7 @@ bool hold(detail::Extent memory, const char* call, HoldKind kind) noexcept {
   if (is_held) return true;
   if (!has_room_to_hold(memory.bytes, call)) return false;
   const detail::Extent pinned = pin(memory, detail::Access::Write);
+  if (swapper() != nullptr) swapper()->distrust(pinned);
   return holds.add({pinned, kind}) || (unpin(pinned), false);
 }
 
@@ -70,7 +80,7 @@ bool hold_rest_of_block(const void* address, const char* call) noexcept {
   return !may_be_swapped(address) || hold(rest_of_block(detail::address_of(address)), call);
 }
 
-bool has_holds() noexcept { return !holds.is_empty(); }
+bool has_holds() noexcept { return holds.size() != 0; }
 
 void release_holds(detail::Extent block) noexcept {
   const auto page_bytes = static_cast<std::size_t>(getpagesize());
@@ -83,6 +93,11 @@ void release_holds(detail::Extent block) noexcept {
     std::byte* const start =
         detail::pointer_to(detail::align_down(held.pinned.address, page_bytes));
     const std::size_t bytes = held.pinned.end() - detail::address_of(start);
+    if (held.kind == HoldKind::Protection) mprotect(start, bytes, PROT_READ | PROT_WRITE);
+    if (held.kind == HoldKind::Overlay) {
+      (void)mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+                 0);
+    }
     munlock(start, bytes);
     for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK}) madvise(start, bytes, advice);
     unpin(held.pinned);
@@ -91,11 +106,13 @@ void release_holds(detail::Extent block) noexcept {
 }
 
 void release_locks(detail::Extent memory) noexcept {
-  holds.remove_if([&](const Hold& held) {
-    const bool ends = held.kind == HoldKind::Lock && lies_in(held.pinned, memory);
-    if (ends) unpin(held.pinned);
-    return ends;
+  unpin_if([&](const Hold& held) {
+    return held.kind == HoldKind::Lock && lies_in(held.pinned, memory);
   });
+}
+
+void forget_holds(detail::Extent memory) noexcept {
+  unpin_if([&](const Hold& held) { return memory.contains(held.pinned.address); });
 }
 
 detail::Mutex& holds_mutex() noexcept { return holds.mutex(); }

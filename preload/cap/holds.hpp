@@ -12,6 +12,10 @@ enum class HoldKind {
   ForLife,
   /// It also ends with `munlock`.
   Lock,
+  /// The protection is restored when it ends.
+  Protection,
+  /// The program maps something else there, which is taken away when it ends.
+  Overlay,
 };
 
 /// Returns false, and says why, if the cap has no room to keep so much in RAM. `call` is the one
@@ -26,6 +30,8 @@ enum class HoldKind {
 void release_holds(detail::Extent block) noexcept;
 /// Ends the locks that lie wholly in this memory.
 void release_locks(detail::Extent memory) noexcept;
+/// Ends those that start in memory which can no longer be swapped, and leaves that as it is.
+void forget_holds(detail::Extent memory) noexcept;
 
 [[nodiscard]] detail::Mutex& holds_mutex() noexcept;
 

@@ -11,6 +11,7 @@
 #include <exception>
 #include <optional>
 
+#include "preload/cap/file_pages.hpp"
 #include "preload/cap/handover.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/pins.hpp"
@@ -23,23 +24,22 @@ namespace {
 /// Each takes a descriptor and whole frames, which is not worth it for less.
 constexpr std::size_t kLeastFileBytes = 4 * detail::kFrameBytes;
 
-struct Mapping {
-  detail::MappedFile file;
-  detail::Extent still_mapped;
-};
-constinit SharedList<Mapping> mappings;
+/// The other descriptors are for the swap files.
+constexpr std::size_t kMostMappedFiles = detail::PrivateFile::kMostFiles - 32;
+
+constinit SharedList<detail::MappedFile> mappings;
 constinit std::atomic<std::size_t> file_promises = 0;
 
 /// safetensors maps a file once to read its header, and again for its tensors.
 void count_file_promises() noexcept {
   std::size_t bytes = 0;
-  const Mapping* previous = nullptr;
-  mappings.for_each([&](const Mapping& mapping) {
-    const bool is_again = previous != nullptr && !previous->file.is_writable &&
-                          previous->file.file.inode == mapping.file.file.inode &&
-                          previous->file.offset == mapping.file.offset;
-    bytes += mapping.still_mapped.bytes -
-             (is_again ? std::min(mapping.still_mapped.bytes, previous->still_mapped.bytes) : 0);
+  const detail::MappedFile* previous = nullptr;
+  mappings.for_each([&](const detail::MappedFile& mapping) {
+    const bool is_again = previous != nullptr && !previous->is_writable &&
+                          previous->file.inode == mapping.file.inode &&
+                          previous->offset == mapping.offset;
+    bytes +=
+        mapping.pages.bytes - (is_again ? std::min(mapping.pages.bytes, previous->pages.bytes) : 0);
     previous = &mapping;
   });
   file_promises = bytes;
@@ -70,12 +70,23 @@ std::optional<detail::MappedFile> open_mapped_file(std::size_t bytes, int descri
   return detail::MappedFile{{0, bytes}, *file, offset, std::min(bytes, file_bytes - offset)};
 }
 
-void give_frames_back(const detail::MappedFile& file) noexcept {
-  const detail::Extent frames = file.pages.touched_frames();
-  if (detail::owner_of(detail::pointer_to(frames.address)) != nullptr) {
-    detail::set_frame_owner(detail::pointer_to(frames.address), frames.bytes, nullptr);
+void disown_frames(detail::Extent frames) noexcept {
+  std::byte* const first = detail::pointer_to(frames.address);
+  if (detail::owner_of(first) != nullptr) detail::set_frame_owner(first, frames.bytes, nullptr);
+}
+
+/// Call within a visit, once it has left the list. It leaves the mapping's own pages mapped.
+void end_mapping(const detail::MappedFile& mapping, bool keeps_contents) noexcept {
+  const detail::Extent frames = mapping.pages.touched_frames();
+  if (detail::FrameGate::is_swapped(frames.address)) {
+    keeps_contents ? swapper()->restore_file(mapping) : swapper()->release_file(mapping);
   }
-  munmap(detail::pointer_to(frames.address), frames.bytes);
+  forget_holds(frames);
+  disown_frames(frames);
+  if (frames.end() != mapping.pages.end())
+    munmap(detail::pointer_to(mapping.pages.end()), frames.end() - mapping.pages.end());
+  if (keeps_contents) add_shared_mapping(mapping.pages);
+  if (!is_locked(mapping.file.disk_file.descriptor)) mapping.file.close();
 }
 
 /// Call within a visit.
@@ -91,19 +102,11 @@ bool place_mapping(detail::MappedFile& file, int protection, int descriptor) noe
     return false;
   }
   if (swapper() != nullptr) swapper()->adopt_file(file);
-  if (mappings.add({file, file.pages})) return true;
+  if (mappings.add(file)) return true;
   if (swapper() != nullptr) swapper()->release_file(file);
   return false;
 } catch (const std::exception&) {
   return false;
-}
-
-std::optional<detail::MappedFile> file_at(std::uintptr_t address) noexcept {
-  std::optional<detail::MappedFile> found;
-  mappings.for_each([&](const Mapping& mapping) {
-    if (mapping.file.pages.contains(address)) found = mapping.file;
-  });
-  return found;
 }
 
 }  // namespace
@@ -112,7 +115,8 @@ void* map_file_if_pageable(std::size_t bytes, int protection, int flags, int des
                            off_t offset) noexcept {
   const bool is_plain = (flags & ~(MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK)) == MAP_PRIVATE &&
                         (protection & ~PROT_WRITE) == PROT_READ;
-  if (!is_plain || bytes < kLeastFileBytes || offset < 0) return nullptr;
+  if (!is_plain || bytes < kLeastFileBytes || offset < 0 || mappings.size() >= kMostMappedFiles)
+    return nullptr;
   std::optional<detail::MappedFile> file;
   {
     const WorkspaceVisit visit;
@@ -121,7 +125,10 @@ void* map_file_if_pageable(std::size_t bytes, int protection, int flags, int des
     if (!file) return nullptr;
     file->is_writable = (protection & PROT_WRITE) != 0;
     if (!place_mapping(*file, protection, descriptor)) {
-      if (file->pages.address != 0) give_frames_back(*file);
+      if (const detail::Extent frames = file->pages.touched_frames(); frames.address != 0) {
+        disown_frames(frames);
+        munmap(detail::pointer_to(frames.address), frames.bytes);
+      }
       file->file.close();
       return nullptr;
     }
@@ -131,41 +138,38 @@ void* map_file_if_pageable(std::size_t bytes, int protection, int flags, int des
   return detail::pointer_to(file->pages.address);
 }
 
-detail::Extent mapped_file_at(std::uintptr_t address) noexcept {
-  const std::optional<detail::MappedFile> file = file_at(address);
-  return file ? file->pages : detail::Extent();
+std::optional<detail::MappedFile> mapped_file_at(std::uintptr_t address) noexcept {
+  std::optional<detail::MappedFile> found;
+  if (!may_be_swapped(detail::pointer_to(address))) return found;
+  mappings.for_each([&](const detail::MappedFile& mapping) {
+    if (mapping.pages.contains(address)) found = mapping;
+  });
+  return found;
 }
 
-std::size_t unmap_from_file(detail::Extent pages) noexcept {
-  const WorkspaceVisit visit;
-  const detail::Uninterrupted uninterrupted;
-  std::size_t unmapped_bytes = 0;
-  std::optional<detail::MappedFile> ended;
-  mappings.remove_if([&](Mapping& mapping) {
-    if (!mapping.file.pages.contains(pages.address)) return false;
-    unmapped_bytes =
-        std::min(pages.end(), mapping.file.pages.touched_frames().end()) - pages.address;
-    detail::Extent& left = mapping.still_mapped;
-    const detail::Extent gone = left.overlap(pages);
-    if (gone.address == left.address) left.address = gone.end();
-    if (gone.end() == left.address || gone.end() == left.end()) left.bytes -= gone.bytes;
-    if (left.bytes == 0) ended = mapping.file;
-    return left.bytes == 0;
-  });
-  if (ended) {
-    release_holds(ended->pages);
-    if (!visit.is_admitted()) swapper()->release_file(*ended);
-    give_frames_back(*ended);
-    ended->file.close();
-  } else if (visit.is_admitted()) {
-    madvise(detail::pointer_to(pages.address), unmapped_bytes, MADV_DONTNEED);
+void leave_mapped_files(detail::Extent pages, Fate fate) noexcept {
+  if (mappings.size() == 0) return;
+  std::size_t kept_bytes = 0;
+  {
+    const WorkspaceVisit visit;
+    const detail::Uninterrupted uninterrupted;
+    mappings.remove_if([&](const detail::MappedFile& mapping) {
+      if (mapping.pages.touched_frames().overlap(pages).bytes == 0) return false;
+      const bool is_whole = mapping.pages.overlap(pages).bytes == mapping.pages.bytes;
+      const bool keeps_contents = fate == Fate::Kept || !is_whole;
+      end_mapping(mapping, keeps_contents);
+      kept_bytes += keeps_contents ? mapping.pages.bytes : 0;
+      return true;
+    });
+    count_file_promises();
   }
-  count_file_promises();
-  return unmapped_bytes;
+  if (kept_bytes == 0) return;
+  process_cap->expect(kept_bytes);
+  note_other_memory(kept_bytes);
 }
 
 int revert_to_file(detail::Extent pages) noexcept {
-  const std::optional<detail::MappedFile> file = file_at(pages.address);
+  const std::optional<detail::MappedFile> file = mapped_file_at(pages.address);
   if (!file || !file->is_writable) return 0;
   const detail::InsideTenure inside;
   int error = 0;
@@ -187,9 +191,9 @@ int revert_to_file(detail::Extent pages) noexcept {
 std::size_t promised_file_bytes() noexcept { return file_promises; }
 
 void hand_over_mapped_files(detail::Swapper& swapper) noexcept {
-  mappings.for_each([&](const Mapping& mapping) {
+  mappings.for_each([&](const detail::MappedFile& mapping) {
     try {
-      swapper.adopt_file(mapping.file);
+      swapper.adopt_file(mapping);
     } catch (const std::exception& error) {
       detail::give_up("tenure: ended the process, which has to page and cannot: {}", error.what());
     }

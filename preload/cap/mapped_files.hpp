@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "base/fork.hpp"
 #include "device/extent.hpp"
@@ -19,12 +20,13 @@ namespace tenure::preload {
 [[nodiscard]] void* map_file_if_pageable(std::size_t bytes, int protection, int flags,
                                          int descriptor, off_t offset) noexcept;
 
-/// The pages of the mapping that has this address, or nothing.
-[[nodiscard]] detail::Extent mapped_file_at(std::uintptr_t address) noexcept;
+[[nodiscard]] std::optional<detail::MappedFile> mapped_file_at(std::uintptr_t address) noexcept;
 
-/// Unmaps the pages, which start in such a mapping, and returns how many bytes of them that has.
-/// The mapping keeps its addresses until all of it has gone.
-std::size_t unmap_from_file(detail::Extent pages) noexcept;
+enum class Fate { Discarded, Kept };
+
+/// Call before the program unmaps, replaces, moves or protects these pages. Each such mapping that
+/// they touch becomes an ordinary one again, unless it lies wholly in pages that are discarded.
+void leave_mapped_files(detail::Extent pages, Fate fate) noexcept;
 
 /// Does what MADV_DONTNEED does: the pages read as the file again. Returns 0 or an errno.
 [[nodiscard]] int revert_to_file(detail::Extent pages) noexcept;

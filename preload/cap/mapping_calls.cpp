@@ -35,8 +35,10 @@ detail::Extent pages_of(const void* first, std::size_t bytes) noexcept {
           detail::align_up(std::min(bytes, detail::kMaxBytes), page_bytes)};
 }
 
-bool is_in_mapped_file(const void* address) noexcept {
-  return may_be_swapped(address) && mapped_file_at(detail::address_of(address)).bytes != 0;
+/// Call before the pages are unmapped, replaced or moved.
+void leave_files(detail::Extent pages, Fate fate) noexcept {
+  leave_mapped_files(pages, fate);
+  forget_shared_mappings(pages);
 }
 
 bool is_file_on_a_disk(int descriptor) noexcept {
@@ -107,7 +109,7 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
                                    : std::optional(next().madvise(first, bytes, advice));
   }
   if (advice != MADV_DONTNEED) return 0;  // the rest are hints, and the swapper has its own ideas
-  if (!is_in_mapped_file(first)) return discard_pages(pages), 0;
+  if (!mapped_file_at(pages.address)) return discard_pages(pages), 0;
   const int error = revert_to_file(pages);
   return error != 0 ? (errno = error, -1) : 0;
 }
@@ -115,9 +117,8 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
 bool refuses_to_lock_all() noexcept {
   if (!is_cap_on()) return false;
   detail::complain(
-      "tenure: mlockall is refused, because locked memory cannot be paged; lock only what must "
-      "stay "
-      "in RAM, or leave out --memory");
+      "tenure: mlockall is refused, because locked memory cannot be paged; "
+      "lock only what must stay in RAM, or leave out --memory");
   return true;
 }
 
@@ -131,8 +132,9 @@ TENURE_REPLACE(void*, mmap,
     void* const mapped = map_file_if_pageable(bytes, protection, flags, descriptor, offset);
     if (mapped != nullptr) return mapped;
   } else if ((flags & MAP_FIXED) != 0) {
-    if (!hold(pages_of(first, bytes), "mmap")) return errno = ENOMEM, MAP_FAILED;
-    forget_shared_mappings(pages_of(first, bytes));
+    // The call may yet fail, and the pages must then be as they were.
+    leave_files(pages_of(first, bytes), Fate::Kept);
+    if (!hold(pages_of(first, bytes), "mmap", HoldKind::Overlay)) return errno = ENOMEM, MAP_FAILED;
   }
   void* const mapped =
       call_next<"mmap", void*>(first, bytes, protection, flags, descriptor, offset);
@@ -146,42 +148,35 @@ extern "C" [[gnu::visibility("default"),
              gnu::alias("mmap")]] decltype(tenure_mmap) tenure_mmap64 asm("mmap64");
 
 TENURE_REPLACE(int, munmap, (void* first, std::size_t bytes)) {
-  if (!is_programs_call() || bytes == 0 || !is_on_a_page(first))
-    return call_next<"munmap">(first, bytes);
-  detail::Extent rest = pages_of(first, bytes);
-  while (rest.bytes != 0 && is_in_mapped_file(detail::pointer_to(rest.address))) {
-    const std::size_t done = unmap_from_file(rest);
-    rest = {rest.address + done, rest.bytes - done};
-  }
-  if (rest.bytes == 0) return 0;
-  forget_shared_mappings(rest);
-  return call_next<"munmap">(detail::pointer_to(rest.address), rest.bytes);
+  if (is_programs_call() && is_on_a_page(first))
+    leave_files(pages_of(first, bytes), Fate::Discarded);
+  return call_next<"munmap">(first, bytes);
 }
 
 TENURE_REPLACE(void*, mremap,
                (void* first, std::size_t old_bytes, std::size_t bytes, int flags, void* target)) {
-  if (is_programs_call() && is_in_mapped_file(first)) {
-    const detail::Extent kept = pages_of(first, bytes);
-    const detail::Extent old = pages_of(first, old_bytes);
-    if (kept.bytes > old.bytes || (flags & ~MREMAP_MAYMOVE) != 0) {
-      detail::complain(
-          "tenure: mremap cannot move or grow a private mapping of a file under --memory");
-      return errno = ENOMEM, MAP_FAILED;
-    }
-    if (kept.bytes < old.bytes) unmap_from_file({kept.end(), old.bytes - kept.bytes});
-    return first;
-  }
   if (is_programs_call()) {
-    forget_shared_mappings(pages_of(first, old_bytes));
-    if ((flags & MREMAP_FIXED) != 0) forget_shared_mappings(pages_of(target, bytes));
+    leave_files(pages_of(first, old_bytes), Fate::Kept);
+    if ((flags & MREMAP_FIXED) != 0) leave_files(pages_of(target, bytes), Fate::Kept);
   }
-  return call_next<"mremap", void*>(first, old_bytes, bytes, flags, target);
+  void* const moved = call_next<"mremap", void*>(first, old_bytes, bytes, flags, target);
+  if (is_programs_call() && moved != MAP_FAILED && bytes > old_bytes) {
+    process_cap->expect(bytes);
+    count_other_memory(bytes - old_bytes, __builtin_return_address(0));
+  }
+  return moved;
 }
 
 TENURE_REPLACE(int, mprotect, (void* first, std::size_t bytes, int protection)) {
-  if (is_programs_call() && is_on_a_page(first) && !hold(pages_of(first, bytes), "mprotect")) {
-    return errno = ENOMEM, -1;
-  }
+  if (!is_programs_call() || !is_on_a_page(first))
+    return call_next<"mprotect">(first, bytes, protection);
+  const detail::Extent pages = pages_of(first, bytes);
+  const std::optional<detail::MappedFile> file = mapped_file_at(pages.address);
+  const bool changes_nothing = file && pages.end() <= file->pages.end() &&
+                               protection == (PROT_READ | (file->is_writable ? PROT_WRITE : 0));
+  if (changes_nothing) return 0;
+  leave_mapped_files(pages, Fate::Kept);
+  if (!hold(pages, "mprotect", HoldKind::Protection)) return errno = ENOMEM, -1;
   return call_next<"mprotect">(first, bytes, protection);
 }
 

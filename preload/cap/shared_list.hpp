@@ -17,9 +17,7 @@ namespace tenure::preload {
 template <class Item>
 class SharedList {
  public:
-  [[nodiscard]] bool is_empty() const noexcept {
-    return size_.load(std::memory_order_acquire) == 0;
-  }
+  [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_acquire); }
 
   /// Returns false if there is no memory for it.
   [[nodiscard]] bool add(const Item& item) noexcept try {
@@ -35,16 +33,21 @@ class SharedList {
 
   template <class Visit>
   void for_each(Visit visit) noexcept {
-    if (is_empty()) return;
+    if (size() == 0) return;
     const Guard guard(*this);
     for (Item& item : *items_) visit(item);
   }
 
+  /// The predicate may change the items that it keeps.
   template <class Predicate>
   void remove_if(Predicate is_removed) noexcept {
-    if (is_empty()) return;
+    if (size() == 0) return;
     const Guard guard(*this);
-    size_ -= std::erase_if(*items_, is_removed);
+    for (std::size_t index = items_->size(); index-- != 0;) {
+      if (!is_removed((*items_)[index])) continue;
+      items_->erase(items_->begin() + static_cast<std::ptrdiff_t>(index));
+      --size_;
+    }
   }
 
   /// For `fork`.

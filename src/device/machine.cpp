@@ -59,7 +59,7 @@ std::size_t max_mappings() {
 
 ProcessMemory process_memory() noexcept {
   std::array<char, 4096> buffer{};
-  const std::string_view status = read_kernel_file("/proc/self/status", buffer);
+  const std::string_view status = read_kernel_file("/proc/thread-self/status", buffer);
   const auto bytes = [&](std::string_view key) { return 1024 * number_in(status, key, 0); };
   return {bytes("\nRssAnon:"), bytes("\nRssFile:"), bytes("\nRssShmem:"), bytes("\nVmHWM:")};
 }

@@ -51,7 +51,7 @@ ContainerShare::ContainerShare(std::string_view root) : root_(root) {
 
 ContainerShare::~ContainerShare() {
   if (table_ == nullptr) return;
-  if (own_->process == getpid()) own_->process = 0;
+  if (own_.load()->process == getpid()) own_.load()->process = 0;
   munmap(table_, sizeof(Table));
 }
 
@@ -78,12 +78,12 @@ void ContainerShare::for_each_entry(Visit visit) const {
   for (Entry& entry : std::span(table_->entries).first(used)) {
     if (entry.process != 0) visit(entry);
   }
-  if (own_ == &unlisted_entry_) visit(*own_);
+  if (own_ == &unlisted_entry_) visit(*own_.load());
 }
 
 /// A process that has called `exec` finds its old entry.
 void ContainerShare::join() noexcept {
-  const pid_t self = getpid();
+  const pid_t self = process_ = getpid();
   own_ = &unlisted_entry_;
   for_each_entry([&](Entry& entry) {
     if (entry.process == self ||
@@ -110,12 +110,28 @@ std::size_t ContainerShare::limit_bytes() const noexcept {
 
 ContainerShare::Standing ContainerShare::report(const SwapUse& use, std::size_t resident_bytes,
                                                 std::size_t promised_bytes) noexcept {
+  const Standing standing = exchange_figures(use, resident_bytes, promised_bytes);
+  if (standing.spare_bytes >= 0 || inherited_held_ == 0) return standing;
+  // Nothing tells a child which of its inherited pages have been copied. So once room is short, it
+  // takes them all for its own.
+  inherited_resident_ = less(inherited_resident_, inherited_held_.exchange(0));
+  return exchange_figures(use, resident_bytes, promised_bytes);
+}
+
+ContainerShare::Standing ContainerShare::exchange_figures(const SwapUse& use,
+                                                          std::size_t resident_bytes,
+                                                          std::size_t promised_bytes) noexcept {
+  // Others take a process for dead when its main thread has ended.
+  pid_t listed = 0;
+  own_.load()->process.compare_exchange_strong(listed, process_);
+  if (listed != 0 && listed != process_) own_ = &unlisted_entry_;
+
   const std::size_t held = beyond_inherited(use.held_bytes, inherited_held_);
   const std::size_t swappable = less(held, use.pinned_bytes);
-  own_->resident = beyond_inherited(resident_bytes, inherited_resident_);
-  own_->promised = promised_bytes;
-  own_->swappable = swappable;
-  own_->wanted = less(use.live_bytes, inherited_held_ + use.pinned_bytes);
+  own_.load()->resident = beyond_inherited(resident_bytes, inherited_resident_);
+  own_.load()->promised = promised_bytes;
+  own_.load()->swappable = swappable;
+  own_.load()->wanted = less(use.live_bytes, inherited_held_ + use.pinned_bytes);
 
   std::size_t taken = table_->unlisted;
   std::size_t all_swappable = 0;
@@ -151,7 +167,7 @@ std::size_t ContainerShare::fair_part(std::size_t room) const noexcept {
 }
 
 void ContainerShare::refresh() noexcept {
-  constexpr std::int64_t kLeastGapMs = 10;
+  constexpr std::int64_t kLeastGapMs = 4;
   const std::int64_t now =
       std::chrono::steady_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
   std::int64_t last = table_->refreshed_at_ms;

@@ -70,6 +70,8 @@ class ContainerShare {
 
   void open_table(std::string_view cgroup_folder);
   void join() noexcept;
+  Standing exchange_figures(const SwapUse& use, std::size_t resident_bytes,
+                            std::size_t promised_bytes) noexcept;
   void review(Entry& entry) const noexcept;
   [[nodiscard]] std::size_t fair_part(std::size_t room) const noexcept;
   template <class Visit>
@@ -78,7 +80,8 @@ class ContainerShare {
   std::string root_;
   Table* table_ = nullptr;
   Entry unlisted_entry_{};  // if the table is full
-  Entry* own_ = &unlisted_entry_;
+  std::atomic<Entry*> own_ = &unlisted_entry_;
+  pid_t process_ = 0;
   Bytes inherited_resident_ = 0;
   Bytes inherited_held_ = 0;
 };

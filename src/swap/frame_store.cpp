@@ -69,7 +69,7 @@ void FrameStore::give_away(SwapFrame& frame) noexcept {
     }
   }
   gate_of(frame).set_swapped(false);
-  frame = {.closings = frame.closings + 1};
+  frame = {.is_kept = frame.is_kept, .closings = frame.closings + 1};
 }
 
 void FrameStore::make_spare() noexcept {
@@ -82,7 +82,7 @@ void FrameStore::recycle_idle() noexcept {
   if (frame.access != Access::None) {
     // Only a stray touch can be lost if it moves while it is open, so that is not made an
     // `mprotect`.
-    if (!gate_of(frame).close()) return unlist(frame), pinned_.push_back(frame);
+    if (!gate_of(frame).close()) return file_as_pinned(frame);
     if (frame.has_pieces()) set_access(frame.extent(), Access::None);
     frame.access = Access::None;
     ++frame.closings;
@@ -135,8 +135,7 @@ void FrameStore::open(SwapFrame& frame, Access access) noexcept {
 bool FrameStore::begin_closing(SwapFrame& frame) noexcept {
   if (frame.access == Access::None) return true;
   if (!gate_of(frame).close()) {
-    unlist(frame);
-    pinned_.push_back(frame);
+    file_as_pinned(frame);
     return false;
   }
   if (frame.address != closing_.end()) {
@@ -202,6 +201,7 @@ void FrameStore::clear(SwapFrame& frame) noexcept {
   forget_copy(frame);
   frame.contents = Contents::None;
   frame.was_changed = false;
+  frame.failed_reads = 0;
   if (frame.transfer != nullptr) {
     frame.transfer->is_stale = true;
     if (queue_.cancel(frame.transfer->transfer)) reap();
@@ -231,6 +231,11 @@ void FrameStore::unlist(SwapFrame& frame) noexcept {
   for (List* const list : {&open_, &pinned_, &closed_, &idle_}) {
     if (list->contains(frame)) list->erase(frame);
   }
+}
+
+void FrameStore::file_as_pinned(SwapFrame& frame) noexcept {
+  unlist(frame);
+  pinned_.push_back(frame);
 }
 
 /// Puts the frame at the end of the list that its state calls for, unless it is in that already.

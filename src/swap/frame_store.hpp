@@ -125,6 +125,7 @@ class FrameStore {
 
  private:
   void refile(SwapFrame& frame) noexcept;
+  void file_as_pinned(SwapFrame& frame) noexcept;
   void unlist(SwapFrame& frame) noexcept;
   void forget_copy(SwapFrame& frame) noexcept;
   std::byte* take_spare() noexcept;

@@ -26,17 +26,25 @@ class KeptFile {
  public:
   explicit constexpr KeptFile(const char* path) noexcept : path_(path) {}
 
-  /// -1 if it cannot be opened.
-  int descriptor() noexcept {
+  /// As `pread`. The file is that of the thread which opened it, and fails once that has ended.
+  ssize_t read(void* buffer, std::size_t bytes, off_t offset) noexcept {
     const std::lock_guard guard(lock_);
-    if (file_ && !file_->is_intact()) forget();
-    if (!file_) {
-      const int opened = open(path_, O_RDONLY | O_CLOEXEC);
-      if (opened < 0) return -1;
-      file_ = PrivateFile::duplicate({opened});
-      close(opened);
+    if (file_ && file_->is_intact()) {
+      const ssize_t length = pread(file_->disk_file.descriptor, buffer, bytes, offset);
+      if (length > 0) return length;
     }
-    return file_ ? file_->disk_file.descriptor : -1;
+    forget();
+    const int opened = open(path_, O_RDONLY | O_CLOEXEC);
+    if (opened < 0) return -1;
+    const ssize_t length = pread(opened, buffer, bytes, offset);
+    file_ = PrivateFile::duplicate({opened});
+    close(opened);
+    return length;
+  }
+
+  void reopen_next_time() noexcept {
+    const std::lock_guard guard(lock_);
+    forget();
   }
 
   void forget_in_child() noexcept {
@@ -55,19 +63,24 @@ class KeptFile {
   std::optional<PrivateFile> file_;
 };
 
-constinit KeptFile statm("/proc/self/statm");
-constinit KeptFile pagemap("/proc/self/pagemap");
+constinit KeptFile statm("/proc/thread-self/statm");
+constinit KeptFile pagemap("/proc/thread-self/pagemap");
 
 }  // namespace
 
 ResidentMemory measure_resident_memory() noexcept {
-  std::array<char, 128> text;
-  const ssize_t length = pread(statm.descriptor(), text.data(), text.size(), 0);
-  return parse_statm({text.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))});
+  const auto measure = [] {
+    std::array<char, 128> text;
+    const ssize_t length = statm.read(text.data(), text.size(), 0);
+    return parse_statm({text.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))});
+  };
+  const ResidentMemory resident = measure();
+  if (resident.bytes != 0) return resident;
+  statm.reopen_next_time();  // a main thread that has ended lingers, and has no memory
+  return measure();
 }
 
 PageCensus take_census(Extent extent) noexcept {
-  const int descriptor = pagemap.descriptor();
   const auto page_bytes = static_cast<std::size_t>(getpagesize());
   const std::size_t end = align_up(extent.end(), page_bytes) / page_bytes;
   std::array<std::uint64_t, 512> entries;
@@ -75,7 +88,7 @@ PageCensus take_census(Extent extent) noexcept {
   for (std::size_t page = extent.address / page_bytes; page < end; page += entries.size()) {
     const std::span<std::uint64_t> part(entries.data(), std::min(entries.size(), end - page));
     const auto offset = static_cast<off_t>(page * sizeof(std::uint64_t));
-    if (pread(descriptor, part.data(), part.size_bytes(), offset) !=
+    if (pagemap.read(part.data(), part.size_bytes(), offset) !=
         static_cast<ssize_t>(part.size_bytes())) {
       return {.private_bytes = extent.bytes};
     }
@@ -90,8 +103,8 @@ PageCensus take_census(Extent extent) noexcept {
 }
 
 void open_process_files() noexcept {
-  statm.descriptor();
-  pagemap.descriptor();
+  (void)measure_resident_memory();
+  (void)take_census({0, 1});
 }
 
 void forget_process_files() noexcept {

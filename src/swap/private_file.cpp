@@ -14,7 +14,7 @@ namespace tenure::detail {
 namespace {
 
 /// A descriptor, or 0 for a free entry.
-constinit std::array<std::atomic<int>, 192> private_descriptors{};
+constinit std::array<std::atomic<int>, PrivateFile::kMostFiles> private_descriptors{};
 
 bool replace_descriptor(int old_entry, int new_entry) noexcept {
   return std::any_of(private_descriptors.begin(), private_descriptors.end(), [&](auto& entry) {
@@ -29,7 +29,9 @@ std::optional<PrivateFile> PrivateFile::duplicate(DiskFile file) noexcept {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   const auto first = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1024) * 3 / 4);
-  const int copy = fcntl(file.descriptor, F_DUPFD_CLOEXEC, first);
+  constexpr int kFirstBeyondShells = 10;
+  int copy = fcntl(file.descriptor, F_DUPFD_CLOEXEC, first);
+  if (copy < 0) copy = fcntl(file.descriptor, F_DUPFD_CLOEXEC, kFirstBeyondShells);
   if (copy < 0) return std::nullopt;
   struct stat status {};
   if (fstat(copy, &status) != 0 || !replace_descriptor(0, copy)) {

@@ -12,6 +12,8 @@ namespace tenure::detail {
 /// A file that swapping keeps open inside someone else's process. Its descriptor has a high number,
 /// so that the program's own get the numbers that they would have got. Only `close` closes it.
 struct PrivateFile {
+  static constexpr std::size_t kMostFiles = 192;
+
   /// Another descriptor for the same open file, or nothing if the process has too many.
   [[nodiscard]] static std::optional<PrivateFile> duplicate(DiskFile file) noexcept;
   /// Opens the file of a descriptor afresh, for reading.

@@ -52,7 +52,7 @@ void Residency::shed() noexcept {
       store_.release_spare();
     } else if (store_.idle_count() != 0) {
       store_.recycle_idle();
-    } else if (!drop_clean_victim()) {
+    } else if (!reclaim_without_waiting()) {
       wait_for_room();
       measure();
     }
@@ -223,7 +223,7 @@ void Residency::write_dirty(std::span<const Victim> victims) noexcept {
     // A foreign frame is copied, and may have had far fewer pages than its copy.
     if (frame.place == SwapFrame::Place::Foreign && store_.spare_count() == 0) {
       measure();
-      if (store_.held_count() > budget_ && store_.transfer_count() >= kUrgentVictims / 2) return;
+      if (store_.held_count() > budget_ && store_.transfer_count() != 0) return;
     }
     store_.start_write(frame);
     if (frame.transfer == nullptr) return;
@@ -233,7 +233,7 @@ void Residency::write_dirty(std::span<const Victim> victims) noexcept {
 bool Residency::try_supply(SwapFrame& frame) noexcept {
   if (frame.contents == SwapFrame::Contents::Saved && !store_.can_transfer()) return false;
   while (!find_spare()) {
-    if (!drop_clean_victim()) return false;
+    if (!reclaim_without_waiting()) return false;
   }
   store_.supply(frame);
   frame.last_use = forecast_.now();
@@ -256,11 +256,13 @@ bool Residency::find_spare() noexcept {
   }
 }
 
-bool Residency::drop_clean_victim() noexcept {
+bool Residency::reclaim_without_waiting() noexcept {
   store_.reap();
   if (store_.spare_count() != 0) return true;
   for (const Victim& victim : rank_victims(std::max(kUrgentVictims, lookahead()), true)) {
-    if (is_clean(*victim.frame)) return store_.drop(*victim.frame), true;
+    if (!is_clean(*victim.frame)) continue;
+    store_.drop(*victim.frame);
+    return true;
   }
   return false;
 }

@@ -82,7 +82,8 @@ class Residency {
   [[nodiscard]] Position distance_to_use(SwapFrame& frame) const noexcept;
   [[nodiscard]] static bool is_clean(const SwapFrame& frame) noexcept;
   void write_dirty(std::span<const Victim> victims) noexcept;
-  bool drop_clean_victim() noexcept;
+  /// Returns whether a transfer that has ended, or a clean victim, has freed some memory.
+  bool reclaim_without_waiting() noexcept;
   bool find_spare() noexcept;
   bool close_oldest() noexcept;
   void wait_for_a_write() noexcept;

@@ -19,7 +19,7 @@ struct SwapFrame : ListLinks<SwapFrame> {
     Nowhere,
     Home,  ///< at its own address, as a buffer that has been moved in
     /// At its own address, in pages that cannot serve as a buffer: they were there before the
-    /// swapper was, or a forked process shares them.
+    /// swapper was, a forked process shares them, or the program has changed their mapping.
     Foreign,
     Staged,
   };
@@ -38,6 +38,7 @@ struct SwapFrame : ListLinks<SwapFrame> {
   bool is_mapped_file = false;
   bool is_read_only = false;  ///< so that a write is the program's own mistake
   bool was_changed = false;   ///< after it had been saved
+  bool is_kept = false;       ///< its memory is to stay when it is given away
   std::uint8_t failed_reads = 0;
   std::uint32_t closings = 0;  ///< it only grows, also when the frame is given away
 

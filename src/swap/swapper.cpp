@@ -106,6 +106,7 @@ void Swapper::resume_parent() noexcept {
 void Swapper::start_child() noexcept {
   const InsideTenure inside;
   *is_same_process_ = true;
+  inherited_frames_ = residency_.live_count() - mapped_frames_;
   store_.start_child();
   lock_.unlock();
 }

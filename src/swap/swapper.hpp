@@ -32,7 +32,7 @@ struct SwapStats {
   std::size_t written_bytes = 0;
   std::size_t faults = 0;
   std::size_t unforeseen_reads = 0;  ///< of frames that the program asked for before we did
-  Seconds waited{};
+  Seconds waited{};                  ///< by one thread or more
 };
 
 /// Serves blocks that keep their addresses while their memory comes and goes, within a limit.
@@ -67,8 +67,11 @@ class Swapper final : SizeClasses::Ground {
   void adopt_blocks(std::span<const Extent> blocks);
   /// The same for a mapping, whose file must stay open until `release_file`.
   void adopt_file(const MappedFile& mapping);
-  /// The caller then unmaps the frames.
+  /// Ends the block, and leaves its frames for the caller to unmap.
   void release_file(const MappedFile& mapping) noexcept;
+  /// Makes it an ordinary mapping with the same contents, while it is in use. What has been changed
+  /// of it then stays in RAM.
+  void restore_file(const MappedFile& mapping) noexcept;
   /// Whether the frame at this address differs from its mapped file.
   [[nodiscard]] bool is_modified(const MappedFile& mapping, std::uintptr_t address) noexcept;
 
@@ -77,6 +80,10 @@ class Swapper final : SizeClasses::Ground {
   [[nodiscard]] bool handle_fault(std::uintptr_t address, bool is_write) noexcept;
   /// Opens a frame that the caller has pinned, as far as the program may use it.
   void open_pinned(std::uintptr_t address, Access access) noexcept;
+
+  /// The program is about to change how these pinned frames are mapped, so their memory must never
+  /// serve as a buffer.
+  void distrust(Extent memory) noexcept;
 
   /// Asks the limit, and returns once it is kept.
   SwapUse follow_limit() noexcept;
@@ -106,7 +113,11 @@ class Swapper final : SizeClasses::Ground {
   void end_block(Piece& first) noexcept;
   void prepare_frames(Piece& first) noexcept;
   [[nodiscard]] std::array<Extent, 2> prepare_zeros(Extent memory) noexcept;
-  [[nodiscard]] std::size_t places_to_secure(std::size_t added_frames) const noexcept;
+  [[nodiscard]] std::size_t places_to_secure(std::size_t added_frames) noexcept;
+
+  void give_away_file(const MappedFile& mapping) noexcept;
+  [[nodiscard]] static bool is_as_in_file(const SwapFrame& frame,
+                                          const MappedFile& mapping) noexcept;
 
   void lock() noexcept;
   void touch(SwapFrame& frame, std::uintptr_t address, Access access) noexcept;
@@ -131,6 +142,7 @@ class Swapper final : SizeClasses::Ground {
   Extent unused_addresses_;
   const std::size_t piece_bytes_;
   std::size_t mapped_frames_ = 0;
+  std::size_t inherited_frames_ = 0;  // at most so many are still as the parent left them
   /// The kernel zeroes this page in a child, which shows one that was made behind our back.
   bool* is_same_process_;
 
@@ -138,6 +150,7 @@ class Swapper final : SizeClasses::Ground {
   bool is_crowded_ = true;
   bool was_crowded_lately_ = true;
   Seconds computing_since_{};
+  Seconds waited_until_{};
   Seconds crowded_at_{};
   Seconds trimmed_at_{};
   std::size_t least_unused_ = 0;  // frames, since then

@@ -1,4 +1,4 @@
-// The part of Swapper that makes, adopts and ends blocks.
+// The part of Swapper that makes and ends blocks.
 
 #include <tenure/base/bytes.hpp>
 #include <tenure/base/errors.hpp>
@@ -9,20 +9,10 @@
 #include <cstring>
 
 #include "base/system_error.hpp"
-#include "swap/own_process.hpp"
 #include "swap/swapper.hpp"
 #include "swap/swapper_guard.hpp"
 
 namespace tenure::detail {
-namespace {
-
-/// The tensors of a checkpoint lie in no particular order, so its pieces are as small as can be.
-constexpr std::size_t kPieceBytesOfAFile = kFrameBytes;
-
-constexpr Site kSiteOfAdoption = UINT16_MAX;
-
-}  // namespace
-
 void* Swapper::allocate(std::size_t bytes, std::size_t alignment, bool is_zeroed, Site site) {
   if (bytes > kMaxBytes / 8) throw OutOfMemory("no disk can hold a block of this size");
   Extent memory{0, align_up(bytes, kPageBytes)};
@@ -52,10 +42,12 @@ void* Swapper::allocate(std::size_t bytes, std::size_t alignment, bool is_zeroed
   return pointer_to(memory.address);
 }
 
-/// All that does not fit must have a place, and so must what is being written to make room. A
-/// mapped file is left out, since most are never written to.
-std::size_t Swapper::places_to_secure(std::size_t added_frames) const noexcept {
-  const std::size_t frames = residency_.live_count() - mapped_frames_ + added_frames;
+/// All that does not fit must have a place, and so must what is being written to make room. Mapped
+/// files and what a child has inherited are left out, since most of those are never written to.
+std::size_t Swapper::places_to_secure(std::size_t added_frames) noexcept {
+  const std::size_t live = residency_.live_count() - mapped_frames_;
+  inherited_frames_ = std::min(inherited_frames_, live);
+  const std::size_t frames = live - inherited_frames_ + added_frames;
   return frames - std::min(frames, residency_.budget() - residency_.budget() / 4);
 }
 
@@ -69,6 +61,7 @@ std::array<Extent, 2> Swapper::prepare_zeros(Extent memory) noexcept {
     if (is_edge && (frame.has_pieces() || frame.access == Access::Write)) {
       uncleared[is_first ? 0 : 1] = memory.overlap(frame.extent());
     } else if (!store_.make_zeros(frame)) {
+      frame.contents = SwapFrame::Contents::Dirty;
       store_.open(frame, Access::Write);
       std::memset(pointer_to(frame.address), 0, kFrameBytes);
     }
@@ -219,71 +212,6 @@ std::uintptr_t Swapper::take_addresses(std::size_t bytes) {
   }
   unused_addresses_.bytes -= bytes;
   return std::exchange(unused_addresses_.address, unused_addresses_.address + bytes);
-}
-
-void Swapper::adopt_blocks(std::span<const Extent> blocks) {
-  const Guard guard(*this);
-  std::size_t pieces = 0;
-  for (const Extent block : blocks) {
-    store_.prepare_to_take(block);
-    pieces += piece_count(block.bytes, piece_bytes_);
-  }
-  forecast_.reserve(pieces);
-
-  for (const Extent block : blocks) {
-    block.for_each_frame([&](std::uintptr_t address) {
-      SwapFrame& frame = *store_.find(address);
-      if (frame.address != 0) return;
-      store_.take_foreign(address, Access::Write, SwapFrame::Contents::Dirty);
-      // It is closed first, so that no thread can write to it after it was found empty.
-      if (store_.close(frame) && take_census(frame.extent()).private_bytes == 0) {
-        store_.empty_foreign(frame, SwapFrame::Contents::Zeros);
-      }
-    });
-    make_block(block, piece_bytes_, kSiteOfAdoption);
-  }
-}
-
-void Swapper::adopt_file(const MappedFile& mapping) {
-  const Guard guard(*this);
-  store_.prepare_to_take(mapping.pages);
-  forecast_.reserve(piece_count(mapping.pages.bytes, kPieceBytesOfAFile));
-
-  mapping.pages.for_each_frame([&](std::uintptr_t address) {
-    SwapFrame& frame = *store_.find(address);
-    const std::size_t offset = address - mapping.pages.address;
-    frame.is_mapped_file = true;
-    frame.is_read_only = !mapping.is_writable;
-    frame.copy = {
-        .file = mapping.file,
-        .offset = mapping.offset + offset,
-        .end = static_cast<std::uint32_t>(std::min(kFrameBytes, mapping.file_bytes - offset))};
-    mapping.is_writable ? store_.take_foreign(address, Access::Write, SwapFrame::Contents::Dirty)
-                        : store_.take_foreign(address, Access::Read, SwapFrame::Contents::Saved);
-    ++mapped_frames_;
-    if (store_.close(frame) &&
-        (frame.is_read_only || take_census(frame.extent()).private_bytes == 0)) {
-      store_.empty_foreign(frame, SwapFrame::Contents::Saved);
-    }
-  });
-  make_block(mapping.pages, kPieceBytesOfAFile, kSiteOfAdoption);
-}
-
-void Swapper::release_file(const MappedFile& mapping) noexcept {
-  const Guard guard(*this);
-  end_block(*find_block(pointer_to(mapping.pages.address)));
-  store_.for_each_frame(mapping.pages, [&](SwapFrame& frame) {
-    while (frame.transfer != nullptr) store_.wait_for(*frame.transfer, lock_);
-    store_.give_away(frame);
-    --mapped_frames_;
-  });
-}
-
-bool Swapper::is_modified(const MappedFile& mapping, std::uintptr_t address) noexcept {
-  const Guard guard(*this);
-  const SwapFrame& frame = *store_.find(address);
-  return frame.contents != SwapFrame::Contents::Saved ||
-         frame.copy.file.disk_file.descriptor != mapping.file.disk_file.descriptor;
 }
 
 }  // namespace tenure::detail

@@ -22,8 +22,23 @@ struct NeedlessFault {
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local NeedlessFault last_needless_fault;
 
-/// This thread's CPU time when it last had to wait.
-[[gnu::tls_model("initial-exec")]] constinit thread_local Seconds cpu_time_at_last_wait{};
+/// Keeps the CPU time that a thread spends on a touch out of that which it spends computing.
+class TimeOfTouch {
+ public:
+  TimeOfTouch() noexcept { computed += read_clock(CLOCK_THREAD_CPUTIME_ID) - last_return; }
+  TimeOfTouch(const TimeOfTouch&) = delete;
+  TimeOfTouch& operator=(const TimeOfTouch&) = delete;
+  ~TimeOfTouch() { last_return = read_clock(CLOCK_THREAD_CPUTIME_ID); }
+
+  /// By this thread, since the last call. A forked child's clock starts again.
+  static Seconds take_computed() noexcept {
+    return std::clamp(std::exchange(computed, {}), Seconds(0), Seconds(1));
+  }
+
+ private:
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local Seconds computed{};
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local Seconds last_return{};
+};
 
 }  // namespace
 
@@ -31,6 +46,7 @@ bool Swapper::handle_fault(std::uintptr_t address, bool is_write) noexcept {
   SwapFrame* const frame = store_.find(address);
   if (frame == nullptr) return false;
   const InsideTenure inside;
+  const TimeOfTouch time;
   lock();
   const std::lock_guard guard(lock_, std::adopt_lock);
   Access access = is_write ? Access::Write : Access::Read;
@@ -53,11 +69,21 @@ bool Swapper::handle_fault(std::uintptr_t address, bool is_write) noexcept {
 }
 
 void Swapper::open_pinned(std::uintptr_t address, Access access) noexcept {
+  const TimeOfTouch time;
   const Guard guard(*this);
   SwapFrame* const frame = store_.find(address);
   if (frame == nullptr || frame->address == 0) return;
   if (frame->is_read_only) access = Access::Read;
   if (frame->access < access) touch(*frame, address, access);
+}
+
+void Swapper::distrust(Extent memory) noexcept {
+  const Guard guard(*this);
+  memory.for_each_frame([&](std::uintptr_t address) {
+    SwapFrame* const frame = store_.find(address);
+    if (frame != nullptr && frame->place == SwapFrame::Place::Home)
+      frame->place = SwapFrame::Place::Foreign;
+  });
 }
 
 /// The frame is pinned, and the lock is let go while it is awaited.
@@ -124,7 +150,6 @@ void Swapper::read_ahead(const Piece& piece) noexcept {
 void Swapper::bring_in(SwapFrame& frame, Access access) noexcept {
   constexpr int kMostFailedReads = 8;
   const Seconds start = read_clock(CLOCK_MONOTONIC);
-  const Seconds computed = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_time_at_last_wait;
   bool has_planned = false;
   bool is_read = false;
   while (frame.address != 0 && (frame.place == SwapFrame::Place::Nowhere || frame.transfer)) {
@@ -150,11 +175,10 @@ void Swapper::bring_in(SwapFrame& frame, Access access) noexcept {
   if (frame.address != 0) open(frame, access);
 
   const Seconds now = read_clock(CLOCK_MONOTONIC);
-  stats_.waited += now - start;
+  stats_.waited += now - std::max(start, std::exchange(waited_until_, now));
   computing_since_ = now;
-  cpu_time_at_last_wait = read_clock(CLOCK_THREAD_CPUTIME_ID);
   if (is_read) thrash_meter_.note_read(frame.last_episode);
-  if (thrash_meter_.note_wait(now, std::min(computed, Seconds(1)), now - start)) {
+  if (thrash_meter_.note_wait(now, TimeOfTouch::take_computed(), now - start)) {
     const SwapUse use = residency_.use();
     limit_.note_thrashing(
         use, std::min(use.live_bytes, use.held_bytes + thrash_meter_.frames() * piece_bytes_));

@@ -40,13 +40,13 @@ class ThrashMeter {
         window_.waited > 0.7 * length &&
         window_.computed < static_cast<double>(window_.reads) * kLeastUseOfAFrame;
     window_ = {.start = now};
-    if (!is_thrashing) {
+    // One better second is no recovery, and a long one may be a process that was stopped.
+    duration_ += is_thrashing ? std::min(length, 2 * kWindow) : -2 * length;
+    if (duration_ <= Seconds(0)) {
       ++episode_;
       duration_ = {};
       reads_ = frames_ = 0;
-      return false;
     }
-    duration_ += std::min(length, 2 * kWindow);  // the process may have been stopped
     return duration_ > kPatience && reads_ > kLeastReadsOfEach * frames_;
   }
 

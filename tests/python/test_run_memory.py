@@ -49,7 +49,7 @@ def test_a_program_that_fits_is_told_so_and_leaves_the_folder_alone(disk):
     before = disk.stat().st_mtime_ns
     done = tenure_run("--memory", "1GiB", "--directory", disk, *code(BIG_SUM))
     assert sum_and_peak(done.stdout) > 380
-    assert done.stderr.endswith("; it fitted its cap\n")
+    assert done.stderr.endswith("; it fitted its cap, and paged nothing\n")
     assert disk.stat().st_mtime_ns == before
 
 
@@ -81,12 +81,11 @@ def test_without_a_cap_no_signal_and_no_io_call_passes_through_tenure():
         (["--memory", "lots"], "'lots' is not a size; write it like"),
         (["--memory", "1400"], "a cap of 1.4 KiB is too low to page in; give 32MiB or more, with"),
         (["--directory", "/var/tmp"], "--directory is where --memory pages to"),
-        (
-            ["--memory", "1GiB", "--directory", "/no/such"],
-            "cannot page to '/no/such' (No such file",
-        ),
-        (["--memory", "1GiB", "--directory", "/bin/sh"], "(Not a directory); give --directory"),
+        (["--memory", "1GiB", "--directory", "/no/such"], "in '/no/such' (No such file"),
+        (["--memory", "1GiB", "--directory", "/bin/sh"], "(Not a directory); set --directory"),
+        (["--memory", "1GiB", "--directory", "/proc"], "set --directory or TMPDIR"),
         (["--memory", "1GiB", "--directory", "/dev/shm"], "which is on tmpfs and so in RAM"),
+        (["--memory", "1GiB", "--directory", ""], "name a folder"),
     ],
 )
 def test_a_mistake_is_named_before_the_command_starts(options, cause):
@@ -131,14 +130,35 @@ def test_a_file_that_is_mapped_shared_does_not_crowd_the_process_out(disk):
     assert tenure_run("--memory", "100MiB", *code(program)).stdout == f"{300 * MIB}\n"
 
 
-def test_a_process_ends_with_its_last_thread_of_its_own():
+def test_the_cap_outlives_the_main_thread_and_does_not_keep_the_process_alive():
     program = """
         import ctypes, threading, time
-        blocks = [bytearray(b"x") * 50_000_000 for _ in range(4)]
-        threading.Thread(target=lambda: (time.sleep(0.2), print(blocks[0].count(b"x"), flush=True))).start()
+
+        def work():
+            time.sleep(0.2)
+            blocks = [bytearray(b"x") * 50_000_000 for _ in range(4)]
+            print(blocks[0].count(b"x"), open("/proc/thread-self/status").read(), flush=True)
+
+        threading.Thread(target=work).start()
         ctypes.CDLL(None).pthread_exit(0)
     """
-    assert tenure_run("--memory", "100MiB", *code(program)).stdout == "50000000\n"
+    output = tenure_run("--memory", "100MiB", *code(program)).stdout
+    assert output.startswith("50000000 ")
+    assert int(re.search(r"VmHWM:\s*(\d+)", output)[1]) <= 103 * 1024
+
+
+def test_memory_that_grows_without_a_call_is_seen_after_a_fork():
+    program = """
+        import mmap, os, time
+        block = bytearray(b"x") * 120_000_000
+        own = mmap.mmap(-1, 120_000_000, mmap.MAP_PRIVATE)
+        if os.fork() == 0:
+            os._exit(0)
+        for at in range(0, len(own), 4096):
+            own[at] = 1
+        time.sleep(1)
+    """
+    assert "a day" in tenure_run("--memory", "200MiB", *code(program)).stderr
 
 
 @pytest.fixture

@@ -124,12 +124,19 @@ TEST_F(ContainerShares, FollowsALimitThatIsChanged) {
   EXPECT_EQ(spare(share, 500, 5000), -220);
 }
 
-TEST_F(ContainerShares, WhatAForkedChildSharesIsCountedOnce) {
+TEST_F(ContainerShares, WhatAForkedChildSharesIsCountedOnceUntilRoomIsShort) {
   detail::ContainerShare share(root);
   spare(share, 500, 500);
   in_child([&] {
     share.start_child(600 * kMega, 500 * kMega);
     EXPECT_EQ(spare(share, 500, 500), 350);
+    // The cgroup has grown by more than was free, so some of it has been copied.
+    tree.write("sys/fs/cgroup/pod/memory.current", fmt::format("{}\n", 1000 * kMega));
+    refresh_surely(share);
+    spare(share, 500, 500);
+    refresh_surely(share);
+    const detail::SwapUse use{.held_bytes = 500 * kMega, .live_bytes = 500 * kMega};
+    EXPECT_LE(share.report(use, 600 * kMega, 0).unswappable_bytes, 500 * kMega);
   });
 }
 

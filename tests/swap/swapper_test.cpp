@@ -165,6 +165,16 @@ TEST(Swapper, PlacesThatAChildCouldReadAreUsedAgainOnceItHasEnded) {
   free_all(rig, blocks);
 }
 
+TEST(Swapper, AChildReservesNoDiskSpaceForWhatItHasInherited) {
+  SwapRig rig(12);
+  const std::vector<std::byte*> blocks = make_marked(rig, 60, kFrame);
+  DiskFaults::disk_bytes = 10 * kFrame;
+  const pid_t child = rig.fork();
+  if (child == 0) _exit(rig.allocate(kFrame) != nullptr ? 0 : 1);
+  EXPECT_EQ(wait_for(child), 0);
+  free_all(rig, blocks);
+}
+
 TEST(Swapper, AChildThatWasMadeBehindItsBackIsEndedBeforeItCanWrite) {
   SwapRig rig(12);
   const std::vector<std::byte*> blocks = make_marked(rig, 30, kFrame);

@@ -42,6 +42,18 @@ TEST(ThrashMeter, FindsAProgramThatUsesAFewBytesOfEachFrameAndSaysHowManyItNeeds
   EXPECT_EQ(meter.frames(), 500U);
 }
 
+TEST(ThrashMeter, ABetterSecondNowAndThenDoesNotStartItsCountAgain) {
+  detail::ThrashMeter meter;
+  std::uint32_t frame = 0;
+  bool is_found = false;
+  for (int step = 0; step < 120'000 && !is_found; ++step) {
+    meter.note_read(frame);
+    const Seconds computed(step / 1000 % 10 == 0 ? 100e-6 : 5e-6);
+    is_found = meter.note_wait(step * Seconds(1e-3), computed, Seconds(900e-6));
+  }
+  EXPECT_TRUE(is_found);
+}
+
 TEST(ThrashMeter, LetsAScanGoOnHoweverSlowTheDisk) {
   EXPECT_FALSE(thrashes({500, Seconds(200e-6), Seconds(50e-3)}));
 }

@@ -2,51 +2,17 @@
 // large block, as they do in a program that carves its objects out of an arena.
 
 #include <sys/epoll.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
 
-#include <array>
-#include <climits>
-#include <cstdint>
-#include <utility>
+#include <algorithm>
+#include <optional>
+#include <tuple>
 
+#include "preload/cap/calls/argument_uses.hpp"
 #include "preload/cap/calls/fault_mask.hpp"
-#include "preload/cap/calls/pinned_call.hpp"
-#include "preload/cap/calls/windows.hpp"
 #include "preload/cap/next_call.hpp"
 
 namespace tenure::preload {
 namespace {
-
-/// A call's arguments as they lie in registers. Those that it lacks are garbage.
-using Registers = std::array<long, 6>;
-
-/// What a call does with one of its arguments.
-struct Use {
-  enum class Kind { Pointer, Array, Mask };
-
-  Kind kind;
-  int argument;
-  int count_argument = 0;
-  int item_bytes = 1;
-};
-
-/// A path, or a structure that is no longer than one.
-constexpr Use pointer_at(int argument) noexcept { return {Use::Kind::Pointer, argument}; }
-constexpr Use array_at(int argument, int count_argument, int item_bytes = 1) noexcept {
-  return {Use::Kind::Array, argument, count_argument, item_bytes};
-}
-/// A mask of signals that holds while the call waits.
-constexpr Use mask_at(int argument) noexcept { return {Use::Kind::Mask, argument}; }
-
-Operand operand_for(Use use, const Registers& arguments) noexcept {
-  const auto* const first = reinterpret_cast<const void*>(arguments[use.argument]);
-  if (use.kind == Use::Kind::Mask) return {};
-  if (use.kind == Use::Kind::Pointer) return {first, PATH_MAX + 1};
-  // The upper half of the register is garbage if the count is an int.
-  const std::size_t count = static_cast<std::uint32_t>(arguments[use.count_argument]);
-  return {first, count * static_cast<std::size_t>(use.item_bytes) + sizeof(long)};
-}
 
 template <CallName Name, Use... Uses>
 long call_with_uses(Registers arguments) {
@@ -54,10 +20,10 @@ long call_with_uses(Registers arguments) {
   const auto call = [&] {
     return std::apply([](auto... all) { return call_next<Name, long>(all...); }, arguments);
   };
+  std::optional<MaskWithoutFaults> mask;
   if constexpr (kMask >= 0) {
-    const MaskWithoutFaults mask(reinterpret_cast<const sigset_t*>(arguments[kMask]));
-    arguments[kMask] = reinterpret_cast<long>(mask.get());
-    return call_with(call, operand_for(Uses, arguments)...);
+    mask.emplace(reinterpret_cast<const sigset_t*>(arguments[kMask]));
+    arguments[kMask] = reinterpret_cast<long>(mask->get());
   }
   return call_with(call, operand_for(Uses, arguments)...);
 }
@@ -95,6 +61,8 @@ TENURE_PIN(__fxstatat, pointer_at(2), pointer_at(3))
 TENURE_PIN(__fxstatat64, pointer_at(2), pointer_at(3))
 TENURE_PIN(statx, pointer_at(1), pointer_at(4))
 TENURE_PIN_0_1(statfs) TENURE_PIN_0_1(statfs64) TENURE_PIN_0(statvfs) TENURE_PIN_0(statvfs64)
+TENURE_PIN_1(fstatfs) TENURE_PIN_1(fstatfs64)
+TENURE_PIN(fcntl, pointer_at(2)) TENURE_PIN(fcntl64, pointer_at(2))
 TENURE_PIN_0(access) TENURE_PIN_0(euidaccess) TENURE_PIN_0(eaccess) TENURE_PIN_1(faccessat)
 TENURE_PIN_0_1(readlink) TENURE_PIN_1_2(readlinkat) TENURE_PIN_0_1(__readlink_chk)
 TENURE_PIN_0(getcwd) TENURE_PIN_0(__getcwd_chk) TENURE_PIN(getdents64, array_at(1, 2))
@@ -128,7 +96,12 @@ TENURE_PIN(setsockopt, array_at(3, 4)) TENURE_PIN(getsockopt, pointer_at(3), poi
 TENURE_PIN(mq_send, array_at(1, 2)) TENURE_PIN(mq_timedsend, array_at(1, 2))
 TENURE_PIN(mq_receive, array_at(1, 2)) TENURE_PIN(mq_timedreceive, array_at(1, 2))
 TENURE_PIN(msgsnd, array_at(1, 2)) TENURE_PIN(msgrcv, array_at(1, 2))
-TENURE_PIN_0(getentropy)
+TENURE_PIN_1(eventfd_read)
+
+// Asking about the process and the machine.
+TENURE_PIN_0(getentropy) TENURE_PIN_0(uname) TENURE_PIN_0(sysinfo) TENURE_PIN_0(times)
+TENURE_PIN_1(getrlimit) TENURE_PIN_1(getrlimit64) TENURE_PIN_1(clock_gettime)
+TENURE_PIN(sched_getaffinity, array_at(2, 1)) TENURE_PIN(mincore, pointer_at(2))
 
 // Waiting.
 TENURE_PIN(poll, array_at(0, 1, kPollBytes)) TENURE_PIN(__poll_chk, array_at(0, 1, kPollBytes))
@@ -140,6 +113,7 @@ TENURE_PIN(epoll_ctl, pointer_at(3)) TENURE_PIN(epoll_wait, array_at(1, 2, kEven
 TENURE_PIN(epoll_pwait, array_at(1, 2, kEventBytes), mask_at(4))
 TENURE_PIN(epoll_pwait2, array_at(1, 2, kEventBytes), mask_at(4))
 TENURE_PIN_1(waitpid) TENURE_PIN(wait4, pointer_at(1), pointer_at(3)) TENURE_PIN_1(getrusage)
+TENURE_PIN_0(wait) TENURE_PIN(wait3, pointer_at(0), pointer_at(2)) TENURE_PIN(waitid, pointer_at(2))
 TENURE_PIN_0_1(nanosleep) TENURE_PIN(clock_nanosleep, pointer_at(2), pointer_at(3))
 
 // The kernel reads the word of a futex when a thread goes to sleep on it, and again if the process
@@ -155,44 +129,8 @@ TENURE_PIN_0_1(pthread_rwlock_timedrdlock) TENURE_PIN_0_1(pthread_rwlock_timedwr
 TENURE_PIN_0(pthread_rwlock_clockrdlock) TENURE_PIN_0(pthread_rwlock_clockwrlock)
 TENURE_PIN_0(pthread_barrier_wait) TENURE_PIN_0(sem_wait) TENURE_PIN_0_1(sem_timedwait)
 TENURE_PIN(sem_clockwait, pointer_at(0), pointer_at(2)) TENURE_PIN_0(sem_post)
-
-    // clang-format on
-
-    /// Runtimes make through this the calls that libc has no function for, or had none until
-    /// lately.
-    TENURE_REPLACE(long, syscall, (long number, long a, long b, long c, long d, long e, long f)) {
-  const auto call = [=] { return call_next<"syscall", long>(number, a, b, c, d, e, f); };
-  const Registers arguments{a, b, c, d, e, f};
-  const auto use = [&](Use how) { return operand_for(how, arguments); };
-  const auto move = [=](detail::Access access) {
-    const bool is_positional = number == SYS_pread64 || number == SYS_pwrite64;
-    return move_in_windows(reinterpret_cast<void*>(b), static_cast<std::size_t>(c),
-                           {static_cast<int>(a), access},
-                           [=](void* part, std::size_t bytes, std::size_t done) {
-                             const long offset = is_positional ? d + static_cast<long>(done) : 0;
-                             return call_next<"syscall", long>(number, a, part, bytes, offset);
-                           });
-  };
-  switch (number) {
-    case SYS_read:
-    case SYS_pread64:
-      return move(detail::Access::Write);
-    case SYS_write:
-    case SYS_pwrite64:
-      return move(detail::Access::Read);
-    case SYS_futex:
-      return call_with(call, Operand(reinterpret_cast<void*>(a), sizeof(int)));
-    case SYS_getrandom:
-      return call_with(call, use(array_at(0, 1)));
-    case SYS_getdents64:
-      return call_with(call, use(array_at(1, 2)));
-    case SYS_openat:
-      return call_with(call, use(pointer_at(1)));
-    case SYS_statx:
-      return call_with(call, use(pointer_at(1)), use(pointer_at(4)));
-    default:
-      return call();
-  }
-}
+TENURE_PIN_0(mtx_lock) TENURE_PIN_0_1(mtx_timedlock)
+TENURE_PIN_0_1(cnd_wait) TENURE_PIN(cnd_timedwait, pointer_at(0), pointer_at(1), pointer_at(2))
+TENURE_PIN_0(cnd_signal) TENURE_PIN_0(cnd_broadcast)
 
 }  // namespace tenure::preload

@@ -5,6 +5,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <cstdarg>
 #include <cstring>
 
 #include "preload/cap/calls/windows.hpp"
@@ -51,12 +52,31 @@ int call_to_start(const char* path, char* const* arguments, char* const* environ
   return call_pinned({frames.data(), count}, call);
 }
 
+/// glibc uses the first four arguments with all signals blocked.
 template <CallName Name>
 int spawn(pid_t* child, const char* path, const void* actions, const void* attributes,
           char* const* arguments, char* const* environment) {
-  return call_to_start(path, arguments, environment, [=] {
+  const auto call = [=] {
     return call_next<Name>(child, path, actions, attributes, arguments, environment);
-  });
+  };
+  return call_with([=] { return call_to_start(path, arguments, environment, call); },
+                   Operand(child, sizeof(pid_t)),
+                   Operand(actions, sizeof(posix_spawn_file_actions_t)),
+                   Operand(attributes, sizeof(posix_spawnattr_t)));
+}
+
+/// Gathers the arguments of `execl` and its kin, and calls `start(arguments, what_follows_them)`.
+template <class Start>
+int start_with_list(char* first, va_list rest, Start start) {
+  va_list counted;
+  va_copy(counted, rest);
+  std::size_t count = 1;
+  for (char* word = first; word != nullptr; word = va_arg(counted, char*)) ++count;
+  va_end(counted);
+  char** const arguments = static_cast<char**>(__builtin_alloca(count * sizeof(char*)));
+  arguments[0] = first;
+  for (std::size_t index = 1; index < count; ++index) arguments[index] = va_arg(rest, char*);
+  return start(arguments, rest);
 }
 
 /// Only this process's side can be pinned.
@@ -96,6 +116,20 @@ TENURE_REPLACE(int, execvp, (const char* file, char* const* arguments)) {
   return call_to_start(file, arguments, environ,
                        [=] { return call_next<"execvp">(file, arguments); });
 }
+
+#define TENURE_LISTED(name, call)                                                             \
+  TENURE_REPLACE(int, name, (const char* path, char* first, ...)) {                           \
+    va_list words;                                                                            \
+    va_start(words, first);                                                                   \
+    const int result = start_with_list(                                                       \
+        first, words, [=](char** arguments, [[maybe_unused]] va_list rest) { return call; }); \
+    va_end(words);                                                                            \
+    return result;                                                                            \
+  }
+
+TENURE_LISTED(execl, tenure_execv(path, arguments))
+TENURE_LISTED(execlp, tenure_execvp(path, arguments))
+TENURE_LISTED(execle, tenure_execve(path, arguments, va_arg(rest, char**)))
 
 TENURE_REPLACE(int, posix_spawn,
                (pid_t * child, const char* path, const void* actions, const void* attributes,

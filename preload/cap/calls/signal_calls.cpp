@@ -1,9 +1,15 @@
 // The calls that could replace the handler of SIGSEGV, or block that signal.
 
+#include <ucontext.h>
+
 #include <csignal>
+#include <cstdlib>
+#include <ctime>
+#include <new>
 
 #include "preload/cap/calls/fault_mask.hpp"
 #include "preload/cap/fault_handler.hpp"
+#include "preload/cap/holds.hpp"
 #include "preload/cap/next_call.hpp"
 
 namespace tenure::preload {
@@ -23,7 +29,27 @@ sighandler_t set_handler(int signal, sighandler_t handler, int flags) {
 
 template <CallName Name>
 int change_mask(int how, const sigset_t* mask, sigset_t* old_mask) {
-  return call_next<Name>(how, how == SIG_UNBLOCK ? mask : MaskWithoutFaults(mask).get(), old_mask);
+  sigset_t previous{};  // the program's may lie in a frame that is closed
+  const int result = call_next<Name>(how, MaskWithoutFaults(mask).get(), &previous);
+  if (result == 0 && old_mask != nullptr) *old_mask = previous;
+  return result;
+}
+
+/// In the masks of BSD's calls, each signal is a bit.
+constexpr int kBitOfFaults = 1 << (SIGSEGV - 1);
+
+struct TimerCallback {
+  void (*function)(sigval);
+  sigval argument;
+};
+
+/// glibc starts the thread of a timer's callback with all signals blocked.
+void run_timer_callback(sigval callback) {
+  sigset_t faults{};
+  sigaddset(&faults, SIGSEGV);
+  call_next<"pthread_sigmask">(SIG_UNBLOCK, &faults, nullptr);
+  const auto [function, argument] = *static_cast<const TimerCallback*>(callback.sival_ptr);
+  function(argument);
 }
 
 }  // namespace
@@ -79,6 +105,42 @@ TENURE_REPLACE(int, pthread_attr_setsigmask_np,
 
 TENURE_REPLACE(int, sigsuspend, (const sigset_t* mask)) {
   return call_next<"sigsuspend">(MaskWithoutFaults(mask).get());
+}
+
+TENURE_REPLACE(int, sigsetmask, (int mask)) {
+  return call_next<"sigsetmask">(mask & ~kBitOfFaults);
+}
+TENURE_REPLACE(int, sigblock, (int mask)) { return call_next<"sigblock">(mask & ~kBitOfFaults); }
+TENURE_REPLACE(int, sighold, (int signal)) {
+  return signal != SIGSEGV ? call_next<"sighold">(signal) : 0;
+}
+
+TENURE_REPLACE(int, setcontext, (ucontext_t * target)) {
+  sigdelset(&target->uc_sigmask, SIGSEGV);
+  return call_next<"setcontext">(target);
+}
+
+TENURE_REPLACE(int, swapcontext, (ucontext_t * saved, ucontext_t* target)) {
+  const auto is_held = [](const ucontext_t* context) {
+    return hold({detail::address_of(context), sizeof *context}, "swapcontext");
+  };
+  if (!is_held(saved) || !is_held(target)) return errno = ENOMEM, -1;
+  sigdelset(&target->uc_sigmask, SIGSEGV);
+  return call_next<"swapcontext">(saved, target);
+}
+
+/// The record of the callback is never freed, since one can still start after `timer_delete`.
+TENURE_REPLACE(int, timer_create, (clockid_t clock, sigevent* notice, timer_t* timer)) {
+  if (notice == nullptr || notice->sigev_notify != SIGEV_THREAD) {
+    return call_next<"timer_create">(clock, notice, timer);
+  }
+  void* const record = std::malloc(sizeof(TimerCallback));
+  if (record == nullptr) return -1;
+  sigevent ours = *notice;
+  ours.sigev_notify_function = run_timer_callback;
+  ours.sigev_value.sival_ptr =
+      new (record) TimerCallback{notice->sigev_notify_function, notice->sigev_value};
+  return call_next<"timer_create">(clock, &ours, timer);
 }
 
 }  // namespace tenure::preload

@@ -30,7 +30,7 @@ bool hold_if_not_copied(Parts parts, int flags) noexcept {
 /// The address and the ancillary data go with the first window.
 template <CallName Name>
 ssize_t move_message(int socket, msghdr& message, Access access, int flags) {
-  const auto move_window = [&](Parts window, std::size_t done) {
+  const auto move_part = [&](Parts window, std::size_t done) {
     msghdr part = done == 0 ? message : msghdr{};
     part.msg_iov = const_cast<iovec*>(window.data());
     part.msg_iovlen = window.size();
@@ -44,7 +44,7 @@ ssize_t move_message(int socket, msghdr& message, Access access, int flags) {
   };
   return call_with(
       [&] {
-        return move_in_windows(parts_of(message), {socket, access, flags}, move_window);
+        return move_in_windows(parts_of(message), {socket, access, flags}, move_part);
       },
       Operand(message.msg_name, message.msg_namelen, access),
       Operand(message.msg_control, message.msg_controllen, access));

@@ -1,8 +1,12 @@
 #include "preload/cap/calls/windows.hpp"
 
+#include <poll.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <cerrno>
+
+#include "swap/uninterrupted.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -22,6 +26,13 @@ bool Stream::keeps_boundaries() const noexcept {
   return type != SOCK_STREAM;
 }
 
+bool Stream::would_wait() const noexcept {
+  if (access != detail::Access::Write || descriptor < 0 || !has_handed_over()) return false;
+  const detail::InsideTenure inside;
+  pollfd asked{descriptor, POLLIN, 0};
+  return poll(&asked, 1, 0) == 0;
+}
+
 bool Stream::goes_on() const noexcept {
   if (access == detail::Access::Read || descriptor < 0) return true;
   if ((socket_flags & MSG_PEEK) != 0) return false;
@@ -36,7 +47,37 @@ bool is_one_window(Parts parts, const Stream& stream) noexcept {
   std::size_t bytes = 0;
   for (const iovec& part : parts) bytes += std::min(part.iov_len, detail::kMaxBytes);
   const bool is_compact = bytes <= kWindowBytes && parts.size() <= WindowCutter::kMostParts;
-  return is_compact || bytes <= kLongestRecord || stream.keeps_boundaries();
+  if (is_compact || bytes <= kLongestRecord) return true;
+  // No datagram is longer than a window.
+  const bool is_first_enough =
+      stream.access == detail::Access::Write && parts.size() <= WindowCutter::kMostParts;
+  return !is_first_enough && stream.keeps_boundaries();
+}
+
+iovec Inbox::open(Parts window) noexcept {
+  const detail::InsideTenure inside;
+  std::size_t bytes = 0;
+  for (const iovec& part : window) bytes += part.iov_len;
+  void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) return {};
+  madvise(memory, bytes, MADV_NOHUGEPAGE);
+  return {memory, bytes};
+}
+
+void Inbox::deliver(const iovec& inbox, std::size_t bytes, Parts window) noexcept {
+  std::size_t done = 0;
+  for (const iovec& part : window) {
+    const std::size_t length = std::min(part.iov_len, bytes - done);
+    std::copy_n(static_cast<const char*>(inbox.iov_base) + done, length,
+                static_cast<char*>(part.iov_base));
+    done += length;
+  }
+}
+
+void Inbox::close(void* inbox) noexcept {
+  const detail::InsideTenure inside;
+  munmap(static_cast<iovec*>(inbox)->iov_base, static_cast<iovec*>(inbox)->iov_len);
 }
 
 Parts WindowCutter::next_window() noexcept {

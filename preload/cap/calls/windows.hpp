@@ -24,6 +24,8 @@ struct Stream {
 
   /// Whether a second call would make a second message.
   [[nodiscard]] bool keeps_boundaries() const noexcept;
+  /// Whether the call would now wait for data, perhaps for hours.
+  [[nodiscard]] bool would_wait() const noexcept;
   /// Whether one call would have gone on after a full window, rather than return what it had.
   [[nodiscard]] bool goes_on() const noexcept;
 };
@@ -63,6 +65,28 @@ ssize_t call_on_window(Parts window, detail::Access access, Call call) {
   return call_pinned({operands, window.size() + 1}, call);
 }
 
+/// Memory that takes none until data comes. It stands in for a window, which is then not pinned.
+struct Inbox {
+  /// Its base is null if there are no addresses for it.
+  [[nodiscard]] static iovec open(Parts window) noexcept;
+  static void deliver(const iovec& inbox, std::size_t bytes, Parts window) noexcept;
+  static void close(void* inbox) noexcept;
+};
+
+/// Makes `call(window)`, or one that has the same effect.
+template <class Call>
+ssize_t move_window(Parts window, const Stream& stream, Call call) {
+  iovec inbox = stream.would_wait() ? Inbox::open(window) : iovec{};
+  if (inbox.iov_base == nullptr)
+    return call_on_window(window, stream.access, [&] { return call(window); });
+  _pthread_cleanup_buffer cleanup{};
+  _pthread_cleanup_push(&cleanup, Inbox::close, &inbox);
+  const ssize_t moved = call(Parts(&inbox, 1));
+  if (moved > 0) Inbox::deliver(inbox, static_cast<std::size_t>(moved), window);
+  _pthread_cleanup_pop(&cleanup, 1);
+  return moved;
+}
+
 /// Does what one call on all the parts would. `call(window, done)` makes one, after `done` bytes.
 template <class Call>
 ssize_t move_in_windows(Parts parts, const Stream& stream, Call call) {
@@ -72,13 +96,13 @@ ssize_t move_in_windows(Parts parts, const Stream& stream, Call call) {
     return call(parts, 0);
   }
   if (is_one_window(parts, stream)) {
-    return call_on_window(parts, stream.access, [&] { return call(parts, 0); });
+    return move_window(parts, stream, [&](Parts all) { return call(all, 0); });
   }
   WindowCutter cutter(parts);
   for (std::size_t done = 0;;) {
     const Parts window = cutter.next_window();
     if (window.empty() || (done != 0 && !stream.goes_on())) return static_cast<ssize_t>(done);
-    const ssize_t moved = call_on_window(window, stream.access, [&] { return call(window, done); });
+    const ssize_t moved = move_window(window, stream, [&](Parts part) { return call(part, done); });
     if (moved < 0) return done != 0 ? static_cast<ssize_t>(done) : moved;
     done += static_cast<std::size_t>(moved);
     if (static_cast<std::size_t>(moved) != cutter.window_bytes()) return static_cast<ssize_t>(done);

@@ -12,7 +12,7 @@ namespace tenure::test {
 bool is_open(const void* address) {
   static const int sink = memfd_create("sink", MFD_CLOEXEC);
   const iovec byte{const_cast<void*>(address), 1};
-  return syscall(SYS_writev, sink, &byte, 1) == 1;
+  return syscall(SYS_pwritev, sink, &byte, 1, 0, 0) == 1;
 }
 
 int make_file(const void* contents, std::size_t bytes) {

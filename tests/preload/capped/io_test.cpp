@@ -218,21 +218,55 @@ TEST_F(Capped, AReadThatIsWaitingAtTheHandoverGetsItsData) {
   EXPECT_EQ(std::string(block.get(), 5), "hello");
 }
 
-TEST_F(Capped, AThreadThatIsCancelledInAReadLeavesNoPin) {
+TEST_F(Capped, AThreadThatIsCancelledInACallLeavesNoPin) {
   static std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
   const Block block = cold_blank(kLength);
-  pthread_t reader{};
-  const auto read_for_ever = [](void* to) { return read(ends[0], to, kLength) > 0 ? to : nullptr; };
-  ASSERT_EQ(pthread_create(&reader, nullptr, read_for_ever, block.get()), 0);
+  pthread_t writer{};
+  const auto write_for_ever = [](void* from) {
+    return write(ends[1], from, kLength) > 0 ? from : nullptr;
+  };
+  ASSERT_EQ(pthread_create(&writer, nullptr, write_for_ever, block.get()), 0);
   while (!is_open(block.get())) usleep(1000);
-  pthread_cancel(reader);
+  pthread_cancel(writer);
   void* result = nullptr;
-  pthread_join(reader, &result);
+  pthread_join(writer, &result);
   EXPECT_EQ(result, PTHREAD_CANCELED);
   crowd_out();
   crowd_out();
   EXPECT_FALSE(is_open(block.get()));
+}
+
+TEST_F(Capped, ThreadsThatWaitForDataKeepNothingInRam) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends.data()), 0);
+  crowd_out();
+  std::vector<std::thread> readers;
+  while (readers.size() < 60) {
+    readers.emplace_back([&] {
+      const Block block = uninitialized(kLength);
+      EXPECT_EQ(read(ends[0], block.get(), kLength), 2);
+      EXPECT_EQ(std::string(block.get(), 2), "hi");
+    });
+  }
+  usleep(200'000);
+  for (std::size_t count = 0; count < readers.size(); ++count)
+    EXPECT_EQ(write(ends[1], "hi", 2), 2);
+  for (std::thread& reader : readers) reader.join();
+}
+
+TEST_F(Capped, CallsThatAreLookedUpInLibcItselfPinToo) {
+  void* const libc = dlopen("libc.so.6", RTLD_NOW | RTLD_NOLOAD);
+  const auto libcs_write = reinterpret_cast<decltype(&write)>(dlsym(libc, "write"));
+  EXPECT_EQ(libcs_write(make_file(), cold_filled(kLength).get(), kLength), kLength);
+}
+
+TEST_F(Capped, ALineThatLibcReadsCanBeLongerThanTheCap) {
+  const int file = make_file(filled(2 * kCap).get(), 2 * kCap);
+  char* line = nullptr;
+  std::size_t room = 0;
+  EXPECT_EQ(getline(&line, &room, fdopen(file, "r")), 2 * kCap);
+  EXPECT_TRUE(is_filled(Block(line).get(), 2 * kCap));
 }
 
 TEST_F(Capped, PathsAndStructuresMayLieInABlock) {
@@ -242,22 +276,27 @@ TEST_F(Capped, PathsAndStructuresMayLieInABlock) {
     std::array<char, 16> command{"/bin/true"};
     std::array<char*, 2> arguments{command.data(), nullptr};
     struct stat status {};
+    pid_t child = 0;
     pollfd polled{STDOUT_FILENO, POLLOUT, 0};
   };
   const Block block = uninitialized(kLength);
   Arena& arena = *new (block.get() + 5 * kMiB) Arena();
-  pid_t child = 0;
   const std::map<std::string, std::function<bool()>> calls = {
       {"open", [&] { return open(arena.path.data(), O_RDONLY) >= 0; }},
       {"opendir", [&] { return opendir(arena.path.data()) != nullptr; }},
       {"stat", [&] { return stat("/", &arena.status) == 0; }},
       {"readlink", [&] { return readlink("/proc/self", arena.output.data(), 64) > 0; }},
+      {"execl",
+       [&] {
+         return wait_for(start_child(
+                    [&] { execl(arena.command.data(), "true", nullptr), _exit(1); })) == 0;
+       }},
       {"poll", [&] { return poll(&arena.polled, 1, 0) >= 0; }},
       {"getrandom", [&] { return getrandom(block.get(), 5 * kMiB, 0) == 5 * kMiB; }},
       {"posix_spawn", [&] {
-         return posix_spawn(&child, arena.command.data(), nullptr, nullptr, arena.arguments.data(),
-                            environ) == 0 &&
-                wait_for(child) == 0;
+         return posix_spawn(&arena.child, arena.command.data(), nullptr, nullptr,
+                            arena.arguments.data(), environ) == 0 &&
+                wait_for(arena.child) == 0;
        }}};
   for (const auto& [name, succeeds] : calls) {
     while (is_open(&arena)) crowd_out();

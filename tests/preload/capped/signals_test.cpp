@@ -81,6 +81,36 @@ TEST_F(Capped, AThreadOrHandlerThatBlocksAllSignalsCanTouchABlock) {
   EXPECT_EQ(good_looks, 2);
 }
 
+TEST_F(Capped, TheThreadOfATimerCanTouchABlock) {
+  const Block block = cold_filled(kBlockBytes);
+  block_for_handler = block.get();
+  sigevent notice{.sigev_notify = SIGEV_THREAD};
+  notice.sigev_notify_function = [](sigval /*unused*/) { look_at_block(0); };
+  timer_t timer{};
+  ASSERT_EQ(timer_create(CLOCK_MONOTONIC, &notice, &timer), 0);
+  const itimerspec at_once{.it_value = {0, 1}};
+  timer_settime(timer, 0, &at_once, nullptr);
+  for (int wait = 0; wait < 10'000 && good_looks == 0; ++wait) usleep(1000);
+  EXPECT_EQ(good_looks, 1);
+}
+
+TEST_F(Capped, AThreadCanBeCancelledInTheMiddleOfAFault) {
+  const Block block = filled(2 * kCap);
+  const auto touch_for_ever = [](void* first) -> void* {
+    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
+    for (std::size_t at = 0;; at += 2 * kMiB)
+      (void)static_cast<volatile char*>(first)[at % (2 * kCap)];
+  };
+  for (int round = 0; round < 5; ++round) {
+    pthread_t thread{};
+    ASSERT_EQ(pthread_create(&thread, nullptr, touch_for_ever, block.get()), 0);
+    usleep(20'000);
+    pthread_cancel(thread);
+    pthread_join(thread, nullptr);
+  }
+  EXPECT_TRUE(is_filled(block.get(), 2 * kCap));
+}
+
 TEST_F(Capped, AHandlerThatTouchesABlockMayInterruptAnything) {
   const Block block = cold_filled(kBlockBytes);
   block_for_handler = block.get();

@@ -94,9 +94,12 @@ void release_holds(detail::Extent block) noexcept {
         detail::pointer_to(detail::align_down(held.pinned.address, page_bytes));
     const std::size_t bytes = held.pinned.end() - detail::address_of(start);
     if (held.kind == HoldKind::Protection) mprotect(start, bytes, PROT_READ | PROT_WRITE);
-    if (held.kind == HoldKind::Overlay) {
-      (void)mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
-                 0);
+    if (held.kind == HoldKind::Overlay &&
+        mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+             0) == MAP_FAILED) {
+      detail::give_up(
+          "tenure: ended the process, because a mapping that it had put over a block cannot be "
+          "removed; raise vm.max_map_count");
     }
     munlock(start, bytes);
     for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK}) madvise(start, bytes, advice);

@@ -6,7 +6,7 @@ namespace tenure::detail {
 
 /// The base of whatever can be in a LinkedList. It can be in one at a time.
 template <class Item>
-struct ListLinks {
+struct ListLinks {  // NOLINT(bugprone-crtp-constructor-accessibility): items may be aggregates
   Item* previous = nullptr;
   Item* next = nullptr;
   const void* list = nullptr;

@@ -33,7 +33,7 @@ struct MappedAllocator {
 
   void deallocate(T* array, std::size_t count) noexcept {
     if (!is_large(count)) return std::allocator<T>().deallocate(array, count);
-    munmap(array, count * sizeof(T));
+    munmap(static_cast<void*>(array), count * sizeof(T));
   }
 
   friend bool operator==(MappedAllocator /*one*/, MappedAllocator /*other*/) = default;

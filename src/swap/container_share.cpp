@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <cstdio>
 #include <new>
 #include <span>
 
@@ -190,7 +191,7 @@ void ContainerShare::refresh() noexcept {
 void ContainerShare::review(Entry& entry) const noexcept {
   pid_t process = entry.process;
   std::array<char, 32> path{};
-  fmt::format_to(path.data(), "/proc/{}/statm", process);
+  std::snprintf(path.data(), path.size(), "/proc/%d/statm", process);
   std::array<char, 128> text{};
   const std::size_t resident = parse_statm(read_kernel_file(path.data(), text)).bytes;
   if (resident == 0) {

@@ -1,7 +1,6 @@
 #include "swap/private_file.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdio>
 
 namespace tenure::detail {
 namespace {
@@ -43,7 +43,7 @@ std::optional<PrivateFile> PrivateFile::duplicate(DiskFile file) noexcept {
 
 std::optional<PrivateFile> PrivateFile::reopen(int descriptor) noexcept {
   std::array<char, 48> path{};
-  fmt::format_to(path.data(), "/proc/thread-self/fd/{}", descriptor);
+  std::snprintf(path.data(), path.size(), "/proc/thread-self/fd/%d", descriptor);
   const int opened = open(path.data(), O_RDONLY | O_CLOEXEC);
   if (opened < 0) return std::nullopt;
   const std::optional<PrivateFile> file = duplicate(DiskFile::bypassing_cache(opened));

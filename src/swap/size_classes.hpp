@@ -58,7 +58,7 @@ class SizeClasses {
   void extend(std::uint32_t size_class);
 
   Ground& ground_;
-  std::array<SizeClass, 8 * 36> classes_;
+  std::array<SizeClass, std::size_t{8} * 36> classes_;
 };
 
 }  // namespace tenure::detail

@@ -24,7 +24,9 @@ class SwapModel {
   SwapModel(const SwapModel&) = delete;
   SwapModel& operator=(const SwapModel&) = delete;
   ~SwapModel() {
-    for (Block& block : blocks_) release(block);
+    for (const Block& block : blocks_) {
+      if (block.data != nullptr) (void)rig_.swapper.free(block.data);
+    }
   }
 
   void apply(SwapStep step) {
@@ -82,7 +84,8 @@ class SwapModel {
 
   /// From 64 KiB to about 20 MiB, with many that are equal.
   static std::size_t size_from(std::uint8_t byte) {
-    return ((std::size_t{64} << 10) << (byte % 8)) * (2 + byte / 8 % 4) / 2 + byte / 128 * 4096;
+    const std::size_t extra = byte < 128 ? 0 : detail::kPageBytes;
+    return ((std::size_t{64} << 10) << (byte % 8)) * (2 + byte / 8 % 4) / 2 + extra;
   }
 
   void replace(Block& block, std::size_t bytes, std::uint8_t choice) {
@@ -153,6 +156,7 @@ class SwapModel {
     children_.push_back({process, pipe[1]});
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): a failed check must end the child, not unwind it
   [[noreturn]] void run_child(int go_ahead, bool has_grandchild) noexcept {
     alarm(120);
     children_.clear();

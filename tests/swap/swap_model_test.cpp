@@ -56,10 +56,10 @@ TEST(SwapModel, ManyThreadsFindTheirBytes) {
   const bool may_fork = true;
 #endif
   SwapRig rig(12);
-  std::vector<std::future<void>> threads;
-  for (unsigned thread = 0; thread < 6; ++thread) {
-    threads.push_back(std::async(std::launch::async, run_random_loop, std::ref(rig),
-                                 first_seed() + 20 + thread, may_fork && thread < 2));
+  std::array<std::future<void>, 6> threads;
+  for (unsigned thread = 0; thread < threads.size(); ++thread) {
+    threads[thread] = std::async(std::launch::async, run_random_loop, std::ref(rig),
+                                 first_seed() + 20 + thread, may_fork && thread < 2);
   }
   for (std::future<void>& thread : threads) thread.get();
   EXPECT_GT(DiskFaults::count, 0U);

@@ -161,7 +161,7 @@ TEST(Swapper, PlacesThatAChildCouldReadAreUsedAgainOnceItHasEnded) {
     for (std::byte* const block : blocks) mark(block, kFrame, epoch);
     EXPECT_EQ(wait_for(child), 0);
   }
-  EXPECT_LE(bytes_on_disk(), 3 * 40 * kFrame);
+  EXPECT_LE(bytes_on_disk(), kFrame * 3 * 40);
   free_all(rig, blocks);
 }
 

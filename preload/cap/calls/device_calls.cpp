@@ -68,7 +68,7 @@ void* register_with_card(const char* name, const void* caller, void* domain, voi
 bool hold_blocks_named_in(const void* request, std::size_t bytes) noexcept {
   for (std::size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
     const void* word = nullptr;
-    std::memcpy(&word, static_cast<const char*>(request) + at, sizeof word);
+    std::memcpy(static_cast<void*>(&word), static_cast<const char*>(request) + at, sizeof word);
     if (!hold_rest_of_block(word, "registering memory with a device")) return false;
   }
   return true;

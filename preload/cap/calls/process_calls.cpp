@@ -25,7 +25,8 @@ void for_each_operand(char* const* strings, Visit visit) {
   if (strings == nullptr) return;
   std::size_t count = 0;
   for (; strings[count] != nullptr; ++count) visit(string_operand(strings[count]));
-  visit(Operand(strings, (count + 1) * sizeof(char*), detail::Access::Read));
+  const auto* const list = static_cast<const void*>(strings);
+  visit(Operand(list, (count + 1) * sizeof(char*), detail::Access::Read));
 }
 
 /// If the call succeeds in a child of `vfork`, those few frames stay pinned in the parent.

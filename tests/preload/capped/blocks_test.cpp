@@ -38,9 +38,9 @@ TEST_F(Capped, BlocksOfEverySizeKeepTheirBytesThroughTheHandover) {
 }
 
 TEST_F(Capped, ThreadsGoOnAllocatingWhileOneOfThemHandsOver) {
-  std::vector<std::thread> threads;
-  for (unsigned seed = 0; seed < 6; ++seed) {
-    threads.emplace_back([seed] {
+  std::array<std::thread, 6> threads;
+  for (unsigned seed = 0; seed < threads.size(); ++seed) {
+    threads[seed] = std::thread([seed] {
       std::mt19937 random(seed);
       std::array<std::pair<Block, std::size_t>, 8> blocks;
       for (std::size_t step = 0; step < 200; ++step) {

@@ -30,8 +30,10 @@ constinit std::atomic<unsigned> visiting_threads = 0;
 [[gnu::tls_model("initial-exec")]] constinit thread_local Visitors* own_visitors = nullptr;
 constinit std::atomic<bool> is_closed_to_visits = false;
 
-/// What the process may take before it has to be measured again.
-constinit std::atomic<std::ptrdiff_t> credit = 0;
+/// The promised bytes may rise to this before the process has to be measured again, and other
+/// memory lowers it. Every thread compares the total with it, so each one that has added to the
+/// promises waits for a measurement that another has begun.
+constinit std::atomic<std::ptrdiff_t> ceiling = 0;
 constinit std::atomic<std::size_t> last_promised = 0;
 /// No less than the promised bytes that are not resident. A census makes it exact.
 constinit std::atomic<std::size_t> untouched_at_most = 0;
@@ -41,29 +43,29 @@ std::size_t promised_bytes() noexcept {
   return detail::resident_bytes_in_workspaces() + promised_file_bytes();
 }
 
+/// Returns the promised bytes.
 std::size_t count_new_promises() noexcept {
   const std::size_t promised = promised_bytes();
-  if (promised == last_promised.load(std::memory_order_relaxed)) return 0;
-  const std::size_t added = promised - std::min(promised, last_promised.exchange(promised));
-  untouched_at_most += added;
-  return added;
+  if (promised != last_promised.load(std::memory_order_relaxed)) {
+    untouched_at_most += promised - std::min(promised, last_promised.exchange(promised));
+  }
+  return promised;
 }
 
-bool spend_credit(std::size_t bytes) noexcept {
-  const auto spent = static_cast<std::ptrdiff_t>(std::min(bytes, detail::kMaxBytes));
-  return credit.fetch_sub(spent, std::memory_order_relaxed) >= spent;
+bool is_under_ceiling(std::size_t promised) noexcept {
+  return static_cast<std::ptrdiff_t>(promised) <= ceiling.load(std::memory_order_relaxed);
 }
 
-/// The other processes of a container are not told of it, so there it is small.
-void renew_credit(std::ptrdiff_t spare_bytes) noexcept {
+/// The other processes of a container are not told of the margin, so there it is small.
+void renew_ceiling(std::size_t promised, std::ptrdiff_t spare_bytes) noexcept {
   const std::ptrdiff_t most = process_cap->container() != nullptr ? 2 << 20 : 64 << 20;
+  const std::ptrdiff_t margin = std::clamp<std::ptrdiff_t>(spare_bytes / 4, 512 << 10, most);
   const bool is_refused = spare_bytes < 0 && swapper() == nullptr;
-  credit = is_refused ? -1 : std::clamp<std::ptrdiff_t>(spare_bytes / 4, 512 << 10, most);
+  ceiling = is_refused ? -1 : static_cast<std::ptrdiff_t>(promised) + margin;
 }
 
 Condition measure_promises() noexcept {
-  count_new_promises();
-  const std::size_t promised = promised_bytes();
+  const std::size_t promised = count_new_promises();
   const detail::SwapUse use{.held_bytes = promised, .live_bytes = promised};
   return {process_cap->measure(use, std::min(untouched_at_most.load(), promised)), use};
 }
@@ -97,7 +99,7 @@ Condition make_room_without_paging(std::size_t wanted_bytes) noexcept {
       now.standing.spare_bytes -= margin;
     }
   }
-  renew_credit(now.standing.spare_bytes);
+  renew_ceiling(now.use.held_bytes, now.standing.spare_bytes);
   return now;
 }
 
@@ -115,6 +117,7 @@ void start_swapper() noexcept try {
   process_swapper = made;  // first, because threads fault as soon as a frame is closed
   made->adopt_blocks(blocks);
   hand_over_mapped_files(*made);
+  ceiling = -1;
   is_closed_to_visits = false;
 } catch (const std::exception& error) {
   detail::give_up("tenure: ended the process, which has to page and cannot: {}",
@@ -156,9 +159,7 @@ WorkspaceVisit::~WorkspaceVisit() {
 }
 
 bool has_room_for_promises() noexcept {
-  const std::size_t added = count_new_promises();
-  // Another thread may have counted this one's promise, and be finding that it does not fit.
-  return (added == 0 ? credit >= 0 : spend_credit(added)) || measure_room_for(0);
+  return is_under_ceiling(count_new_promises()) || measure_room_for(0);
 }
 
 void note_promises() noexcept {
@@ -168,7 +169,8 @@ void note_promises() noexcept {
 bool has_room_for(std::size_t bytes) noexcept { return measure_room_for(bytes); }
 
 void note_other_memory(std::size_t bytes) noexcept {
-  if (!spend_credit(bytes)) watch_if_needed(follow_cap());
+  ceiling -= static_cast<std::ptrdiff_t>(std::min(bytes, detail::kMaxBytes));
+  if (!is_under_ceiling(promised_bytes())) watch_if_needed(follow_cap());
 }
 
 void hand_over() noexcept {
@@ -198,7 +200,7 @@ Condition follow_cap() noexcept {
   }
   const detail::SwapUse use = swapper()->follow_limit();
   const Condition now{process_cap->measure(use, 0), use};
-  renew_credit(now.standing.spare_bytes);
+  renew_ceiling(promised_bytes(), now.standing.spare_bytes);
   return now;
 }
 
@@ -207,7 +209,7 @@ void hold_handover() noexcept { measuring.lock(); }
 void release_handover(bool is_child) noexcept {
   if (is_child) {
     for (Visitors& visitors : all_visitors) visitors.count = 0;
-    credit = 0;
+    ceiling = -1;
   }
   measuring.unlock();
 }

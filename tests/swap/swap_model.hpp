@@ -100,11 +100,10 @@ class SwapModel {
     if (choice % 2 == 0) write(block, 0, block.pages.size());
   }
 
-  /// Half of it has been written. Its addresses are never given back, as in a real process.
+  /// Half of it has been written.
   void adopt(Block& block, std::size_t bytes) {
     release(block);
-    const detail::Extent frames = detail::reserve_frames(detail::align_up(bytes, kFrame) + kFrame);
-    detail::set_access(frames, detail::Access::Write);
+    const detail::Extent frames = rig_.lent_frames.lend(bytes + kFrame);
     block.data = detail::pointer_to(frames.address + kFrame / 2);
     block.pages.assign(bytes / detail::kPageBytes, 0);
     write(block, 0, block.pages.size() / 2);

@@ -8,6 +8,8 @@
 #include <csignal>
 #include <cstdint>
 #include <cstring>
+#include <mutex>
+#include <vector>
 
 #include "support/require.hpp"
 #include "swap/swapper.hpp"
@@ -22,6 +24,29 @@ struct DiskFaults {
   static inline std::atomic<unsigned> count = 0;
   /// The file may grow to this size, and the disk is then full.
   static inline std::atomic<std::size_t> disk_bytes = SIZE_MAX;
+};
+
+/// Memory for a swapper to adopt. A swapper keeps that for good, so this must outlive it.
+class LentFrames {
+ public:
+  LentFrames() = default;
+  LentFrames(const LentFrames&) = delete;
+  LentFrames& operator=(const LentFrames&) = delete;
+  /// The addresses stay reserved, because their gates still say that they are swapped.
+  ~LentFrames() {
+    for (const detail::Extent frames : lent_) detail::blank(frames);
+  }
+
+  detail::Extent lend(std::size_t bytes) {
+    const detail::Extent frames = detail::reserve_frames(detail::align_up(bytes, kFrame));
+    detail::set_access(frames, detail::Access::Write);
+    const std::lock_guard guard(lock_);
+    return lent_.emplace_back(frames);
+  }
+
+ private:
+  std::mutex lock_;
+  std::vector<detail::Extent> lent_;
 };
 
 class SwapRig final : detail::SwapLimit {
@@ -58,6 +83,7 @@ class SwapRig final : detail::SwapLimit {
   }
 
   std::atomic<std::size_t> budget;
+  LentFrames lent_frames;
   detail::Swapper swapper;
 
  private:

@@ -106,16 +106,16 @@ class SwapRig final : detail::SwapLimit {
 // A block is marked with one word in each page. ThreadSanitizer would take the swapper's remapping
 // of a frame for a write that races with these.
 
-[[gnu::no_sanitize("thread")]] inline void mark(std::byte* first, std::size_t bytes,
-                                                std::uint64_t value) {
+[[gnu::no_sanitize_thread]] inline void mark(std::byte* first, std::size_t bytes,
+                                             std::uint64_t value) {
   for (std::size_t at = 0; at + sizeof value <= bytes; at += detail::kPageBytes) {
     *reinterpret_cast<volatile std::uint64_t*>(first + at) =
         value == 0 ? 0 : value + detail::address_of(first + at);
   }
 }
 
-[[gnu::no_sanitize("thread")]] inline bool has_mark(const std::byte* first, std::size_t bytes,
-                                                    std::uint64_t value) {
+[[gnu::no_sanitize_thread]] inline bool has_mark(const std::byte* first, std::size_t bytes,
+                                                 std::uint64_t value) {
   for (std::size_t at = 0; at + sizeof value <= bytes; at += detail::kPageBytes) {
     const std::uint64_t expected = value == 0 ? 0 : value + detail::address_of(first + at);
     if (*reinterpret_cast<const volatile std::uint64_t*>(first + at) != expected) return false;

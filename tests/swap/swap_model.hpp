@@ -174,7 +174,9 @@ class SwapModel {
     REQUIRE(::write(child.go_ahead, "", 1) == 1);
     close(child.go_ahead);
     int status = -1;
-    REQUIRE(waitpid(child.process, &status, 0) == child.process && status == 0);
+    // libFuzzer's timer interrupts the wait now and then.
+    REQUIRE(TEMP_FAILURE_RETRY(waitpid(child.process, &status, 0)) == child.process);
+    REQUIRE(status == 0);
   }
 
   SwapRig& rig_;

@@ -3,17 +3,13 @@
 #include <array>
 #include <atomic>
 #include <bit>
-#include <chrono>
 
 #include "preload/next_functions.hpp"
-#include "workspace/common/observation.hpp"
+#include "workspace/common/heap_trim.hpp"
 
 namespace tenure::preload {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr std::size_t kMebibyte = std::size_t{1} << 20;
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
 /// glibc keeps twice as much free memory at the top of each heap as the largest block, of 128 KiB
@@ -49,30 +45,12 @@ class SizesToShow {
 };
 constinit SizesToShow sizes_to_show;
 
-/// glibc would have made large blocks out of the small ones that the program has freed. So when the
-/// workspace grows, that memory goes back to the system, rather than adding to the peak.
-void trim_if_workspace_has_grown() noexcept {
-  static constinit std::atomic<std::size_t> least_since_trim = 0;
-  static constinit std::atomic<Clock::time_point> next_chance{Clock::time_point()};
-  const std::size_t resident = detail::resident_bytes_in_workspaces();
-  const std::size_t least = least_since_trim.load(kRelaxed);
-  if (resident < least) least_since_trim.store(resident, kRelaxed);
-  if (resident < least + least / 16 + 8 * kMebibyte) return;
-
-  const Clock::time_point start = Clock::now();
-  if (start < next_chance.load(kRelaxed)) return;
-  least_since_trim.store(resident, kRelaxed);
-  next().malloc_trim(0);
-  // A trim visits every free block of the heap. This keeps that within 1% of the program's time.
-  next_chance.store(start + 100 * (Clock::now() - start), kRelaxed);
-}
-
 }  // namespace
 
 void tend_glibc_heap(const void* block, std::size_t bytes) noexcept {
   if (!next().is_glibc_malloc) return;
   sizes_to_show.watch(block, bytes);
-  trim_if_workspace_has_grown();
+  detail::trim_heap_if_workspaces_have_grown([] { next().malloc_trim(0); });
 }
 
 void tend_glibc_heap_at_free(const void* block) noexcept { sizes_to_show.show_if_watched(block); }

@@ -72,6 +72,7 @@ constinit std::atomic<const ProcessWorkspace*> process_workspace = nullptr;
 constinit LoadedObject loader;
 constinit LoadedObject this_library;
 constinit GrownBlocks grown_blocks;
+constinit WorkspaceStats replaced_stats;
 
 std::optional<detail::Seconds> keep_warm_from_environment() try {
   const char* const time = std::getenv("TENURE_KEEP_WARM");
@@ -214,6 +215,14 @@ bool trim_workspace() noexcept {
   return true;
 }
 
+std::optional<WorkspaceStats> workspace_stats() noexcept {
+  const Visit visit;
+  if (visit.is_nested()) return std::nullopt;
+  const ProcessWorkspace* const workspace = process_workspace;
+  if (workspace != nullptr) return workspace->state.placement->stats();
+  return is_serving ? std::optional(WorkspaceStats()) : std::nullopt;
+}
+
 void release_idle_pages() noexcept {
   if (const ProcessWorkspace* const workspace = process_workspace)
     workspace->state.placement->trim();
@@ -228,10 +237,13 @@ std::vector<detail::Extent> workspace_blocks() {
 void replace_workspace() {
   const ProcessWorkspace* const old = process_workspace;
   if (old == nullptr) return;
+  replaced_stats = old->state.placement->stats();
   // The old one goes on taking its blocks for live, and so never touches their frames again.
   process_workspace = new ProcessWorkspace(old->state.configuration);
   detail::count_resident_change(
       -static_cast<std::ptrdiff_t>(detail::resident_bytes_in_workspaces()));
 }
+
+const WorkspaceStats& stats_at_handover() noexcept { return replaced_stats; }
 
 }  // namespace tenure::preload

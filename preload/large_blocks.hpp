@@ -3,7 +3,10 @@
 // The process's one workspace, behind calls that keep malloc's manners: they never throw, they
 // leave errno alone, and they may be entered again by a signal handler or by libc.
 
+#include <tenure/workspace/stats.hpp>
+
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "device/extent.hpp"
@@ -54,11 +57,16 @@ void note_fork_advice() noexcept;
 /// workspace to trim.
 bool trim_workspace() noexcept;
 
+/// Nothing if the process is not served. All is zero until the first large request.
+[[nodiscard]] std::optional<WorkspaceStats> workspace_stats() noexcept;
+
 // For the cap, which calls these as Tenure's own code, and never from inside the workspace.
 
 void release_idle_pages() noexcept;
 [[nodiscard]] std::vector<detail::Extent> workspace_blocks();
 /// Leaves its blocks to another, and starts an empty workspace. No other thread may be in it.
 void replace_workspace();
+/// Those of the workspace that was replaced, at that moment.
+[[nodiscard]] const WorkspaceStats& stats_at_handover() noexcept;
 
 }  // namespace tenure::preload

@@ -12,8 +12,10 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 # Its sources are not ours to warn about or to lint.
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-target_link_libraries(_core PRIVATE python_runtime Python::NumPy)
-target_compile_definitions(_core PRIVATE TENURE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE python_runtime Python::NumPy
+  $<TARGET_NAME_IF_EXISTS:onnxruntime::headers>)
+target_compile_definitions(_core PRIVATE TENURE_VERSION="${PROJECT_VERSION}"
+  TENURE_HAS_ONNXRUNTIME=$<TARGET_EXISTS:onnxruntime::headers>)
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
 # A RUNPATH would hide the interpreter's own search path. Under conda, importing tenure would then
 # load the system's libstdc++, which can be too old for the PyTorch that is imported next.

@@ -83,6 +83,7 @@ target_compile_definitions(trace_tests PRIVATE TENURE_COMMAND="$<TARGET_FILE:ten
 add_dependencies(trace_tests tenure_command)
 
 if(NOT TENURE_SANITIZE)
+  add_subdirectory(adapters/onnxruntime)
   add_subdirectory(docs)
   add_subdirectory(preload)
 endif()

@@ -24,6 +24,7 @@ void bind_recording(nb::module_& module);
 void bind_workspace(nb::module_& module);
 void bind_frameworks(nb::module_& module);
 void bind_layer_manager(nb::module_& module);
+void bind_onnxruntime(nb::module_& module);
 void bind_run_summary(nb::module_& module);
 void bind_saved_tensor_hooks(nb::module_& module);
 

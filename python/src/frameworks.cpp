@@ -15,7 +15,7 @@ namespace tenure::python {
 namespace {
 
 // The GIL guards these. The workspace is never destroyed, because threads allocate during exit.
-const SharedWorkspace* process_workspace = nullptr;
+const SharedWorkspace* process_workspace = nullptr;  // it lies inside its Python object
 bool is_torch_attached = false;
 
 void attach_numpy() {
@@ -58,10 +58,13 @@ void attach_now_or_later(Framework& framework) {
 Framework torch{"torch", attach_torch};
 Framework numpy{"numpy", attach_numpy};
 
-void serve_all_threads(const SharedWorkspace& self) {
-  detail::serve_all_threads(*self.workspace);
-  process_workspace = new SharedWorkspace(self);
-  attach_frameworks();
+void serve_all_threads(const SharedWorkspace* self) {
+  detail::serve_all_threads(self != nullptr ? self->workspace.get() : nullptr);
+  process_workspace = self;
+  if (self != nullptr) {
+    nb::find(self).inc_ref();
+    attach_frameworks();
+  }
   follow_open_blocks();
 }
 
@@ -89,8 +92,16 @@ Scope borrow_process_workspace() {
 }
 
 void bind_frameworks(nb::module_& module) {
-  module.def("serve_all_threads", &serve_all_threads, nb::arg("workspace"),
-             "Serves every thread that has no open block from this workspace, for good.");
+  module.def("serve_all_threads", &serve_all_threads, nb::arg("workspace").none(),
+             "Serves every thread that has no open block from this workspace, or from none.");
+  module.def(
+      "process_workspace", [] { return process_workspace; }, nb::rv_policy::none,
+      nb::sig("def process_workspace() -> Workspace | None"),
+      "The workspace that serves all threads, or None.");
+  module.def(
+      "restart_heap_watch",
+      [](const SharedWorkspace& self) { detail::restart_heap_watch(*self.workspace); },
+      nb::arg("workspace"), "Counts the heap's growth from the end of this cycle.");
   module.def("start_paging", &follow_open_blocks,
              "Turns on this thread's saved-tensor hooks, if a budget needs them.");
   module.def(

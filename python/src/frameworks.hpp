@@ -13,10 +13,10 @@ void attach_frameworks();
 /// on while no workspace is current.
 void follow_open_blocks();
 
-/// Whether it is the workspace of `python -m tenure`.
+/// Whether it is the workspace that serves all threads, as that of `python -m tenure` does.
 [[nodiscard]] bool is_process_workspace(const Workspace& workspace) noexcept;
 
-/// Makes the workspace of `python -m tenure` current, if there is one and this thread has no open
+/// Makes that workspace current, if there is one and this thread has no open
 /// block. Arrays need that, because only the frameworks find it by themselves.
 [[nodiscard]] Scope borrow_process_workspace();
 

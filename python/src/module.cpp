@@ -108,6 +108,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own code
   python::bind_frameworks(module);
   python::bind_layer_manager(module);
   python::bind_gpus(module);
+  python::bind_onnxruntime(module);
   python::bind_run_summary(module);
   python::bind_saved_tensor_hooks(module);
   module.def("plan_offsets", &python::plan, nanobind::arg("blocks"),

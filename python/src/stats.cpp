@@ -1,5 +1,9 @@
 // WorkspaceStats and its parts.
 
+#include <tenure/workspace/framework.hpp>
+
+#include <dlfcn.h>
+
 #include "bindings.hpp"
 
 namespace tenure::python {
@@ -12,6 +16,14 @@ std::string describe(const Snapshot& stats) {
          ", floor=" + format_bytes(stats.floor_bytes) +
          ", outlived=" + format_bytes(stats.outlived_bytes) +
          ", resident=" + format_bytes(stats.resident_bytes) + ")";
+}
+
+std::optional<Snapshot> preloaded_stats() {
+  auto* const read = reinterpret_cast<detail::ReadProcessStats*>(
+      dlsym(RTLD_DEFAULT, "tenure_detail_process_stats"));
+  WorkspaceStats stats;
+  if (read == nullptr || !read(&stats, sizeof stats)) return std::nullopt;
+  return Snapshot{stats, {}};
 }
 
 }  // namespace
@@ -60,6 +72,9 @@ void bind_stats(nb::module_& module) {
       .def("__repr__", &describe)
       .def("__str__", [](const Stats& self) { return report_text(self.summary); })
       .def("_repr_html_", [](const Stats& self) { return report_table(self.summary); });
+
+  module.def("preloaded_stats", &preloaded_stats, nb::call_guard<WithoutGil>(),
+             "The figures of the workspace of `tenure run`, without an account, or None.");
 }
 
 }  // namespace tenure::python

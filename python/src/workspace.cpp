@@ -67,7 +67,7 @@ that, from a second up to two minutes, and with `math.inf` no timer gives them b
 
 constexpr const char* kStepDoc = R"(Ends this thread's cycle and starts the next.
 
-For a callback or a notebook, where no `with` block fits around an iteration. If the
+For a callback, where no `with` block fits around an iteration. If the
 workspace is not open on this thread, it is opened, and stays open until `leave`.)";
 
 }  // namespace

@@ -8,6 +8,7 @@
 Importing this package imports neither PyTorch nor NumPy.
 """
 
+from tenure import prometheus
 from tenure._core import (
     Array,
     ArrayType,
@@ -30,6 +31,7 @@ from tenure._core import (
     gpu_info,
 )
 from tenure._cuda import serve_cuda
+from tenure._onnxruntime import serve_onnxruntime
 from tenure._plan import Block, Plan, plan_offsets
 
 __all__ = [
@@ -55,8 +57,25 @@ __all__ = [
     "gpu_count",
     "gpu_info",
     "plan_offsets",
+    "prometheus",
     "serve_cuda",
+    "serve_onnxruntime",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%load_ext tenure`."""
+    from tenure import _notebook
+
+    _notebook.load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%unload_ext tenure`."""
+    from tenure import _notebook
+
+    _notebook.unload(shell)
+
 
 # A pickle names its class's module, and only this one is promised to stay.
 for _name in __all__:

@@ -1,9 +1,9 @@
-"""The oldest versions of PyTorch and NumPy that work, as docs/python.md lists them."""
+"""The oldest versions of the frameworks that work, as docs/python.md lists them."""
 
 import importlib
 import re
 
-_NAMES = {"torch": "PyTorch", "numpy": "NumPy"}
+_NAMES = {"torch": "PyTorch", "numpy": "NumPy", "onnxruntime": "ONNX Runtime"}
 
 
 def require_torch() -> None:
@@ -16,6 +16,12 @@ def require_torch_for_budget() -> None:
 
 def require_numpy() -> None:
     _require("Tenure", "numpy", (1, 22))
+
+
+def require_onnxruntime() -> None:
+    """In older wheels, the C interface cannot reach the environment that Python uses."""
+    remedy = ", or turn its arena off and use `tenure run`"
+    _require("`serve_onnxruntime`", "onnxruntime", (1, 23), remedy)
 
 
 def is_at_least(module: str, version: tuple[int, int]) -> bool:

@@ -1,3 +1,4 @@
+#include <tenure/adapters/onnxruntime_blocks.h>
 #include <tenure/tenure.h>
 #include <tenure/workspace/framework.hpp>
 #include <tenure/workspace/paged_block.hpp>
@@ -188,6 +189,11 @@ tenure_status tenure_fetch(tenure_paged_block* paged, void** block) {
     void*& result = required(block, "block");
     result = required(paged, "paged").fetch();
   });
+}
+
+tenure_status tenure_detail_lend_to_onnxruntime(tenure_workspace* workspace) {
+  return attempt(
+      [&] { tenure::detail::lend_to_onnxruntime(required(workspace, "workspace").workspace); });
 }
 
 tenure_status tenure_trim(tenure_workspace* workspace) {

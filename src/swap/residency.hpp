@@ -2,6 +2,7 @@
 
 #include <tenure/base/duration.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -32,7 +33,11 @@ class Residency {
   [[nodiscard]] SwapUse use() const noexcept;
   /// The frames that blocks lie on.
   [[nodiscard]] std::size_t live_count() const noexcept { return live_count_; }
-  void count_live(std::ptrdiff_t frames) noexcept { live_count_ += frames; }
+  [[nodiscard]] std::size_t peak_live_count() const noexcept { return peak_live_count_; }
+  void count_live(std::ptrdiff_t frames) noexcept {
+    live_count_ += frames;
+    peak_live_count_ = std::max(peak_live_count_, live_count_);
+  }
 
   /// Asks the limit for a new budget.
   void measure() noexcept;
@@ -96,6 +101,7 @@ class Residency {
 
   std::size_t budget_ = 0;
   std::size_t live_count_ = 0;
+  std::size_t peak_live_count_ = 0;
   std::uint32_t plan_count_ = 1;
   Position planned_at_ = 0;
   SwapVector<Wanted> wanted_;

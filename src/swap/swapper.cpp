@@ -85,6 +85,7 @@ void Swapper::tend(Seconds now) noexcept {
 SwapStats Swapper::stats() noexcept {
   const Guard guard(*this);
   stats_.use = residency_.use();
+  stats_.peak_live_bytes = residency_.peak_live_count() * kFrameBytes;
   stats_.read_bytes = store_.queue().read_bytes();
   stats_.written_bytes = store_.queue().written_bytes();
   return stats_;

@@ -28,6 +28,7 @@ struct MappedFile {
 
 struct SwapStats {
   SwapUse use;
+  std::size_t peak_live_bytes = 0;
   std::size_t read_bytes = 0;
   std::size_t written_bytes = 0;
   std::size_t faults = 0;

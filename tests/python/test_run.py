@@ -78,7 +78,8 @@ def test_the_library_exports_no_cpp_names_and_needs_only_the_c_library():
     library = tenure_run("printenv", "LD_PRELOAD").stdout.strip()
     listing = subprocess.check_output(["readelf", "-W", "-d", "--dyn-syms", library], text=True)
     assert " malloc\n" in listing
-    assert not re.search(r" (_Z|__cxa_throw|_Unwind|tenure_)|libstdc\+\+|libgcc", listing)
+    assert not re.search(r" (_Z|__cxa_throw|_Unwind)|libstdc\+\+|libgcc", listing)
+    assert re.findall(r" (tenure_.*)", listing) == ["tenure_detail_process_stats"]
 
 
 def test_the_variables_alone_do_what_the_command_does():

@@ -55,6 +55,7 @@ class AdaptivePlacement final : public Placement {
   WorkspaceStats stats() override { return memory_.load()->stats(); }
   std::size_t cycle_peak() override { return memory_.load()->pool().cycle_peak(); }
   HeapWatch heap_watch() override { return memory_.load()->pool().large_heap().heap_watch(); }
+  void restart_heap_watch() override { memory_.load()->pool().large_heap().restart_heap_watch(); }
   std::vector<Extent> blocks() override { return memory_.load()->pool().blocks(); }
 
   std::optional<Seconds> poll(const Observation& seen) noexcept override {

@@ -37,6 +37,7 @@ class Placement {
   /// The most that has been live since the last cycle ended.
   virtual std::size_t cycle_peak() = 0;
   virtual HeapWatch heap_watch() { return {}; }
+  virtual void restart_heap_watch() {}
   /// The live blocks, if it keeps them in a pool.
   virtual std::vector<Extent> blocks() { return {}; }
 

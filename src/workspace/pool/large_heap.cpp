@@ -421,6 +421,11 @@ HeapWatch LargeHeap::heap_watch() noexcept {
   return heap_watch_;
 }
 
+void LargeHeap::restart_heap_watch() noexcept {
+  const std::lock_guard guard(lock_);
+  heap_watch_.restart();
+}
+
 void LargeHeap::append_blocks(std::vector<Extent>& blocks) {
   const std::lock_guard guard(lock_);
   addresses_.for_each_block([&](std::uintptr_t address, const BlockNote& note) {

@@ -90,6 +90,7 @@ class LargeHeap {
   [[nodiscard]] bool has_room_under_limit(std::size_t bytes) noexcept;
   [[nodiscard]] std::size_t budget_spent(bool is_last_resort) noexcept;
   [[nodiscard]] HeapWatch heap_watch() noexcept;
+  void restart_heap_watch() noexcept;
   void append_blocks(std::vector<Extent>& blocks);
 
   [[nodiscard]] std::uint32_t cycle() const noexcept {

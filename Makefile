@@ -15,7 +15,7 @@ STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
 .PHONY: build test test-sanitizers soak run bench lint format configure clean
 .PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary bench-run
-.PHONY: bench-memory soak-run lint-python
+.PHONY: bench-memory bench-onnxruntime bench-serving soak-run lint-python
 
 build: configure
 	@cmake --build --preset $(PRESET)
@@ -115,10 +115,18 @@ bench-run: python
 	@$(BIN)/preload_costs
 	@$(PYTHON) bench/hosts/compare_hosts.py $(ARGS)
 
+bench-onnxruntime: python
+	@tools/install-packages allocators
+	@$(PYTHON) bench/hosts/compare_sessions.py $(ARGS)
+
+bench-serving: python
+	@tools/install-packages allocators
+	@$(PYTHON) bench/serving/compare_servers.py $(ARGS)
+
 lint-python: python
 	@$(PYTHON) -m ruff check --quiet
 	@$(PYTHON) -m ruff format --check --quiet
-	@$(PYTHON) -m mypy "$(SITE)/tenure" bench examples/python
+	@$(PYTHON) -m mypy "$(SITE)/tenure" bench examples/python examples/serving
 
 lint: configure lint-python
 	@tools/install-packages lint

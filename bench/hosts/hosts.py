@@ -81,12 +81,16 @@ def opencv_pillow() -> Loop:
     return Loop(step, files * 2, outlier)
 
 
-def session_without_arena(model: str | bytes) -> Any:
+def turn_arena_off(options: Any) -> None:
+    options.enable_cpu_mem_arena = False
+
+
+def make_session(model: str | bytes, configure: Callable[[Any], None]) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.enable_cpu_mem_arena = False
+    configure(options)
     return onnxruntime.InferenceSession(model, options)
 
 
@@ -118,10 +122,10 @@ def unet_model(random: np.random.Generator) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def onnx_unet() -> Loop:
+def onnx_unet(configure: Callable[[Any], None] = turn_arena_off) -> Loop:
     """A small U-Net with random weights."""
     random = np.random.default_rng(0)
-    session = session_without_arena(unet_model(random))
+    session = make_session(unet_model(random), configure)
 
     def step(size: tuple[int, int]) -> bytes:
         [mask] = session.run(None, {"x": random.random((1, 3, *size), np.float32)})
@@ -130,10 +134,10 @@ def onnx_unet() -> Loop:
     return Loop(step, [tuple(32 * random.integers(8, 21, 2)) for _ in range(20)], (1024, 1536))
 
 
-def onnx_minilm() -> Loop:
+def onnx_minilm(configure: Callable[[Any], None] = turn_arena_off) -> Loop:
     from huggingface_hub import hf_hub_download
 
-    session = session_without_arena(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    session = make_session(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), configure)
     random = np.random.default_rng(0)
 
     def step(shape: tuple[int, int]) -> bytes:

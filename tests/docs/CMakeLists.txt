@@ -20,7 +20,10 @@ file(CONFIGURE OUTPUT snippets.cpp CONTENT "@source@" @ONLY)
 add_executable(manual_tests ${CMAKE_CURRENT_BINARY_DIR}/snippets.cpp)
 target_include_directories(manual_tests PRIVATE ..)
 # The stand-in is linked, so that the library finds it as the driver.
-target_link_libraries(manual_tests PRIVATE tenure::tenure cuda_stand_in GTest::gtest_main)
+target_link_libraries(manual_tests PRIVATE
+  tenure::tenure cuda_stand_in onnxruntime::onnxruntime GTest::gtest_main)
+target_compile_definitions(manual_tests PRIVATE
+  TENURE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 target_link_options(manual_tests PRIVATE LINKER:--no-as-needed)
 target_compile_options(manual_tests PRIVATE -O0 -UNDEBUG)
 gtest_discover_tests(manual_tests DISCOVERY_MODE PRE_TEST)

@@ -2,6 +2,7 @@
 
 // The names that the manual's C++ snippets take for granted.
 
+#include <tenure/adapters/onnxruntime.hpp>
 #include <tenure/tenure.hpp>
 
 #include <gtest/gtest.h>
@@ -30,7 +31,10 @@ inline void launch(const float* input, float* output, const std::int64_t* shape,
 
 class Manual : public testing::Test {
  protected:
-  void SetUp() override { std::filesystem::current_path(folder.path("")); }
+  void SetUp() override {
+    std::filesystem::current_path(folder.path(""));
+    std::filesystem::copy_file(TENURE_FIXTURES "/gram.onnx", "model.onnx");
+  }
   void TearDown() override { std::filesystem::current_path("/"); }
 
   const ScratchFolder folder;

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,13 +24,14 @@ FILES = {
 }
 
 
-def snippets(language, on_gpu=False):
+def snippets(language, serving=""):
+    """Those that serve a framework for good need a process of their own."""
     pattern = f"```{language}\n([^`]*)```"
     return [
         pytest.param(code, id=f"{page.stem}-{number}")
         for page in PAGES
         for number, code in enumerate(re.findall(pattern, page.read_text()))
-        if ("serve_cuda" in code) == on_gpu
+        if "".join(re.findall(r"serve_(\w+)", code)) == serving
     ]
 
 
@@ -58,10 +60,18 @@ def test_a_python_snippet_runs(code, ws, tmp_path):
 
 
 @pytest.mark.skipif(torch.version.cuda is None, reason="needs PyTorch's build for GPUs")
-@pytest.mark.parametrize("code", snippets("python", on_gpu=True))
+@pytest.mark.parametrize("code", snippets("python", serving="cuda"))
 def test_a_gpu_snippet_runs(code):
     names = "import tenure, torch\nlocal_rank, loader, step = 0, torch.ones(3), torch.Tensor.cuda"
     run_code(f"{names}\n{code}\nassert ws.stats().peak_live_bytes > 0", **DRIVER)
+
+
+@pytest.mark.parametrize("code", snippets("python", serving="onnxruntime"))
+def test_an_onnxruntime_snippet_runs(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "tests/fixtures/gram.onnx", "model.onnx")
+    names = "import numpy, tenure\ninputs = {'x': numpy.ones((100, 4), 'f')}"
+    run_code(f"{names}\n{code}\nassert ws.stats().peak_live_bytes > 40_000")
 
 
 def shell(command, folder):

@@ -32,11 +32,21 @@ void add_capacity(CLI::App& command, std::optional<std::size_t>& capacity,
   command.add_option_function<std::string>("--capacity", parse, help)->type_name("SIZE");
 }
 
+constexpr const char* kInputHelp =
+    "A CSV file with id,lower,upper,size, or what torch.profiler exports; either may be gzipped";
+
+void add_device(CLI::App& command, std::string& device) {
+  command.add_option("--device", device, "Of a profile: cpu or cuda:N; the busiest unless given")
+      ->type_name("DEVICE");
+}
+
 void add_plan(CLI::App& app, ExitCode& exit_code) {
   const auto arguments = std::make_shared<PlanArguments>();
   CLI::App& plan = *app.add_subcommand("plan", "Give each block of a trace an offset");
-  plan.add_option("file,--input", arguments->input, "A CSV file with id,lower,upper,size")
-      ->required();
+  plan.add_option("file,--input", arguments->input, kInputHelp)->required();
+  add_device(plan, arguments->device);
+  plan.add_flag("--ignore-offsets", arguments->ignores_offsets,
+                "Plan afresh the blocks that have an offset, instead of keeping them there");
   plan.add_option("-o,--output", arguments->output, "Where to write the best plan that was found")
       ->check(check_output);
   add_capacity(plan, arguments->capacity, "Fit within this many bytes, instead of minimising");
@@ -70,7 +80,8 @@ void add_check(CLI::App& app, ExitCode& exit_code) {
 void add_report(CLI::App& app) {
   const auto arguments = std::make_shared<ReportArguments>();
   CLI::App& report = *app.add_subcommand("report", "Say where the memory of a trace goes");
-  report.add_option("file", arguments->input, "A CSV file with id,lower,upper,size")->required();
+  report.add_option("file", arguments->input, kInputHelp)->required();
+  add_device(report, arguments->device);
   report
       .add_option("-o,--output", arguments->output, "Write a page here, instead of printing text")
       ->check(check_output);

@@ -6,6 +6,7 @@
 #include <tenure/trace/trace.hpp>
 
 #include "cli/check_command.hpp"
+#include "cli/input.hpp"
 #include "cli/output_file.hpp"
 #include "cli/terminal.hpp"
 
@@ -26,15 +27,21 @@ struct Outcome {
   ExitCode exit_code;
 };
 
-Outcome judge(const PlanBounds& plan, std::optional<std::size_t> capacity, bool was_interrupted) {
+Outcome judge(const PlanBounds& plan, std::optional<std::size_t> capacity, bool has_pins,
+              bool was_interrupted) {
   if (capacity && plan.height <= *capacity) {
     return {"fits", "The plan fits the capacity.", ExitCode::Success};
   }
   if (capacity && plan.lower_bound > *capacity) {
-    return {"cannot_fit", "No plan can fit the capacity; raise it to the lower bound at least.",
+    return {"cannot_fit",
+            has_pins ? "No plan that keeps the pins can fit the capacity."
+                     : "No plan can fit the capacity; raise it to the lower bound at least.",
             ExitCode::No};
   }
-  if (plan.height == plan.lower_bound) return {"optimal", "No plan is lower.", ExitCode::Success};
+  if (plan.height == plan.lower_bound) {
+    return {"optimal", has_pins ? "No plan that keeps the pins is lower." : "No plan is lower.",
+            ExitCode::Success};
+  }
   if (was_interrupted) {
     return {"interrupted", "Interrupted; this is the best plan so far.", ExitCode::Interrupted};
   }
@@ -52,8 +59,8 @@ std::string describe_gap(const PlanBounds& plan) {
   return fmt::format("{} ({:.3f}%)", format_bytes(gap), 100 * static_cast<double>(gap) / bound);
 }
 
-void print_result(const PlanArguments& arguments, const Plan& plan, const Outcome& outcome,
-                  Seconds elapsed) {
+void print_result(const PlanArguments& arguments, const Plan& plan, std::size_t pinned,
+                  const Outcome& outcome, Seconds elapsed) {
   std::FILE* const out = is_standard_output(arguments.output) ? stderr : stdout;
   if (arguments.json) {
     using Json = nlohmann::ordered_json;
@@ -64,7 +71,8 @@ void print_result(const PlanArguments& arguments, const Plan& plan, const Outcom
                          {"lower_bound", plan.lower_bound},
                          {"floor", plan.floor},
                          {"gap", plan.height - plan.lower_bound},
-                         {"seconds", elapsed.count()}};
+                         {"seconds", elapsed.count()},
+                         {"pinned", pinned}};
     fmt::print(out, "{}\n", result.dump());
     return;
   }
@@ -73,6 +81,11 @@ void print_result(const PlanArguments& arguments, const Plan& plan, const Outcom
   fmt::print(out, "  height       {} ({})\n", plan.height, format_bytes(plan.height));
   fmt::print(out, "  lower bound  {}\n  floor        {}\n", plan.lower_bound, plan.floor);
   fmt::print(out, "  gap          {}\n", describe_gap(plan));
+  if (pinned == 0) return;
+  fmt::print(out,
+             "{} of the {} blocks {} pinned by an offset, and did not move; --ignore-offsets plans "
+             "{} afresh.\n",
+             pinned, plan.offsets.size(), pinned == 1 ? "is" : "are", pinned == 1 ? "it" : "them");
 }
 
 }  // namespace
@@ -81,10 +94,16 @@ ExitCode run_plan(const PlanArguments& arguments) {
   const Clock::time_point started = Clock::now();
   const auto elapsed = [&] { return Seconds(Clock::now() - started); };
   if (!arguments.output.empty()) require_writable(arguments.output, arguments.input);
-  Trace trace = read_trace(arguments.input);
+  Trace trace = read_input(arguments.input, arguments.device);
+  std::size_t pinned = 0;
+  for (Block& block : trace.blocks) {
+    if (arguments.ignores_offsets) block.offset.reset();
+    if (block.offset) ++pinned;
+  }
   if (const auto fault = find_fault(trace)) {
     throw std::invalid_argument(fmt::format(
-        "{}: pinned offsets cannot hold: {}; change or clear the offset", arguments.input, *fault));
+        "{}: pinned offsets cannot hold: {}; change or clear the offset, or give --ignore-offsets",
+        arguments.input, *fault));
   }
 
   const InterruptCatcher interrupt;
@@ -115,8 +134,8 @@ ExitCode run_plan(const PlanArguments& arguments) {
     }
     write_trace(trace, arguments.output);
   }
-  const Outcome outcome = judge(plan, arguments.capacity, interrupt.has_caught());
-  print_result(arguments, plan, outcome, elapsed());
+  const Outcome outcome = judge(plan, arguments.capacity, pinned != 0, interrupt.has_caught());
+  print_result(arguments, plan, pinned, outcome, elapsed());
   return outcome.exit_code;
 }
 

@@ -13,6 +13,8 @@ using detail::Seconds;
 
 struct PlanArguments {
   std::string input;
+  std::string device;
+  bool ignores_offsets = false;
   /// If empty, only the result is printed.
   std::string output;
   std::optional<std::size_t> capacity;

@@ -6,6 +6,7 @@ namespace tenure::cli {
 
 struct ReportArguments {
   std::string input;
+  std::string device;
   std::string output;
   bool json = false;
 };

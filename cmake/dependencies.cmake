@@ -28,3 +28,19 @@ else()
   FetchContent_MakeAvailable(fccp)
   target_include_directories(tenure_csv INTERFACE ${fccp_SOURCE_DIR})
 endif()
+
+# zlib's own build would install itself, so where it is missing, its reader is compiled into ours.
+find_package(ZLIB QUIET)
+if(NOT ZLIB_FOUND)
+  message(STATUS "zlib is not installed; fetching it")
+  FetchContent_Declare(zlib GIT_REPOSITORY https://github.com/madler/zlib.git GIT_TAG v1.3.1
+    GIT_SHALLOW ON SOURCE_SUBDIR no-project)
+  FetchContent_MakeAvailable(zlib)
+  set(zlib_sources adler32.c crc32.c inffast.c inflate.c inftrees.c zutil.c)
+  list(TRANSFORM zlib_sources PREPEND ${zlib_SOURCE_DIR}/)
+  set_source_files_properties(${zlib_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  add_library(tenure_zlib OBJECT ${zlib_sources})
+  target_include_directories(tenure_zlib SYSTEM PUBLIC ${zlib_SOURCE_DIR})
+  target_compile_definitions(tenure_zlib PUBLIC Z_PREFIX)  # a program may link another zlib too
+  set_target_properties(tenure_zlib PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+endif()

@@ -5,7 +5,8 @@ list(FILTER sources EXCLUDE REGEX "/src/swap/")  # only a preloaded library can 
 add_library(tenure_objects OBJECT ${sources})
 target_include_directories(tenure_objects PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tenure_objects PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
-target_link_libraries(tenure_objects PRIVATE tenure_csv nlohmann_json::nlohmann_json)
+target_link_libraries(tenure_objects PRIVATE tenure_csv nlohmann_json::nlohmann_json
+  $<IF:$<BOOL:${ZLIB_FOUND}>,ZLIB::ZLIB,tenure_zlib>)
 set_target_properties(tenure_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   UNITY_BUILD_MODE GROUP)
@@ -34,6 +35,11 @@ function(tenure_add_runtime target)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  if(TARGET tenure_zlib)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:tenure_zlib>)
+  else()
+    target_link_libraries(${target} PRIVATE ZLIB::ZLIB)
+  endif()
   # Blocks may be freed during exit, and the fork handlers stay registered: never unload.
   target_link_options(${target} PRIVATE LINKER:-z,nodelete
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/exports.map)

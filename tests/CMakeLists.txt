@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
+find_package(ZLIB REQUIRED)
 include(GoogleTest)
 
 add_test(NAME Layers.IncludesPointDownward
@@ -78,7 +79,7 @@ add_test(NAME Soak.KeepsBytesAndMemoryOnEightThreads COMMAND soak 200000)
 add_test(NAME Exit.WithLiveBlocksIsClean COMMAND exit)
 
 tenure_add_tests(trace_tests FOLDERS trace plan report cli
-  LINK tenure_objects rapidcheck nlohmann_json::nlohmann_json util)
+  LINK tenure_objects rapidcheck nlohmann_json::nlohmann_json ZLIB::ZLIB util)
 target_compile_definitions(trace_tests PRIVATE TENURE_COMMAND="$<TARGET_FILE:tenure_command>")
 add_dependencies(trace_tests tenure_command)
 

@@ -169,7 +169,7 @@ std::optional<Finding> judge_waste(const Trace& trace, const Account& account) {
                    fmt::format("These offsets take {:.2f} times the floor.",
                                ratio(*account.height_bytes, floor)),
                    is_tight ? "Little is lost to fragmentation."
-                            : "The rest is fragmentation. Clear the offsets and run tenure plan."};
+                            : "The rest is fragmentation. Run tenure plan --ignore-offsets."};
   }
   if (account.measured->budget_bytes != 0) return std::nullopt;
   const std::size_t resident = account.measured->resident_bytes;

@@ -38,6 +38,10 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"label", Column::Label},
     {"pages_committed", Column::PagesCommitted},
     {"pages_moved", Column::PagesMoved},
+    {"source_line", Column::SourceLine},
+    {"source_text", Column::SourceText},
+    {"held_by", Column::HeldBy},
+    {"live_at_end", Column::LiveAtEnd},
 });
 
 std::string normalised(std::string_view field) {

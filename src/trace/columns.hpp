@@ -25,6 +25,10 @@ enum class Column {
   Label,
   PagesCommitted,
   PagesMoved,
+  SourceLine,
+  SourceText,
+  HeldBy,
+  LiveAtEnd,
   FirstFigure,  ///< the rest are those of kFigureColumns
 };
 inline constexpr std::size_t kColumnCount =

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
 #include <limits>  // older releases of csv.h use it without including it
 #include <stdexcept>
 #include <utility>
@@ -15,35 +13,30 @@
 #pragma GCC diagnostic ignored "-Wstringop-truncation"
 #endif
 #include <csv.h>
-
-#include "base/system_error.hpp"
 #pragma GCC diagnostic pop
 
 namespace tenure::detail {
 namespace {
 
 // A quote that is still open after this many lines was not meant as one.
-constexpr int kMaxLinesPerRow = 100;
+constexpr int kMaxLinesPerRow = 200;
 
 /// Unlike the library's own source, reports read errors, and always ends the last line: older
 /// releases look past the end of a file that lacks its newline.
 class FileSource : public io::ByteSourceBase {
  public:
-  explicit FileSource(std::filesystem::path path)
-      : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe")) {
-    if (file_ == nullptr) fail();
-  }
-  FileSource(const FileSource&) = delete;
-  FileSource& operator=(const FileSource&) = delete;
-  ~FileSource() override { std::fclose(file_); }
+  explicit FileSource(InputFile file) : file_(std::move(file)) {}
 
   int read(char* buffer, int size) override {
-    auto count = static_cast<int>(std::fread(buffer, 1, static_cast<std::size_t>(size), file_));
-    if (std::ferror(file_) != 0) fail();
+    int count = 0;
+    while (count < size && !file_.peek().empty()) {
+      const std::string_view piece = file_.take(static_cast<std::size_t>(size - count));
+      count += static_cast<int>(piece.copy(buffer + count, piece.size()));
+    }
     if (std::find(buffer, buffer + count, '\0') != buffer + count) {
       throw std::invalid_argument(fmt::format(
           "{}: it holds zero bytes, so it is damaged or not UTF-8; save it as UTF-8 CSV",
-          path_.string()));
+          file_.path().string()));
     }
     if (count > 0) line_is_open_ = buffer[count - 1] != '\n';
     if (count < size && std::exchange(line_is_open_, false)) buffer[count++] = '\n';
@@ -51,14 +44,7 @@ class FileSource : public io::ByteSourceBase {
   }
 
  private:
-  [[noreturn]] void fail() const {
-    const int cause = errno;
-    throw SystemError(cause, "cannot read '" + path_.string() + "'",
-                      "check the path and its permissions");
-  }
-
-  std::filesystem::path path_;
-  std::FILE* file_;
+  InputFile file_;
   bool line_is_open_ = false;
 };
 
@@ -92,7 +78,7 @@ bool looks_like_a_row(std::string_view line, char separator) {
 }  // namespace
 
 bool can_be_read_back(std::string_view text) {
-  constexpr int kTextsPerRow = 3;
+  constexpr int kTextsPerRow = 6;
   int lines = 1;
   for (std::size_t at = text.find('\n'); at != std::string_view::npos;
        at = text.find('\n', at + 1)) {
@@ -105,15 +91,15 @@ bool can_be_read_back(std::string_view text) {
   return text.find('\0') == std::string_view::npos;
 }
 
-CsvFile::CsvFile(std::filesystem::path path)
-    : path_(std::move(path)),
-      lines_(std::make_unique<io::LineReader>("", std::make_unique<FileSource>(path_))) {}
+CsvFile::CsvFile(InputFile file)
+    : path_(file.path()),
+      lines_(std::make_unique<io::LineReader>("", std::make_unique<FileSource>(std::move(file)))) {}
 
 CsvFile::~CsvFile() = default;
 
 std::size_t CsvFile::count_lines(std::size_t limit) const {
   if (!std::filesystem::is_regular_file(path_)) return 0;
-  FileSource source(path_);
+  FileSource source{InputFile(path_)};
   std::vector<char> buffer(std::size_t{1} << 16);
   std::size_t lines = 0;
   while (lines <= limit) {

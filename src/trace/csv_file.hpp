@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "trace/input_file.hpp"
+
 namespace io {
 class LineReader;
 }
@@ -20,7 +22,7 @@ class CsvFile {
  public:
   static constexpr std::string_view kSeparators = ",;\t|";
 
-  explicit CsvFile(std::filesystem::path path);
+  explicit CsvFile(InputFile file);
   ~CsvFile();
 
   /// Counts the lines without parsing them, and stops early once past `limit`. A pipe cannot be

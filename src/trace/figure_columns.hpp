@@ -10,6 +10,7 @@ namespace tenure::detail {
 struct FigureColumn {
   std::string_view name;
   std::size_t CycleFigures::*field;
+  bool is_left_out_if_zero = false;
 };
 
 inline constexpr auto kFigureColumns = std::to_array<FigureColumn>({
@@ -25,6 +26,8 @@ inline constexpr auto kFigureColumns = std::to_array<FigureColumn>({
     {"cycle_mapped_file_bytes", &CycleFigures::mapped_file_bytes},
     {"cycle_shared_bytes", &CycleFigures::shared_bytes},
     {"cycle_warm_heap_bytes", &CycleFigures::warm_heap_bytes},
+    {"cycle_shapes_vary", &CycleFigures::shapes_vary, true},
+    {"cycle_uses_onednn", &CycleFigures::uses_onednn, true},
 });
 
 }  // namespace tenure::detail

@@ -20,7 +20,11 @@ void require_well_formed(const Trace& trace) {
                                       {"array_types", trace.array_types.size()},
                                       {"labels", trace.labels.size()},
                                       {"pages_committed", trace.pages_committed.size()},
-                                      {"pages_moved", trace.pages_moved.size()}}) {
+                                      {"pages_moved", trace.pages_moved.size()},
+                                      {"source_lines", trace.source_lines.size()},
+                                      {"source_texts", trace.source_texts.size()},
+                                      {"holders", trace.holders.size()},
+                                      {"live_at_end", trace.live_at_end.size()}}) {
     if (entries == 0 || entries == trace.blocks.size()) continue;
     throw std::invalid_argument(
         fmt::format("the trace has {} blocks but {} {}; give one per block, or none",

@@ -53,6 +53,10 @@ void append_gaps(std::string& line, const std::vector<Gap>& gaps) {
   }
 }
 
+OutputColumn text_column(std::string_view name, const std::vector<std::string>& texts) {
+  return {name, !texts.empty(), [&texts](auto& line, auto row) { append_text(line, texts[row]); }};
+}
+
 /// A cycle's figures go in the first of its rows.
 void add_figure_columns(const Trace& trace, std::vector<OutputColumn>& columns) {
   std::map<std::int64_t, const CycleFigures*> unplaced;
@@ -62,7 +66,10 @@ void add_figure_columns(const Trace& trace, std::vector<OutputColumn>& columns) 
     if (const auto found = unplaced.extract(trace.cycles[row])) (*by_row)[row] = found.mapped();
   }
   for (const detail::FigureColumn& column : detail::kFigureColumns) {
-    columns.push_back({column.name, !by_row->empty(), [by_row, &column](auto& line, auto row) {
+    const bool is_used = std::ranges::any_of(trace.figures, [&](const CycleFigures& figures) {
+      return !column.is_left_out_if_zero || figures.*column.field != 0;
+    });
+    columns.push_back({column.name, is_used, [by_row, &column](auto& line, auto row) {
                          const auto found = by_row->find(row);
                          if (found == by_row->end()) return;
                          append_number(line, found->second->*column.field);
@@ -94,14 +101,17 @@ std::vector<OutputColumn> columns_of(const Trace& trace) {
        [&](auto& line, auto row) {
          if (blocks[row].offset) append_number(line, *blocks[row].offset);
        }},
-      {"array_type", !trace.array_types.empty(),
-       [&](auto& line, auto row) { append_text(line, trace.array_types[row]); }},
-      {"label", !trace.labels.empty(),
-       [&](auto& line, auto row) { append_text(line, trace.labels[row]); }},
+      text_column("array_type", trace.array_types),
+      text_column("label", trace.labels),
       {"pages_committed", !trace.pages_committed.empty(),
        [&](auto& line, auto row) { append_number(line, trace.pages_committed[row]); }},
       {"pages_moved", !trace.pages_moved.empty(),
        [&](auto& line, auto row) { append_number(line, trace.pages_moved[row]); }},
+      text_column("source_line", trace.source_lines),
+      text_column("source_text", trace.source_texts),
+      text_column("held_by", trace.holders),
+      {"live_at_end", !trace.live_at_end.empty(),
+       [&](auto& line, auto row) { line += trace.live_at_end[row] ? '1' : '0'; }},
   };
   add_figure_columns(trace, columns);
   std::erase_if(columns, [](const OutputColumn& column) { return !column.is_used; });

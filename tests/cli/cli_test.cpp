@@ -63,6 +63,32 @@ TEST_F(Command, PlanMinimisesAndCheckAcceptsTheResult) {
   EXPECT_EQ(out, "valid: 3 blocks in 6 bytes\n");
 }
 
+TEST_F(Command, PlanSaysThatOffsetsArePinsAndCanIgnoreThem) {
+  folder.write("in.csv", "id,lower,upper,size,offset\na,0,3,4,2\nb,3,9,4,6\nc,0,9,2,0\n");
+  EXPECT_EQ(run("plan in.csv"), 0);
+  EXPECT_THAT(out, HasSubstr("No plan that keeps the pins is lower.\n  height       10 "));
+  EXPECT_THAT(out, HasSubstr("3 of the 3 blocks are pinned"));
+  EXPECT_EQ(run("plan in.csv --capacity 6"), 1);
+  EXPECT_THAT(out, HasSubstr("--ignore-offsets"));
+  EXPECT_EQ(run("plan in.csv --json"), 0);
+  EXPECT_THAT(out, HasSubstr(R"("pinned":3)"));
+
+  EXPECT_EQ(run("plan in.csv --ignore-offsets -o out.csv"), 0);
+  EXPECT_THAT(out, testing::Not(HasSubstr("pin")));
+  EXPECT_EQ(folder.read("out.csv"), kSmallPlan);
+}
+
+TEST_F(Command, PlanAndReportOpenOneDeviceOfAProfile) {
+  std::filesystem::copy(TENURE_FIXTURES "/profile.json", folder.path("in.json"));
+  EXPECT_EQ(run("report in.json --json"), 0);
+  EXPECT_THAT(out, HasSubstr(R"("floor_bytes":7560)"));
+  EXPECT_EQ(err, "tenure: reading cuda:1, which allocates the most; --device can choose cpu\n");
+  EXPECT_EQ(run("plan in.json --device cpu"), 0);
+  EXPECT_THAT(out, HasSubstr("height       8 "));
+  EXPECT_EQ(err, "");
+  EXPECT_THAT(refusal_of("report in.json --device gpu"), HasSubstr("choose cuda:1 or cpu"));
+}
+
 TEST_F(Command, RefusesFilesThatWouldLoseABlockOrAConstraint) {
   using namespace std::string_literals;
   for (const auto& [text, cause] :

@@ -23,7 +23,6 @@ endforeach()
 
 target_link_libraries(fuzz_swap PRIVATE swap_objects)
 
-find_package(ZLIB REQUIRED)
 target_sources(fuzz_idx PRIVATE ${PROJECT_SOURCE_DIR}/examples/train/data/idx.cpp)
 target_include_directories(fuzz_idx PRIVATE ${PROJECT_SOURCE_DIR}/examples/train)
 target_link_libraries(fuzz_idx PRIVATE ZLIB::ZLIB)

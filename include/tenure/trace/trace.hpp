@@ -31,13 +31,22 @@ struct Trace {
   /// before the first entry, the trace has only the blocks that lived on.
   std::vector<CycleFigures> figures = {};
 
+  /// The line of the user's code that made each block, such as `train.py:41`, and that line's text.
+  std::vector<std::string> source_lines = {};
+  std::vector<std::string> source_texts = {};
+  /// What was seen to keep each long-lived block alive, such as `view`. Empty if unknown.
+  std::vector<std::string> holders = {};
+  /// Whether each block was never freed. Without this column, those that end last count as such.
+  std::vector<bool> live_at_end = {};
+
   bool operator==(const Trace&) const = default;
 };
 
 /// Reads a CSV file with the columns `id,lower,upper,size`; docs/planner.md has the whole format.
+/// It also reads the busiest device of what torch.profiler exports. Either may be gzipped.
 ///
-/// Throws std::system_error if the file cannot be read, and std::invalid_argument, naming the line
-/// and the column, if it is not a trace.
+/// Throws std::system_error if the file cannot be read, and std::invalid_argument, naming the
+/// place, if it is not a trace.
 [[nodiscard]] TENURE_API Trace read_trace(const std::filesystem::path& path);
 
 /// Replaces the file with the whole trace, or throws and leaves it as it was: std::system_error, or

@@ -1,0 +1,26 @@
+#pragma once
+
+// What the `tenure` command needs beyond `read_trace`. Nothing here is promised to other programs.
+
+#include <tenure/base/api.h>
+#include <tenure/trace/trace.hpp>
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tenure::detail {
+
+struct TraceFile {
+  Trace trace;
+  /// Of a profile: the devices that have memory events, starting with the one that was read.
+  std::vector<std::string> devices = {};
+};
+
+/// As `read_trace`. `device` chooses among those of a profile, such as `cpu` or `cuda:0`. If it is
+/// empty, the busiest is read.
+[[nodiscard]] TENURE_API TraceFile read_trace_file(const std::filesystem::path& path,
+                                                   std::string_view device);
+
+}  // namespace tenure::detail

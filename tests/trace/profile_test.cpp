@@ -1,0 +1,105 @@
+// Reading what torch.profiler exports. tests/python/test_profiles.py tries real exports.
+
+#include <tenure/trace/trace_file.hpp>
+
+#include "support/errors.hpp"
+#include "support/gzip.hpp"
+
+#include <gtest/gtest.h>
+
+namespace tenure {
+namespace {
+
+using detail::read_trace_file;
+using testing::ElementsAre;
+
+constexpr const char* kProfile = TENURE_FIXTURES "/profile.json";
+
+class Profile : public testing::Test {
+ protected:
+  Trace read(const std::string& contents) { return read_trace(folder.write("in.json", contents)); }
+
+  std::string sample() {
+    std::filesystem::copy(kProfile, folder.path("sample"));
+    return folder.read("sample");
+  }
+
+  static std::string event(int time, const std::string& bytes) {
+    return R"({"name": "[memory]", "ts": )" + std::to_string(time) +
+           R"(, "args": {"Addr": 64, "Bytes": )" + bytes + "}}";
+  }
+
+  test::ScratchFolder folder;
+};
+
+TEST_F(Profile, HasOperatorsAsLabelsAndStepsAsCycles) {
+  const Trace trace = read_trace(kProfile);
+  EXPECT_THAT(trace.blocks, ElementsAre(Block{0, 1, 512}, Block{1, 3, 512}, Block{2, 4, 2048},
+                                        Block{3, 4, 1024}, Block{0, 4, 4488}));
+  EXPECT_THAT(trace.labels, ElementsAre("code before the profile", "aten::linear", "AddmmBackward0",
+                                        "Adam.step", "code before the profile"));
+  EXPECT_THAT(trace.array_types, ElementsAre("", "forward", "backward", "optimizer", ""));
+  EXPECT_THAT(trace.cycles, ElementsAre(7, 7, 7, 8, 7));
+  EXPECT_THAT(trace.live_at_end, ElementsAre(false, false, true, true, true));
+}
+
+TEST_F(Profile, TheBusiestDeviceIsReadUnlessAnotherIsChosen) {
+  EXPECT_THAT(read_trace_file(kProfile, "").devices, ElementsAre("cuda:1", "cpu"));
+  EXPECT_THAT(read_trace_file(kProfile, "cpu").trace.blocks, ElementsAre(Block{1, 2, 8}));
+  for (const char* const device : {"cuda", "cuda:1"}) {
+    EXPECT_EQ(read_trace_file(kProfile, device).trace, read_trace(kProfile));
+  }
+  EXPECT_ERROR(read_trace_file(kProfile, "cuda:0"), std::invalid_argument, "choose cuda:1 or cpu");
+  EXPECT_ERROR(read_trace_file(TENURE_FIXTURES "/trace.csv", "cpu"), std::invalid_argument,
+               "leave out --device");
+}
+
+TEST_F(Profile, ReadsAlikeGzippedOrBehindAByteOrderMark) {
+  const std::string text = sample();
+  EXPECT_EQ(read(test::gzipped(text)), read_trace(kProfile));
+  EXPECT_EQ(read("\xEF\xBB\xBF\r\n" + text), read_trace(kProfile));
+}
+
+TEST_F(Profile, AnAddressThatIsGivenOutAgainWasFreed) {
+  const Trace trace = read("[" + event(1, "8") + "," + event(2, "16") + "]");
+  EXPECT_THAT(trace.blocks, ElementsAre(Block{1, 2, 8}, Block{2, 3, 16}));
+  EXPECT_THAT(trace.cycles, ElementsAre());
+}
+
+TEST_F(Profile, AFileThatIsCutAnywhereIsTruncated) {
+  const std::string text = sample();
+  for (std::size_t size = 1; size <= text.rfind('}'); size += 7) {
+    EXPECT_ERROR(read(text.substr(0, size)), std::invalid_argument, "the profile is truncated");
+  }
+}
+
+TEST_F(Profile, EachKindOfBadFileHasItsMessage) {
+  for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
+           {R"({"traceEvents": [{"name": "aten::add", "ts": 1}]})", "profile_memory=True"},
+           {R"({"segments": {"traceEvents": []}})", "no traceEvents"},
+           {R"({"traceEvents": [}    )", "not valid JSON at byte 18"},
+           {R"([{"name": "[memory]", "ts": 1}])", "memory event 1 lacks"},
+           {"[" + event(1, "8") + "," + event(2, "1e3") + "]", "memory event 2 lacks"},
+           {"[" + event(1, "-9223372036854775808") + "]", "limit of 2^60"},
+           {R"({"a": ")" + std::string(std::size_t{17} << 20, 'x'), "limit of 16.0 MiB"}}) {
+    EXPECT_ERROR(read(text), std::invalid_argument, "in.json: ", message);
+  }
+}
+
+TEST_F(Profile, AnyOperatorsNameCanBeWrittenAsCsv) {
+  const std::string name = R"(=a\u0000\r\n1,2,3,4)" + std::string(147, 'x') + "éé";
+  const Trace trace = read(R"([{"cat": "cpu_op", "ts": 0, "dur": 2, "name": ")" + name + "\"}," +
+                           event(1, "8") + "]");
+  EXPECT_THAT(trace.labels, ElementsAre("=a   1,2,3,4" + std::string(147, 'x') + "..."));
+  write_trace(trace, folder.path("out.csv"));
+  EXPECT_EQ(read_trace(folder.path("out.csv")), trace);
+}
+
+TEST_F(Profile, ATitleInBracketsIsStillCsv) {
+  for (const std::string title : {"[draft]", "{model}"}) {
+    EXPECT_EQ(read(title + "\nid,lower,upper,size\na,0,1,8\n").blocks.size(), 1);
+  }
+}
+
+}  // namespace
+}  // namespace tenure

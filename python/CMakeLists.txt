@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 tenure_add_runtime(python_runtime SHARED)
 set_target_properties(python_runtime PROPERTIES OUTPUT_NAME tenure)
 
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/*.c)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 # Its sources are not ours to warn about or to lint.
 target_compile_options(nanobind-static PRIVATE -w)

@@ -107,6 +107,9 @@ TENURE_API tenure_status tenure_trim(tenure_workspace* workspace);
 TENURE_API tenure_status tenure_get_stat(const tenure_workspace* workspace, tenure_stat stat,
                                          size_t* value);
 
+/* For PyTorch's shim, and not promised to other programs: oneDNN has taken memory. */
+TENURE_API void tenure_detail_note_onednn(void);
+
 #ifdef __cplusplus
 }
 #endif

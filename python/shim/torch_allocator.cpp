@@ -28,7 +28,9 @@ c10::Allocator* previous = nullptr;
 c10::DeleterFnPtr previous_deleter = nullptr;
 
 /// oneDNN frees through whichever allocator is installed by then, so any pointer may arrive.
+/// Tensors have deleters of their own, so a call also shows that oneDNN is at work.
 void release_any(void* data) {
+  tenure_detail_note_onednn();
   if (tenure_owns(data) != 0) {
     release_block(data);
   } else {

@@ -38,10 +38,12 @@ struct Snapshot : WorkspaceStats {
   Summary summary;
 };
 
-/// Has PyTorch label its blocks, from when it is imported.
-void label_pytorch();
-/// Keeps a label from carrying over into the next cycle.
-void start_labelled_cycle(const Workspace& workspace);
+/// Gives recorded blocks their lines, and has PyTorch label them from when it is imported.
+void prepare_recording();
+/// Notes what holds the older blocks, and keeps a label from carrying over into the next cycle.
+void start_recorded_cycle(const Workspace& workspace);
+/// Adds to a recording what only Python can tell, before its trace is taken.
+void complete_recording(const Workspace& workspace);
 
 using Shape = std::vector<std::int64_t>;
 using Size = std::variant<std::int64_t, double, std::string>;

@@ -1,8 +1,10 @@
-// Trace, and what tenure._labels needs to tag blocks.
+// Trace, and what Python adds to a recording.
 
 #include <tenure/workspace/framework.hpp>
 
 #include "bindings.hpp"
+#include "held_arrays.hpp"
+#include "source_lines.hpp"
 
 namespace tenure::python {
 namespace {
@@ -37,7 +39,8 @@ nb::list blocks_of(const Trace& trace) {
 
 }  // namespace
 
-void label_pytorch() {
+void prepare_recording() {
+  record_source_lines();
   const auto install_labels = [] {
     nb::module_::import_("tenure._versions").attr("require_torch")();
     nb::module_::import_("tenure._labels");
@@ -46,8 +49,15 @@ void label_pytorch() {
       .attr("after_import")("torch", nb::cpp_function(install_labels));
 }
 
-void start_labelled_cycle(const Workspace& workspace) {
+void complete_recording(const Workspace& workspace) {
+  read_new_sources();
+  detail::survey_holders(workspace, detail::Survey::Now, find_held_arrays);
+}
+
+void start_recorded_cycle(const Workspace& workspace) {
   if (!workspace.configuration().record) return;
+  read_new_sources();
+  detail::survey_holders(workspace, detail::Survey::IfDue, find_held_arrays);
   const nb::handle labels = PyDict_GetItemString(PyImport_GetModuleDict(), "tenure._labels");
   if (labels && nb::hasattr(labels, "start_cycle")) labels.attr("start_cycle")();
 }
@@ -61,12 +71,14 @@ void bind_recording(nb::module_& module) {
       .def_ro("cycles", &Trace::cycles, "The cycle in which each block was made.")
       .def_ro("array_types", &Trace::array_types, "What each block is for, or ''.")
       .def_ro("labels", &Trace::labels, "The module that made each block, or ''.")
+      .def_ro("source_lines", &Trace::source_lines,
+              "The line of your own code that made each block, such as 'train.py:41', or ''.")
       .def(
           "save",
           [](const Trace& self, const std::filesystem::path& path) { write_trace(self, path); },
           nb::arg("path"), nb::call_guard<WithoutGil>(),
           "Writes the CSV file that `tenure report` reads. To `tenure plan` its offsets are pins, "
-          "so drop that column to plan it afresh.");
+          "unless it is given --ignore-offsets.");
   module.def("set_tag", &set_tag, nb::arg("label"), nb::arg("array_type"),
              "Describes the blocks that this thread makes from now on.");
   module.def("is_recording", &is_recording,

@@ -96,7 +96,8 @@ class RunSummary {
 void summarise_at_end(const SharedWorkspace& self, std::optional<std::filesystem::path> page) {
   const auto summary = std::make_shared<RunSummary>(self.workspace, std::move(page));
   run_at_sigterm([summary] { summary->write_once(); });
-  const auto at_exit = [summary] {
+  const auto at_exit = [summary, workspace = self.workspace] {
+    complete_recording(*workspace);
     const WithoutGil others_run;
     summary->write_once();
     yield_to_sigterm();

@@ -16,7 +16,7 @@ OpenBlocks::Task current_task() {
 
 void step(const SharedWorkspace& self) {
   attach_frameworks();
-  start_labelled_cycle(*self.workspace);
+  start_recorded_cycle(*self.workspace);
   {
     const OpenBlocks::Task task = current_task();
     const bool is_outermost = is_process_workspace(*self.workspace);
@@ -29,6 +29,12 @@ void step(const SharedWorkspace& self) {
 void leave(const SharedWorkspace& self) {
   OpenBlocks::of_this_thread().leave(self.workspace.get());
   follow_open_blocks();
+}
+
+Trace trace_of(const SharedWorkspace& self) {
+  complete_recording(*self.workspace);
+  const WithoutGil others_run;
+  return self.workspace->trace();
 }
 
 /// 0 for none.
@@ -60,7 +66,7 @@ resident bytes: what autograd saves for backward then waits in a nameless file i
 `LocationPolicy.MMAP` all the memory is such a file, by default in TMPDIR or /tmp.
 
 With `record`, it keeps the blocks of recent cycles for `trace` and `report`, each with
-the PyTorch module that made it.
+the line and the PyTorch module that made it.
 
 `keep_warm` is how many seconds idle pages stay resident. With None the workspace learns
 that, from a second up to two minutes, and with `math.inf` no timer gives them back.)";
@@ -77,7 +83,7 @@ WorkspaceConfiguration configure(const std::optional<Size>& limit_bytes,
                                  std::optional<Context> context, LocationPolicy location,
                                  const Directory& directory, bool record,
                                  std::optional<double> keep_warm) {
-  if (record) label_pytorch();
+  if (record) prepare_recording();
   return {.limit_bytes = to_bytes(limit_bytes, "limit_bytes"),
           .location = location,
           .context = context,
@@ -89,7 +95,7 @@ WorkspaceConfiguration configure(const std::optional<Size>& limit_bytes,
 
 void enter_block(const std::shared_ptr<Workspace>& workspace) {
   attach_frameworks();
-  if (workspace && !workspace->is_open()) start_labelled_cycle(*workspace);
+  if (workspace && !workspace->is_open()) start_recorded_cycle(*workspace);
   {
     const OpenBlocks::Task task = current_task();
     const WithoutGil others_run(may_wait(workspace.get()));
@@ -149,17 +155,16 @@ void bind_workspace(nb::module_& module) {
             return Snapshot{self.workspace->stats(), self.workspace->summary()};
           },
           "What the workspace holds now.")
-      .def(
-          "trace", [](const Self& self) { return self.workspace->trace(); },
-          nb::call_guard<WithoutGil>(),
-          "The blocks of the recent cycles. Raises ScopeError unless it was made with `record`.")
+      .def("trace", &trace_of,
+           "The blocks of the recent cycles. Raises ScopeError unless it was made with `record`.")
       .def(
           "report",
           [](const Self& self, const std::filesystem::path& path) {
-            write_report(self.workspace->trace(), path);
+            const Trace trace = trace_of(self);
+            const WithoutGil others_run;
+            write_report(trace, path);
           },
-          nb::arg("path"), nb::call_guard<WithoutGil>(),
-          "Writes one HTML page that shows where the memory of `trace()` goes.")
+          nb::arg("path"), "Writes one HTML page that shows where the memory of `trace()` goes.")
       .def(
           "trim", [](const Self& self) { self.workspace->trim(); }, nb::call_guard<WithoutGil>(),
           "Gives idle pages back to the system now.")

@@ -196,6 +196,8 @@ tenure_status tenure_detail_lend_to_onnxruntime(tenure_workspace* workspace) {
       [&] { tenure::detail::lend_to_onnxruntime(required(workspace, "workspace").workspace); });
 }
 
+void tenure_detail_note_onednn() { tenure::detail::note_onednn(); }
+
 tenure_status tenure_trim(tenure_workspace* workspace) {
   return attempt([&] { required(workspace, "workspace").workspace.trim(); });
 }

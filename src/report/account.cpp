@@ -21,14 +21,18 @@ std::string printable(std::string text) {
   return text;
 }
 
+/// It never breaks quoted code.
 std::string wrapped(std::string text) {
   constexpr std::size_t kWidth = 96;
-  for (std::size_t start = 0; text.size() - start > kWidth;) {
-    std::size_t space = text.rfind(' ', start + kWidth);
-    if (space == std::string::npos || space < start) space = text.find(' ', start);
-    if (space == std::string::npos) break;
-    text[space] = '\n';
-    start = space + 1;
+  std::size_t line_start = 0;
+  std::size_t last_space = 0;
+  bool is_in_code = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '`') is_in_code = !is_in_code;
+    if (text[at] == ' ' && !is_in_code) last_space = at;
+    if (at < line_start + kWidth || last_space <= line_start) continue;
+    text[last_space] = '\n';
+    line_start = last_space + 1;
   }
   return text;
 }
@@ -42,14 +46,15 @@ std::string escaped(std::string_view text) {
 }
 
 Account account_of(const Summary& summary) {
-  const CycleFigures& now = summary.now;
+  CycleFigures now = summary.now;
+  now.shapes_vary = summary.shapes_vary ? 1 : 0;
   Account account{.subject = fmt::format("Workspace '{}' after {} cycle{}", summary.workspace_name,
                                          now.cycle, now.cycle == 1 ? "" : "s"),
                   .live_bytes = now.live_bytes,
                   .floor_bytes = summary.floor_bytes,
                   .measured = now};
   if (now.warm_heap_bytes == 0) return account;
-  if (auto finding = judge_heap(now.warm_heap_bytes, now.heap_bytes, summary.shapes_vary)) {
+  if (auto finding = judge_heap(now)) {
     account.findings.push_back(std::move(*finding));
   }
   return account;
@@ -57,17 +62,22 @@ Account account_of(const Summary& summary) {
 
 }  // namespace
 
-std::optional<Finding> judge_heap(std::size_t warm_bytes, std::size_t bytes, bool shapes_vary) {
-  if (bytes < warm_bytes + kNotableBytes) return std::nullopt;
+std::optional<Finding> judge_heap(const CycleFigures& now) {
+  // Without a cause to name, less than this is what code that runs for the first time takes.
+  constexpr std::size_t kAlarmingBytes = 4 * kNotableBytes;
+  const std::size_t growth = now.heap_bytes - std::min(now.heap_bytes, now.warm_heap_bytes);
+  const bool blames_onednn = now.shapes_vary != 0 && now.uses_onednn != 0;
+  if (growth < (blames_onednn ? kNotableBytes : kAlarmingBytes)) return std::nullopt;
   return Finding{
-      "heap", Finding::Tone::Warning,
-      fmt::format("The heap outside the workspace has grown by {}{}.",
-                  format_bytes(bytes - warm_bytes), shapes_vary ? ", while shapes vary" : ""),
-      shapes_vary ? "oneDNN, which runs convolutions, caches kernels and buffers for each shape. "
-                    "Set ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY to a small "
-                    "number, such as 8, before the program starts, or pad to fewer shapes."
-                  : "Look for objects or autograd graphs that are kept, and for tensors that "
-                    "are made outside the workspace."};
+      "heap", growth < kAlarmingBytes ? Finding::Tone::Note : Finding::Tone::Warning,
+      fmt::format("The heap outside the workspace has grown by {}{}.", format_bytes(growth),
+                  now.shapes_vary != 0 ? ", while shapes vary" : ""),
+      blames_onednn
+          ? "oneDNN, which runs convolutions, caches kernels and buffers for each shape. "
+            "Set ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY to a small "
+            "number, such as 8, before the program starts, or pad to fewer shapes."
+          : "Look for objects or autograd graphs that are kept, for tensors that are made "
+            "outside the workspace, and for a library's cache."};
 }
 
 std::vector<AccountRow> rows_of(const Account& account) {

@@ -19,7 +19,9 @@ struct Finding {
   const char* topic;  ///< for scripts, so it never changes
   Tone tone;
   std::string headline;
+  /// Code that it quotes stands between backticks.
   std::string detail;
+  const char* cause = nullptr;  ///< of growth, for scripts
 };
 
 struct Account {
@@ -44,8 +46,7 @@ struct AccountRow {
 [[nodiscard]] std::vector<AccountRow> rows_of(const Account& account);
 
 /// Nothing unless the heap outside a workspace has grown by enough to matter since it was warm.
-[[nodiscard]] std::optional<Finding> judge_heap(std::size_t warm_bytes, std::size_t bytes,
-                                                bool shapes_vary);
+[[nodiscard]] std::optional<Finding> judge_heap(const CycleFigures& now);
 
 [[nodiscard]] std::string to_text(const Account& account);
 

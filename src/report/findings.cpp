@@ -3,6 +3,7 @@
 #include <tenure/base/bytes.hpp>
 #include <tenure/plan/check.hpp>
 
+#include "report/growth_findings.hpp"
 #include "trace/passes.hpp"
 #include "trace/remembered_cycles.hpp"
 
@@ -31,64 +32,30 @@ std::size_t total(const std::vector<Share>& shares, std::size_t Share::*field) {
   return sum;
 }
 
-/// A sentence that names the origin after `lead`, or none if it has no label.
-std::string blame(const Analysis& analysis, const Share& share, std::string_view lead) {
-  const std::string_view label = analysis.origins[share.origin].label;
-  return label.empty() ? "" : fmt::format("{} {}. ", lead, label);
-}
-
 /// Completes "half of it is".
 std::string predicate_of(std::string_view type) {
   if (type == kForward || type == kBackward) return fmt::format("made in the {} pass", type);
   return std::string(type == kOptimizer ? "the optimizer's" : type);
 }
 
-/// Under a budget, what leaks may lie on disk, where it has no rows. The last cycle may be partial.
-std::size_t growth_with_disk(const std::vector<CycleFigures>& figures) {
-  if (figures.size() < kCyclesToSeeGrowth) return 0;
-  const auto last = figures.end() - 2;
-  const std::size_t cycles = std::max<std::size_t>(figures.size() / 2, 3);
-  const auto first = last - static_cast<std::ptrdiff_t>(cycles);
-  const auto stalls = [](auto& before, auto& after) {
-    return after.live_bytes <= before.live_bytes;
-  };
-  if (last->on_disk_bytes == 0 || std::adjacent_find(first, last + 1, stalls) != last + 1) return 0;
-  return (last->live_bytes - first->live_bytes) / cycles;
-}
-
-std::optional<Finding> judge_growth(const Analysis& analysis) {
-  if (analysis.timeline.cycles.size() < kCyclesToSeeGrowth) return std::nullopt;
-  const std::size_t growth_in_ram = total(analysis.survivors, &Share::growth_bytes);
-  const std::size_t growth = std::max(growth_in_ram, growth_with_disk(analysis.trace.figures));
-  const std::size_t outlived = analysis.outlived_bytes.back();
-  if (growth == 0) {
-    return Finding{"steady", Tone::Good, "Nothing keeps growing.",
-                   outlived == 0 ? "Every block is freed within its cycle."
-                                 : fmt::format("{} outlives its cycle, and does not pile up.",
-                                               format_bytes(outlived))};
-  }
-  return Finding{
-      "growth", Tone::Warning,
-      fmt::format("Memory keeps growing, by {} a cycle.", format_bytes(growth)),
-      (growth > growth_in_ram
-           ? "It goes to disk, so record without a ram_budget to see who makes it. "
-           : blame(analysis, analysis.survivors.front(), "The largest part is made by")) +
-          "Look for a list that keeps results: a loss or an output holds on to its whole graph, so "
-          "keep loss.item() or output.detach() instead. If it is a cache, give it a bound."};
+/// Whether most of its growth came at once, as from an import, and not cycle after cycle.
+bool has_jumped(std::span<const CycleFigures> figures, std::size_t growth) {
+  return std::adjacent_find(figures.begin(), figures.end(), [&](auto& before, auto& after) {
+           return after.heap_bytes - std::min(after.heap_bytes, before.heap_bytes) > growth / 2;
+         }) != figures.end();
 }
 
 std::optional<Finding> judge_recorded_heap(const Analysis& analysis) {
-  const std::vector<CycleFigures>& figures = analysis.trace.figures;
+  const std::span<const CycleFigures> figures = analysis.trace.figures;
   if (figures.size() < 4) return std::nullopt;
-  const std::vector<Timeline::Cycle>& cycles = analysis.timeline.cycles;
-  std::size_t unlike_the_last = 0;
-  for (std::size_t index = 1; index < cycles.size(); ++index) {
-    if (cycles[index].requested_bytes != cycles[index - 1].requested_bytes) ++unlike_the_last;
-  }
   // The first cycles load code, and the last may include the program's end.
-  const std::size_t warm_bytes = figures.back().warm_heap_bytes;
-  return judge_heap(warm_bytes != 0 ? warm_bytes : figures[1].heap_bytes,
-                    figures[figures.size() - 2].heap_bytes, 2 * unlike_the_last > cycles.size());
+  const std::span<const CycleFigures> warm = figures.subspan(1, figures.size() - 2);
+  CycleFigures now = figures.back();
+  now.heap_bytes = warm.back().heap_bytes;
+  if (now.warm_heap_bytes == 0) now.warm_heap_bytes = warm.front().heap_bytes;
+  std::optional<Finding> finding = judge_heap(now);
+  if (finding && has_jumped(warm, now.heap_bytes - now.warm_heap_bytes)) finding->tone = Tone::Note;
+  return finding;
 }
 
 Finding judge_peak(const Analysis& analysis, const Account& account) {
@@ -119,9 +86,8 @@ Finding judge_peak(const Analysis& analysis, const Account& account) {
   const Share& largest = *std::find_if(
       analysis.at_peak.begin(), analysis.at_peak.end(),
       [&](const Share& share) { return analysis.origins[share.origin].array_type == type; });
-  std::string detail =
-      blame(analysis, largest,
-            fmt::format("The largest part of that, {}, is made by", format_bytes(largest.bytes)));
+  std::string detail = analysis.origins[largest.origin].blame(
+      fmt::format("The largest part of that, {}, is made", format_bytes(largest.bytes)));
   detail +=
       type == kSavedForBackward && !has_budget
           ? "To lower the peak, give the workspace a ram_budget, checkpoint those layers, or use "
@@ -204,12 +170,15 @@ std::optional<Finding> judge_pages(const Analysis& analysis, const Account& acco
   if (total(analysis.survivors, &Share::growth_bytes) != 0) {
     advice = "Fresh pages fault, and are needed for as long as memory grows.";
   }
+  const Analysis::Origin& user = analysis.origins[analysis.page_users.front().origin];
+  const std::string maker =
+      user.source_line.empty() ? std::string(user.label) : "blocks made " + user.maker();
   if (committed == 0) advice = "A move takes microseconds, and saves a fault.";
   return Finding{"pages", Tone::Note,
                  fmt::format("The last {} cycles took {} and moved {}.", cycles,
                              counted(committed, "fresh page"),
                              total(analysis.page_users, &Share::pages_moved)),
-                 blame(analysis, analysis.page_users.front(), "The most went to") + advice};
+                 (maker.empty() ? "" : "The most went to " + maker + ". ") + advice};
 }
 
 Account figures_of(const Analysis& analysis) {
@@ -234,7 +203,11 @@ Account figures_of(const Analysis& analysis) {
     return account;
   }
   if (timeline.pieces.empty()) return account;
-  account.live_bytes = timeline.levels[timeline.levels.size() - 2].bytes;
+  if (trace.live_at_end.empty())
+    account.live_bytes = timeline.levels[timeline.levels.size() - 2].bytes;
+  for (std::size_t row = 0; row < trace.live_at_end.size(); ++row) {
+    if (trace.live_at_end[row]) account.live_bytes += trace.blocks[row].size;
+  }
   std::size_t height = 0;
   for (const Block& block : trace.blocks) {
     if (!block.offset) return account;
@@ -253,17 +226,15 @@ Account account_of(const Analysis& analysis) {
                          "The trace has no block with a size and a lifetime."}};
     return account;
   }
-  const std::vector<std::optional<Finding>> findings = {judge_growth(analysis),
-                                                        judge_recorded_heap(analysis),
-                                                        judge_paging(analysis, account),
-                                                        judge_peak(analysis, account),
-                                                        judge_waste(analysis.trace, account),
-                                                        judge_pages(analysis, account)};
-  for (const Tone tone : {Tone::Warning, Tone::Note, Tone::Good}) {
-    for (const std::optional<Finding>& finding : findings) {
-      if (finding && finding->tone == tone) account.findings.push_back(*finding);
-    }
+  account.findings = judge_growth(analysis);
+  for (const std::optional<Finding>& finding :
+       {judge_recorded_heap(analysis), judge_paging(analysis, account),
+        std::optional(judge_peak(analysis, account)), judge_waste(analysis.trace, account),
+        judge_pages(analysis, account)}) {
+    if (finding) account.findings.push_back(*finding);
   }
+  std::stable_sort(account.findings.begin(), account.findings.end(),
+                   [](auto& a, auto& b) { return a.tone < b.tone; });
   return account;
 }
 

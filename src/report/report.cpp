@@ -29,13 +29,19 @@ std::string dump(const Json& json) {
 
 using ShareField = std::pair<const char*, std::size_t Share::*>;
 
+Json origin_json(const Analysis::Origin& origin) {
+  return {{"label", origin.label},
+          {"array_type", origin.array_type},
+          {"source_line", origin.source_line},
+          {"source_text", origin.source_text}};
+}
+
 Json shares_json(const Analysis& analysis, const std::vector<Share>& shares,
                  std::initializer_list<ShareField> extras = {}) {
   Json list = Json::array();
   for (const Share& share : shares) {
-    Json& entry = list.emplace_back();
-    entry["label"] = analysis.origins[share.origin].label;
-    entry["array_type"] = analysis.origins[share.origin].array_type;
+    Json& entry = list.emplace_back(origin_json(analysis.origins[share.origin]));
+    if (share.cause) entry["cause"] = key_of(*share.cause);
     entry["blocks"] = share.blocks;
     entry["bytes"] = share.bytes;
     for (const auto& [key, field] : extras) entry[key] = share.*field;
@@ -58,6 +64,7 @@ Json public_json(const Analysis& analysis, const detail::Account& account) {
     entry["tone"] = kTones.at(static_cast<std::size_t>(finding.tone));
     entry["headline"] = finding.headline;
     entry["detail"] = finding.detail;
+    if (finding.cause != nullptr) entry["cause"] = finding.cause;
   }
   json["at_peak"] = shares_json(analysis, analysis.at_peak);
   json["survivors"] =
@@ -126,9 +133,13 @@ Json page_json(const Analysis& analysis) {
   }
   json["origins"] = Json::array();
   for (const Analysis::Origin& origin : analysis.origins) {
-    Json& entry = json["origins"].emplace_back();
-    entry["label"] = origin.label;
-    entry["array_type"] = origin.array_type;
+    json["origins"].push_back(origin_json(origin));
+  }
+  json["growth"] = Json::array();
+  for (const detail::Growth& growth : analysis.growth) {
+    const std::size_t named = (growth.outputs.empty() ? growth.origins : growth.outputs).front();
+    Json& entry = json["growth"].emplace_back(origin_json(analysis.origins[named]));
+    entry["cause"] = key_of(growth.cause);
   }
   json["timeline"] = timeline_json(analysis, drawing);
   json["pieces"] = blocks_json(analysis, drawing);

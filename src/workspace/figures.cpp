@@ -1,6 +1,9 @@
 #include "workspace/figures.hpp"
 
+#include <tenure/workspace/framework.hpp>
+
 #include <algorithm>
+#include <atomic>
 
 #include "device/machine.hpp"
 #include "workspace/recording/recorder.hpp"
@@ -8,10 +11,14 @@
 namespace tenure::detail {
 namespace {
 
+constinit std::atomic<bool> is_onednn_in_use = false;
+
 /// The kernel counts less than the workspace does while some pages are untouched.
 void deduct(std::size_t& total, std::size_t ours) noexcept { total -= std::min(total, ours); }
 
 }  // namespace
+
+void note_onednn() noexcept { is_onednn_in_use.store(true, std::memory_order_relaxed); }
 
 CycleFigures figures_of(const Settings& settings, const WorkspaceStats& stats) noexcept {
   const WorkspaceConfiguration& configuration = settings.configuration;
@@ -50,6 +57,8 @@ Summary summary_of(const Settings& settings, Placement& placement) {
   // Untouched pages can hide the whole heap, and 0 would mean that the loop is not warm yet.
   if (watch.warm_anonymous_bytes)
     now.warm_heap_bytes = std::max<std::size_t>(now.warm_heap_bytes, 1);
+  now.shapes_vary = watch.shapes_vary() ? 1 : 0;
+  now.uses_onednn = is_onednn_in_use.load(std::memory_order_relaxed) ? 1 : 0;
   return {settings.name, stats.floor_bytes, now, watch.shapes_vary()};
 }
 

@@ -78,7 +78,12 @@ Trace Workspace::trace() const {
   }
   const CycleFigures now = summary().now;
   Trace trace = state_->recorder->trace(now);
-  if (!trace.figures.empty()) trace.figures.back().warm_heap_bytes = now.warm_heap_bytes;
+  if (trace.figures.empty()) return trace;
+  // These come from the summary, so that a page says of the heap what the short account does.
+  for (const auto field :
+       {&CycleFigures::warm_heap_bytes, &CycleFigures::shapes_vary, &CycleFigures::uses_onednn}) {
+    trace.figures.back().*field = now.*field;
+  }
   return trace;
 }
 

@@ -38,6 +38,9 @@ TENURE_API void serve_all_threads(const Workspace* workspace);
 /// just loaded is not taken for a leak.
 TENURE_API void restart_heap_watch(const Workspace& workspace);
 
+/// Lets the account name oneDNN's caches if the heap grows.
+TENURE_API void note_onednn() noexcept;
+
 /// For a framework that is tied to one workspace, whichever is current. It keeps that alive.
 class TENURE_API FrameworkWorkspace {
  public:

@@ -158,10 +158,11 @@ function makeBlockMap(onView) {
     if (index < 0) index = pieceNear(fractionsOf(event), 2);
     if (index < 0) return hideTooltip();
     const kind = kinds.list[kinds.ofPiece[index]];
-    const { label } = origins[pieces.origin[index]];
+    const origin = origins[pieces.origin[index]];
     const made = pieces.cycle ? `made in cycle ${pieces.cycle[index]}, ` : "";
     showTooltip(event,
-      html("b", {}, label || `Block ${pieces.id[index]}`),
+      html("b", {}, origin.label || `Block ${pieces.id[index]}`),
+      ...sourceOf(origin),
       html("span", {}, swatch(kind.colour), `${formatBytes(size[index])}, ${kind.name}`),
       html("small", {}, `${made}live from ${formatTick(lower[index])} to ${formatTick(upper[index])}`),
       html("small", {}, `id ${pieces.id[index]}, at offset ${formatCount(offset[index])}`));

@@ -17,6 +17,10 @@ const svg = (tag, attributes = {}, ...children) =>
 const swatch = (colour, shape = "") =>
   html("span", { class: `swatch ${shape}`, style: `--colour: var(${colour})` });
 
+/** The line that made an origin's blocks, as none or one node. */
+const sourceOf = ({ source_line: line, source_text: text }) =>
+  line ? [html("div", { class: "source" }, line, " ", html("code", {}, text))] : [];
+
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 const formatCount = (count) => count.toLocaleString("en");
 const formatTick = (tick) => String(BigInt(timeline.origin) + BigInt(Math.round(tick)));

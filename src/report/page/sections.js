@@ -1,8 +1,12 @@
 // Fills in the sentences and the tables, and starts the two plots.
 
+/** Sets what stands between backticks as code. */
+const withCode = (text) =>
+  text.split(/`([^`]*)`/).map((part, index) => (index % 2 ? html("code", {}, part) : part));
+
 byId("subject").append(report.subject);
 byId("findings").append(...report.findings.map(({ tone, headline, detail }) =>
-  html("li", { class: tone }, html("b", {}, headline), " ", html("span", {}, detail))));
+  html("li", { class: tone }, html("b", {}, headline), " ", html("span", {}, ...withCode(detail)))));
 byId("account").append(...report.rows.map(([name, bytes, meaning]) => html("div", {},
   html("dt", {}, name), html("dd", {}, formatBytes(bytes), html("small", {}, meaning)))));
 
@@ -18,23 +22,31 @@ function pickOnClick(map, control, test) {
   return control;
 }
 
-/** Columns are [heading, cell of a share]. A share with a `piece` stands for that block alone. */
+const isSameOrigin = (a, b) =>
+  ["label", "array_type", "source_line", "source_text"].every((key) => a[key] === b[key]);
+
+/**
+ * Columns are [heading, cell of a share]. A share with a `piece` stands for that block alone, and
+ * one with `parts` for all of those shares.
+ */
 function addTable(map, section, shares, weigh, columns, firstRows) {
   if (shares.length === 0) return;
   const heaviest = shares.reduce((most, share) => Math.max(most, weigh(share)), 1);
   const rowOf = (share) => {
-    const { label, array_type: type, piece } = share;
+    const { label, array_type: type, piece, parts = [share], remark = type } = share;
     const colour =
       piece === undefined ? kinds.colourOf(type) : kinds.list[kinds.ofPiece[piece]].colour;
     const bar = `--colour: var(${colour}); width: ${(100 * weigh(share)) / heaviest}%`;
+    const name = label || (share.source_line ? "" : "no label");
     const row = html("tr", {},
-      html("td", {}, html("span", {}, label || "no label"), html("small", {}, type),
+      html("td", {}, html("span", {}, name), html("small", {}, remark), ...sourceOf(share),
         html("div", { class: "bar", style: bar })),
       ...columns.map(([, cell]) => html("td", {}, cell(share))));
+    const isPicked = []; // for each origin, once it has been asked about
     return pickOnClick(map, row, (index) => {
-      const origin = origins[pieces.origin[index]];
-      return piece === undefined ? origin.label === label && origin.array_type === type
-                                 : index === piece;
+      if (piece !== undefined) return index === piece;
+      const origin = pieces.origin[index];
+      return isPicked[origin] ??= parts.some((part) => isSameOrigin(part, origins[origin]));
     });
   };
   const body = html("tbody");
@@ -62,7 +74,7 @@ function showPeak(map) {
   section.append(html("p", {}, `${formatBytes(total)} ${when}, largest first.`));
   const columns = [sizeColumn, ["Share", (share) => `${((100 * share.bytes) / total).toFixed(1)}%`]];
   let shares = report.at_peak;
-  if (origins.some((origin) => origin.label)) {
+  if (origins.some((origin) => origin.label || origin.source_line)) {
     columns.unshift(countColumn("Blocks", "blocks"));
   } else { // without labels to group by, single blocks say more
     shares = [...pieces.size.keys()]
@@ -74,14 +86,31 @@ function showPeak(map) {
   addTable(map, section, shares, (share) => share.bytes, columns, 12);
 }
 
+const causeNames = {
+  graph: "A retained graph", view: "Pinned by views", kept: "Kept outputs", cache: "A growing cache",
+};
+
+/** The survivors, with one row for all that leak for the same known cause. */
+function groupedSurvivors() {
+  const groups = report.growth.filter(({ cause }) => cause in causeNames).map((growth) => {
+    const parts = report.survivors.filter(({ cause }) => cause === growth.cause);
+    const sum = (key) => parts.reduce((total, part) => total + part[key], 0);
+    return { ...growth, parts, label: causeNames[growth.cause],
+             remark: parts.length > 1 ? `made in ${parts.length} places` : growth.label,
+             blocks: sum("blocks"), bytes: sum("bytes"), growth_bytes: sum("growth_bytes") };
+  });
+  return [...groups, ...report.survivors.filter(({ cause }) => !(cause in causeNames))]
+    .sort((a, b) => b.growth_bytes - a.growth_bytes);
+}
+
 function showSurvivors(map) {
   const section = byId("survivors");
   const isJudged = report.findings.some(({ topic }) => topic === "growth" || topic === "steady");
   // What leaks to disk has no rows, so a row that holds still says nothing.
   const isHidden = report.on_disk_bytes && report.findings.some(({ topic }) => topic === "growth");
   const otherwise = isJudged && !isHidden ? "steady" : "unknown";
-  const trend = ({ growth_bytes: growth }) => growth
-    ? html("b", { class: "growing" }, `+${formatBytes(growth)}`) : otherwise;
+  const trend = ({ growth_bytes: growth, cause }) => growth
+    ? html("b", { class: "growing" }, `+${formatBytes(growth)}`) : cause ?? otherwise;
   let summary = "This takes a trace of two cycles or more.";
   if (cycles.length > 1) {
     const outlived = timeline.outlived.at(-1);
@@ -89,7 +118,7 @@ function showSurvivors(map) {
       `${cycles.at(-1).number} began.${isJudged ? "" : " More cycles would show if that grows."}`;
   }
   section.append(html("p", {}, summary));
-  addTable(map, section, report.survivors, (share) => share.bytes,
+  addTable(map, section, groupedSurvivors(), (share) => share.bytes,
     [countColumn("Blocks", "blocks"), sizeColumn, ["Each cycle", trend]], 5);
 }
 

@@ -18,7 +18,7 @@ enum class FreeResult {
 /// What stays known of a block that may leave RAM.
 struct SavedBlock {
   BlockNote note;
-  std::uint16_t origin = 0;  ///< a recording's name for the code that made it
+  std::uint32_t origin = 0;  ///< a recording's name for the code that made it
 };
 
 /// One layer of an adaptive workspace's memory: the pool, or a feature that wraps it. Thread-safe.

@@ -1,35 +1,35 @@
 #include "workspace/recording/recorder.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <mutex>
 #include <new>
 #include <utility>
 
 #include "base/align.hpp"
 #include "trace/passes.hpp"
+#include "trace/ticks.hpp"
 #include "workspace/recording/offsets.hpp"
 
 namespace tenure::detail {
 
-Recorder::Recorder() : origins_{{Names(), 0}} {
+Recorder::Recorder() {
   freed_.reserve(kMostFreedRows);  // so that freeing a block never allocates
 }
 
 void Recorder::made(const void* block, std::size_t bytes, PlacementCost cost,
                     std::optional<Origin> origin) noexcept try {
+  const SourceLine line = origin ? SourceLine() : this_thread_line();
   const std::lock_guard guard(lock_);
   live_[block] = {.lower = clock_,
                   .cycle = cycle_,
                   .size = bytes,
                   .address = address_of(block),
-                  .cost = cost,
-                  .origin = origin ? *origin : origin_of(this_thread_tag()),
+                  .pages_committed = cost.pages_committed,
+                  .pages_moved = cost.pages_moved,
+                  .origin = origin ? *origin : origins_.number_of(this_thread_tag(), line),
+                  .is_spilled = cost.is_spilled,
                   .is_saved = origin.has_value()};
-  // Filling a block takes time in proportion to its size. This clock gives a page the same look as
-  // a real one would, and gives it on every run.
-  constexpr std::size_t kBytesPerTick = std::size_t{64} << 10;
-  clock_ += static_cast<std::int64_t>(1 + bytes / kBytesPerTick);
+  clock_ += ticks_to_make(bytes);
 } catch (const std::bad_alloc&) {
   return;
 }
@@ -57,6 +57,22 @@ Recorder::Origin Recorder::saved(const void* block) noexcept {
   return found->second.origin;
 }
 
+void Recorder::survey(Survey when, const std::function<HeldArrays()>& find) {
+  constexpr std::int64_t kSetUpCycles = 2;  // they make the model and the optimizer's state
+  const auto start = SurveySchedule::Clock::now();
+  std::unique_lock guard(lock_);
+  if (when == Survey::IfDue && !surveys_.is_due(cycle_, start)) return;
+  const bool has_news = std::any_of(live_.begin(), live_.end(), [&](const auto& entry) {
+    const Row& row = entry.second;
+    return !row.is_surveyed && row.cycle >= kSetUpCycles && is_long_lived(row);
+  });
+  guard.unlock();
+
+  if (has_news) note_holders(find());
+  guard.lock();
+  surveys_.note_survey(cycle_, start, SurveySchedule::Clock::now());
+}
+
 void Recorder::end_cycle(const CycleFigures& totals) noexcept {
   const std::lock_guard guard(lock_);
   ended_[static_cast<std::size_t>(cycle_ % kCycles)] = running_cycle(totals);
@@ -71,23 +87,33 @@ Trace Recorder::trace(const CycleFigures& totals) {
   std::vector<Row> rows;
   std::copy_if(freed_.begin(), freed_.end(), std::back_inserter(rows),
                [&](const Row& row) { return row.upper >= cycles.front().start; });
-  for (const auto& [block, row] : live_) rows.emplace_back(row).upper = clock_ + 1;
-  std::vector<Names> names(origins_.size());
-  for (const auto& [text, origin] : origins_) names[origin] = text;
+  const std::int64_t end = clock_ + 1;
+  for (const auto& [block, row] : live_) rows.emplace_back(row).upper = end;
+  const std::vector<Origins::Description> origins = origins_.descriptions();
   guard.unlock();
 
   std::sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.lower < b.lower; });
+  const bool has_lines = std::any_of(origins.begin(), origins.end(),
+                                     [](auto& origin) { return !origin.source_line.empty(); });
+  const bool has_holders =
+      std::any_of(rows.begin(), rows.end(), [](auto& row) { return row.is_surveyed; });
   Trace trace;
   for (const Row& row : rows) {
     Block& block = trace.blocks.emplace_back(Block{row.lower, row.upper, row.size});
-    if (!row.cost.is_spilled) block.offset = row.address;
-    const auto& [label, type] = names[row.origin];
+    if (!row.is_spilled) block.offset = row.address;
+    const auto& [label, type, source_line, source_text] = origins[row.origin];
     const bool is_saved = row.is_saved && (type.empty() || type == kForward);
     trace.cycles.push_back(row.cycle);
     trace.labels.push_back(label);
     trace.array_types.emplace_back(is_saved ? kSavedForBackward : std::string_view(type));
-    trace.pages_committed.push_back(row.cost.pages_committed);
-    trace.pages_moved.push_back(row.cost.pages_moved);
+    trace.pages_committed.push_back(row.pages_committed);
+    trace.pages_moved.push_back(row.pages_moved);
+    trace.live_at_end.push_back(row.upper == end);
+    if (has_lines) {
+      trace.source_lines.push_back(source_line);
+      trace.source_texts.push_back(source_text);
+    }
+    if (has_holders) trace.holders.emplace_back(name_of(row.holder));
   }
   addresses_to_offsets(trace.blocks);
   for (const Cycle& cycle : cycles) {
@@ -103,13 +129,24 @@ std::size_t Recorder::heap_bytes() noexcept {
   return (freed_.size() + 2 * live_.size()) * sizeof(Row);
 }
 
-Recorder::Origin Recorder::origin_of(const BlockTag& tag) {
-  const auto found = origins_.find(ByNames::Views(tag.label, tag.array_type));
-  if (found != origins_.end()) return found->second;
-  if (origins_.size() > std::numeric_limits<Origin>::max()) return 0;
-  const auto origin = static_cast<Origin>(origins_.size());
-  origins_.emplace(Names(tag.label, tag.array_type), origin);
-  return origin;
+/// A younger block may simply be in a variable that the next cycle will replace.
+bool Recorder::is_long_lived(const Row& row) const noexcept { return row.cycle + 2 <= cycle_; }
+
+void Recorder::note_holders(HeldArrays held) {
+  std::sort(held.arrays.begin(), held.arrays.end(),
+            [](auto& a, auto& b) { return a.address < b.address; });
+  const std::lock_guard guard(lock_);
+  for (auto& [block, row] : live_) {
+    if (!is_long_lived(row)) continue;
+    row.is_surveyed = true;
+    const Holder holder = holder_of(row.address, row.size, held.arrays);
+    if (holder != Holder::Unknown) {
+      row.holder = holder;
+    } else if (held.is_any_graph_alive && row.cycle > 0) {
+      // A graph keeps its tensors where the interpreter cannot see them.
+      row.holder = Holder::Graph;
+    }
+  }
 }
 
 void Recorder::retire(Row row) noexcept {

@@ -4,14 +4,14 @@
 
 #include <array>
 #include <cstdint>
-#include <map>
+#include <functional>
 #include <optional>
-#include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "base/fork.hpp"
-#include "workspace/recording/tag.hpp"
+#include "workspace/recording/origins.hpp"
+#include "workspace/recording/survey.hpp"
 
 namespace tenure::detail {
 
@@ -28,12 +28,12 @@ struct PlacementCost {
 /// If the heap has no room for a record, the block goes unrecorded.
 class Recorder {
  public:
-  /// Stands for a label and an array type.
-  using Origin = std::uint16_t;
+  using Origin = Origins::Number;
 
   Recorder();
 
-  /// The origin is this thread's tag, unless the block is coming back from disk with its own.
+  /// The origin is this thread's tag and line, unless the block is coming back from disk with its
+  /// own.
   void made(const void* block, std::size_t bytes, PlacementCost cost,
             std::optional<Origin> origin = {}) noexcept;
   /// Also for a block that goes to disk.
@@ -41,6 +41,9 @@ class Recorder {
   void freed_all() noexcept;
   /// Notes that the block waits for a backward pass, and returns what to give `made` later.
   [[nodiscard]] Origin saved(const void* block) noexcept;
+
+  /// See `survey_holders`. No lock is held while `find` runs.
+  void survey(Survey when, const std::function<HeldArrays()>& find);
 
   /// Both take the result of `figures_of`.
   void end_cycle(const CycleFigures& totals) noexcept;
@@ -59,30 +62,29 @@ class Recorder {
     std::int64_t cycle;
     std::size_t size;
     std::uintptr_t address;
-    PlacementCost cost;
+    std::uint32_t pages_committed;
+    std::uint32_t pages_moved;
     Origin origin;
+    bool is_spilled;
     bool is_saved;
+    bool is_surveyed = false;
+    Holder holder = Holder::Unknown;
   };
   struct Cycle {
     std::int64_t start = 0;
     CycleFigures figures;
   };
-  using Names = std::pair<std::string, std::string>;
-  /// Compares a tag with the names in a map without copying it.
-  struct ByNames {
-    using is_transparent = void;
-    using Views = std::pair<std::string_view, std::string_view>;
-    bool operator()(const Views& a, const Views& b) const noexcept { return a < b; }
-  };
 
-  [[nodiscard]] Origin origin_of(const BlockTag& tag);
+  [[nodiscard]] bool is_long_lived(const Row& row) const noexcept;
+  void note_holders(HeldArrays held);
   void retire(Row row) noexcept;
   [[nodiscard]] Cycle running_cycle(CycleFigures totals) const noexcept;
   [[nodiscard]] std::vector<Cycle> recent_cycles(const CycleFigures& totals) const;
 
   ForkSafeLock lock_{LockRank::Leaf};  // guards the rest
   std::int64_t clock_ = 0;
-  std::map<Names, Origin, ByNames> origins_;
+  Origins origins_;
+  SurveySchedule surveys_;
   std::unordered_map<const void*, Row> live_;
 
   std::vector<Row> freed_;  // a ring, once it is full

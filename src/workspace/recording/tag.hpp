@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tenure/workspace/host_recording.hpp>
+
 #include <string_view>
 
 namespace tenure::detail {
@@ -11,5 +13,7 @@ struct BlockTag {
 };
 
 [[nodiscard]] const BlockTag& this_thread_tag() noexcept;
+/// It has no file unless a host has said how to find it.
+[[nodiscard]] SourceLine this_thread_line() noexcept;
 
 }  // namespace tenure::detail

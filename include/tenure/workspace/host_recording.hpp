@@ -1,0 +1,62 @@
+#pragma once
+
+// What an interpreter can add to a recording: the line that makes each block, and what keeps it
+// alive. Nothing here is promised to other programs.
+
+#include <tenure/base/api.h>
+#include <tenure/workspace/workspace.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace tenure::detail {
+
+struct SourceListing {
+  std::string name;  ///< as a report shows it
+  std::vector<std::string> lines;
+};
+
+/// A file of the user's code. Neither it nor a listing is ever destroyed. Reading the file may have
+/// to wait, so its listing may be replaced by a fuller one, but it is never null.
+struct SourceFile {
+  std::atomic<const SourceListing*> listing;
+};
+
+struct SourceLine {
+  const SourceFile* file = nullptr;  ///< null if no code of the user's is running
+  int number = 0;                    ///< from 1
+};
+
+/// From now on, each recorded block asks `find` for the line that the calling thread is running. It
+/// is called inside requests, so it must wait for no lock.
+TENURE_API void find_source_lines_with(SourceLine (*find)() noexcept) noexcept;
+
+/// A tensor or an array that one of the interpreter's objects refers to.
+struct HeldArray {
+  enum class Container { Other, Mapping, Bounded };
+
+  std::uintptr_t address = 0;  ///< of any of its elements
+  std::size_t bytes = 0;
+  bool has_graph = false;  ///< autograd could run backward from it
+  Container container = Container::Other;
+};
+
+struct HeldArrays {
+  std::vector<HeldArray> arrays;
+  /// Also counts tensors that no object refers to, such as local variables.
+  bool is_any_graph_alive = false;
+};
+
+enum class Survey { IfDue, Now };
+
+/// Notes in the workspace's recording what holds each block that has outlived two cycles. `find` is
+/// slow, so it is called only if there are new ones. A survey is due when the number of cycles has
+/// doubled since the last, and whenever it would take under 1% of the time.
+TENURE_API void survey_holders(const Workspace& workspace, Survey when,
+                               const std::function<HeldArrays()>& find);
+
+}  // namespace tenure::detail

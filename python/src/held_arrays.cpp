@@ -1,0 +1,218 @@
+#include "held_arrays.hpp"
+
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "bindings.hpp"
+
+namespace tenure::python {
+namespace {
+
+using Container = detail::HeldArray::Container;
+
+/// Null unless the module has been imported, far enough to have it.
+nb::object attribute_if_imported(const char* module, const char* name) {
+  const nb::handle imported = PyDict_GetItemString(PyImport_GetModuleDict(), module);
+  return imported && nb::hasattr(imported, name) ? nb::object(imported.attr(name)) : nb::object();
+}
+
+bool is_of(PyObject* object, nb::handle type) {
+  return type && type.is_type() &&
+         PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
+}
+
+/// Calls `visit` with each object that this one refers to, as the garbage collector would.
+template <class Visit>
+void for_each_referent(PyObject* object, Visit visit) {
+  struct Walk {
+    Visit& visit;
+    bool is_out_of_memory = false;
+  } walk{visit};
+  const auto call = [](PyObject* referent, void* context) noexcept {
+    Walk& state = *static_cast<Walk*>(context);
+    try {
+      state.visit(referent);
+    } catch (const std::bad_alloc&) {
+      state.is_out_of_memory = true;
+    }
+    return state.is_out_of_memory ? 1 : 0;
+  };
+  Py_TYPE(object)->tp_traverse(object, call, &walk);
+  if (walk.is_out_of_memory) throw std::bad_alloc();
+}
+
+/// Finds the arrays, and the kind of container that each is in. No Python code runs while it holds
+/// the list of all objects: another thread that is building a tuple would fail at the sight of an
+/// extra reference.
+class Census {
+ public:
+  Census() {
+    const nb::object tracked = nb::module_::import_("gc").attr("get_objects")();
+    PyObject** const first = PySequence_Fast_ITEMS(tracked.ptr());
+    objects_.assign(first, first + PyList_GET_SIZE(tracked.ptr()));
+    find_arrays();
+    find_outer_containers();
+    for (const auto& [array, owner] : references_) add(array, owner);
+  }
+
+  const nb::object tensor_type = attribute_if_imported("torch", "Tensor");
+  std::vector<std::pair<nb::object, Container>> held;
+  /// Those that nothing refers to are a function's variables, or only PyTorch holds them.
+  std::vector<nb::object> all_tensors;
+
+ private:
+  /// An object that refers to an array. It may be one entry of a larger container, as a pair is.
+  struct Owner {
+    std::optional<Container> kind;
+    bool is_autograds = false;
+  };
+
+  void find_arrays() {
+    // The collector does not list a tuple or a dictionary that has only arrays and numbers in it.
+    std::unordered_set<PyObject*> untracked;
+    for (std::size_t index = 0; index < objects_.size();
+         ++index) {  // NOLINT(modernize-loop-convert): it grows
+      PyObject* const object = objects_[index];
+      if (is_of(object, tensor_type)) all_tensors.push_back(nb::borrow(object));
+      for_each_referent(object, [&](PyObject* referent) {
+        if (PyTuple_CheckExact(referent) || PyDict_CheckExact(referent)) {
+          const bool is_new =
+              PyObject_GC_IsTracked(referent) == 0 && untracked.insert(referent).second;
+          if (is_new) objects_.push_back(referent);
+        } else if (is_of(referent, tensor_type) || is_of(referent, array_type_)) {
+          references_.emplace_back(referent, object);
+          const auto [entry, is_new] = owners_.try_emplace(object);
+          if (is_new) describe(entry->second, object);
+        }
+      });
+    }
+  }
+
+  void find_outer_containers() {
+    for (PyObject* const object : objects_) {
+      if (!kind_of(object) && !is_of(object, saved_type_)) continue;
+      for_each_referent(object, [&](PyObject* referent) {
+        if (const auto found = owners_.find(referent); found != owners_.end()) {
+          describe(found->second, object);
+        }
+      });
+    }
+  }
+
+  /// The innermost container that has a kind decides.
+  void describe(Owner& owner, PyObject* container) const {
+    if (!owner.kind) owner.kind = kind_of(container);
+    owner.is_autograds |= is_of(container, saved_type_);
+  }
+
+  [[nodiscard]] std::optional<Container> kind_of(PyObject* object) const {
+    if (PyDict_Check(object)) {
+      // The keys of a record or a namespace are names from the code, which Python interns.
+      Py_ssize_t position = 0;
+      PyObject* key = nullptr;
+      const bool has_key = PyDict_Next(object, &position, &key, nullptr) != 0;
+      if (has_key && !(PyUnicode_Check(key) && PyUnicode_CHECK_INTERNED(key) != 0)) {
+        return Container::Mapping;
+      }
+    }
+    // An `lru_cache` without a bound keeps its results in a dictionary instead.
+    if (Py_TYPE(object)->tp_name == std::string_view("functools._lru_cache_wrapper")) {
+      return Container::Bounded;
+    }
+    if (deque_type_.is(Py_TYPE(object)) && !nb::getattr(object, maxlen_).is_none()) {
+      return Container::Bounded;
+    }
+    return std::nullopt;
+  }
+
+  void add(PyObject* array, PyObject* referrer) {
+    const Owner& owner = owners_.at(referrer);
+    if (owner.is_autograds) return;
+    const Container kind = owner.kind.value_or(Container::Other);
+    const auto [entry, is_new] = places_.try_emplace(array, held.size());
+    if (is_new) held.emplace_back(nb::borrow(array), kind);
+    // A bound helps only if nothing else holds the array.
+    Container& noted = held[entry->second].second;
+    if (noted == Container::Bounded || kind == Container::Mapping) noted = kind;
+  }
+
+  const nb::object array_type_ = attribute_if_imported("numpy", "ndarray");
+  const nb::object deque_type_ = attribute_if_imported("collections", "deque");
+  const nb::object saved_type_ = attribute_if_imported("tenure._saved_tensors", "Saved");
+  const nb::str maxlen_{"maxlen"};
+
+  // None of these pointers is valid once the constructor has returned.
+  std::vector<PyObject*> objects_;
+  std::vector<std::pair<PyObject*, PyObject*>> references_;  // an array, and its owner
+  std::unordered_map<PyObject*, Owner> owners_;
+  std::unordered_map<PyObject*, std::size_t> places_;  // in `held`
+};
+
+/// Keeps a subclass of Tensor, or a mode, from seeing the survey's questions.
+class WithoutTorchFunction {
+ public:
+  WithoutTorchFunction() {
+    if (const nb::object make = attribute_if_imported("torch._C", "DisableTorchFunction")) {
+      guard_ = make();
+      guard_.attr("__enter__")();
+    }
+  }
+  WithoutTorchFunction(const WithoutTorchFunction&) = delete;
+  WithoutTorchFunction& operator=(const WithoutTorchFunction&) = delete;
+  ~WithoutTorchFunction() {
+    if (guard_) Py_XDECREF(PyObject_CallMethod(guard_.ptr(), "__exit__", nullptr));
+  }
+
+ private:
+  nb::object guard_;
+};
+
+/// Sparse tensors, and those inside torch.func, refuse some questions. They then count as unseen.
+template <class Ask>
+void unless_refused(Ask ask) {
+  try {
+    ask();
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+  }
+}
+
+bool has_graph(nb::handle tensor) { return !nb::cast<bool>(tensor.attr("is_leaf")); }
+
+/// A class with its own dispatch, such as a fake tensor's, has no memory of its own.
+bool has_memory(nb::handle tensor, nb::handle tensor_type) {
+  const nb::object plain = tensor_type.attr("__torch_dispatch__");
+  return plain.is(nb::object(tensor.type().attr("__torch_dispatch__")));
+}
+
+}  // namespace
+
+detail::HeldArrays find_held_arrays() {
+  const Census census;
+  const WithoutTorchFunction unobserved;
+  detail::HeldArrays found;
+  for (const nb::object& tensor : census.all_tensors) {
+    if (found.is_any_graph_alive) break;
+    unless_refused([&] { found.is_any_graph_alive = has_graph(tensor); });
+  }
+  for (const auto& entry : census.held) {
+    const nb::handle array = entry.first;
+    const bool is_tensor = is_of(array.ptr(), census.tensor_type);
+    unless_refused([&] {
+      if (is_tensor && !has_memory(array, census.tensor_type)) return;
+      const nb::object address = is_tensor
+                                     ? array.attr("data_ptr")()
+                                     : nb::object(array.attr("__array_interface__")["data"][0]);
+      found.arrays.push_back({.address = nb::cast<std::uintptr_t>(address),
+                              .bytes = nb::cast<std::size_t>(array.attr("nbytes")),
+                              .has_graph = is_tensor && has_graph(array),
+                              .container = entry.second});
+    });
+  }
+  return found;
+}
+
+}  // namespace tenure::python

@@ -1,0 +1,145 @@
+#include "source_lines.hpp"
+
+#include <pthread.h>
+#include <tenure/workspace/host_recording.hpp>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <filesystem>
+#include <string_view>
+#include <thread>
+#include <utility>
+
+#include "bindings.hpp"
+#include "frames.h"
+
+namespace tenure::python {
+namespace {
+
+/// A file that some frame has run. Threads without the GIL find and add these, so they take no lock
+/// and are never destroyed.
+struct CodeFile : detail::SourceFile {
+  std::string key;  // the bytes of Python's string
+  std::string path;
+  bool is_users = false;
+  bool is_read = false;      // the GIL guards this
+  CodeFile* next = nullptr;  // in its bucket
+};
+
+std::array<std::atomic<CodeFile*>, 256> code_files;
+std::atomic<bool> has_unread_files = false;
+/// Set once, before the first frame is read.
+const std::vector<std::string>* library_marks = nullptr;
+
+// At exit, Python frees the frames of its daemon threads while those still run.
+std::atomic<bool> are_frames_gone = false;
+std::atomic<int> threads_reading_frames = 0;
+
+bool is_users_path(std::string_view path) {
+  // Libraries give the code that they generate a name in angle brackets. So do the prompts.
+  constexpr auto kTyped = std::to_array<std::string_view>(
+      {"<string>", "<stdin>", "<stdin-", "<python-input-", "<ipython-input-", "<timed "});
+  if (path.starts_with('<')) {
+    return std::ranges::any_of(kTyped, [&](auto start) { return path.starts_with(start); });
+  }
+  return std::ranges::none_of(*library_marks, [&](const std::string& mark) {
+    return path.find(mark) != std::string_view::npos;
+  });
+}
+
+/// Empty if it has no spelling in UTF-8. Python's own conversion needs the GIL.
+std::string path_of(PyObject* name) try {
+  std::u32string letters;
+  for (Py_ssize_t index = 0; index < PyUnicode_GET_LENGTH(name); ++index) {
+    letters += static_cast<char32_t>(PyUnicode_READ_CHAR(name, index));
+  }
+  return std::filesystem::path(letters).string();
+} catch (const std::filesystem::filesystem_error&) {
+  return "";
+}
+
+const CodeFile& code_file_named(PyObject* name) {
+  const std::string_view key(
+      static_cast<const char*>(PyUnicode_DATA(name)),
+      static_cast<std::size_t>(PyUnicode_GET_LENGTH(name)) * PyUnicode_KIND(name));
+  std::atomic<CodeFile*>& bucket =
+      code_files[std::hash<std::string_view>()(key) % code_files.size()];
+  for (const CodeFile* file = bucket; file != nullptr; file = file->next) {
+    if (file->key == key) return *file;
+  }
+  // Two threads may add the same file, which does no harm.
+  auto made = std::make_unique<CodeFile>();
+  made->key = key;
+  made->path = path_of(name);
+  made->is_users = !made->path.empty() && is_users_path(made->path);
+  made->listing = new detail::SourceListing{made->path.substr(made->path.rfind('/') + 1)};
+  CodeFile* const file = made.release();
+  file->next = bucket;
+  while (!bucket.compare_exchange_weak(file->next, file)) {
+  }
+  if (file->is_users) has_unread_files = true;
+  return *file;
+}
+
+/// Finding a line takes time in proportion to the code before it, and one call of a model makes
+/// many blocks. So the last answer is kept, but only for long code: the short statements of a
+/// prompt are often compiled to the same address.
+int line_at(const CodeFile& file, PyCodeObject* code, int offset) {
+  constexpr int kLongCodeBytes = 512;
+  using Place = std::tuple<const CodeFile*, PyCodeObject*, int, int>;
+  static thread_local std::pair<Place, int> last;
+  const Place place(&file, code, code->co_firstlineno, offset);
+  if (offset < kLongCodeBytes || place != last.first)
+    last = {place, PyCode_Addr2Line(code, offset)};
+  return last.second;
+}
+
+int stop_at_users_frame(PyCodeObject* code, int offset, void* found) noexcept try {
+  const CodeFile& file = code_file_named(code->co_filename);
+  if (!file.is_users) return 0;
+  *static_cast<detail::SourceLine*>(found) = {&file, std::max(line_at(file, code, offset), 0)};
+  return 1;
+} catch (const std::bad_alloc&) {
+  return 1;
+}
+
+detail::SourceLine find_users_line() noexcept {
+  detail::SourceLine found;
+  ++threads_reading_frames;
+  if (!are_frames_gone) tenure_walk_frames(stop_at_users_frame, &found);
+  --threads_reading_frames;
+  return found;
+}
+
+void stop_reading_frames() {
+  are_frames_gone = true;
+  while (threads_reading_frames != 0) std::this_thread::yield();
+}
+
+}  // namespace
+
+void record_source_lines() {
+  if (library_marks != nullptr) return;
+  const nb::object marks = nb::module_::import_("tenure._sources").attr("library_marks")();
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(stop_reading_frames));
+  if (library_marks != nullptr) return;  // those calls have let another thread get here first
+  library_marks = new auto(nb::cast<std::vector<std::string>>(marks));
+  pthread_atfork(nullptr, nullptr, [] { threads_reading_frames = 0; });
+  detail::find_source_lines_with(find_users_line);
+}
+
+void read_new_sources() {
+  if (!has_unread_files.exchange(false)) return;
+  const nb::object listing_of = nb::module_::import_("tenure._sources").attr("listing_of");
+  for (const std::atomic<CodeFile*>& bucket : code_files) {
+    for (CodeFile* file = bucket; file != nullptr; file = file->next) {
+      if (!file->is_users || std::exchange(file->is_read, true)) continue;
+      const nb::object listing = listing_of(file->path);
+      file->listing = new detail::SourceListing{nb::cast<std::string>(listing[0]),
+                                                nb::cast<std::vector<std::string>>(listing[1])};
+    }
+  }
+}
+
+}  // namespace tenure::python

@@ -1,0 +1,33 @@
+"""Which files are the user's own code, and what a report shows of them."""
+
+import linecache
+import sys
+import sysconfig
+from pathlib import Path
+
+
+def library_marks() -> list[str]:
+    """A file is a library's if its path has one of these in it."""
+    folders = {sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "scripts")}
+    folders.add(str(Path(__file__).parent))
+    # torch.compile writes its code into a folder with the last of these names.
+    return [
+        *(f"{folder}/" for folder in folders),
+        "/site-packages/",
+        "/dist-packages/",
+        "/torchinductor_",
+    ]
+
+
+def listing_of(path: str) -> tuple[str, list[str]]:
+    """Its name and its lines, of which there are none if it cannot be read."""
+    lines = [line.strip().encode(errors="replace").decode() for line in linecache.getlines(path)]
+    return _name_of_cell(path) or Path(path).name, lines
+
+
+def _name_of_cell(path: str) -> str | None:
+    """A notebook runs each cell under a made-up path, and shows it as `In[3]`."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython and ipython.get_ipython()
+    kind_and_name = shell and shell.compile.format_code_name(path)
+    return kind_and_name[1] if kind_and_name else None

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "workspace/recording/tag.hpp"
+
+namespace tenure::detail {
+
+/// Gives each tag and line a number, so that a block's record stays small.
+class Origins {
+ public:
+  /// 0 stands for no label, array type or line.
+  using Number = std::uint32_t;
+
+  struct Description {
+    std::string label;
+    std::string array_type;
+    std::string source_line;
+    std::string source_text;
+  };
+
+  Origins();
+
+  /// A program can make up labels without end, so past a limit the new ones get 0.
+  [[nodiscard]] Number number_of(const BlockTag& tag, SourceLine line);
+
+  /// One for each number.
+  [[nodiscard]] std::vector<Description> descriptions() const;
+
+ private:
+  /// The line's number, the address of its file, the label and the array type.
+  template <class Text>
+  using Key = std::tuple<int, std::uintptr_t, Text, Text>;
+
+  std::map<Key<std::string>, Number, std::less<>> numbers_;
+};
+
+}  // namespace tenure::detail

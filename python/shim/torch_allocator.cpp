@@ -28,10 +28,11 @@ c10::Allocator* previous = nullptr;
 c10::DeleterFnPtr previous_deleter = nullptr;
 
 /// oneDNN frees through whichever allocator is installed by then, so any pointer may arrive.
-/// Tensors have deleters of their own, so a call also shows that oneDNN is at work.
+/// Tensors have deleters of their own, so a block here is oneDNN's working memory. Convolutions
+/// have that. Its element-wise operators, such as GELU, seldom do, and cache little.
 void release_any(void* data) {
-  tenure_detail_note_onednn();
   if (tenure_owns(data) != 0) {
+    tenure_detail_note_onednn();
     release_block(data);
   } else {
     previous_deleter(data);

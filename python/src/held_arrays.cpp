@@ -1,5 +1,6 @@
 #include "held_arrays.hpp"
 
+#include <algorithm>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
@@ -22,6 +23,19 @@ nb::object attribute_if_imported(const char* module, const char* name) {
 bool is_of(PyObject* object, nb::handle type) {
   return type && type.is_type() &&
          PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
+}
+
+/// Null unless the object is a dictionary that has one.
+PyObject* first_key_of(PyObject* object) {
+  Py_ssize_t position = 0;
+  PyObject* key = nullptr;
+  return PyDict_Check(object) && PyDict_Next(object, &position, &key, nullptr) != 0 ? key : nullptr;
+}
+
+bool is_module_namespace(PyObject* object) {
+  PyObject* const key = first_key_of(object);
+  return key != nullptr && PyUnicode_Check(key) &&
+         PyUnicode_CompareWithASCIIString(key, "__name__") == 0;
 }
 
 /// Calls `visit` with each object that this one refers to, as the garbage collector would.
@@ -109,14 +123,9 @@ class Census {
   }
 
   [[nodiscard]] std::optional<Container> kind_of(PyObject* object) const {
-    if (PyDict_Check(object)) {
-      // The keys of a record or a namespace are names from the code, which Python interns.
-      Py_ssize_t position = 0;
-      PyObject* key = nullptr;
-      const bool has_key = PyDict_Next(object, &position, &key, nullptr) != 0;
-      if (has_key && !(PyUnicode_Check(key) && PyUnicode_CHECK_INTERNED(key) != 0)) {
-        return Container::Mapping;
-      }
+    // The keys of a record or a namespace are names from the code, which Python interns.
+    if (PyObject* const key = first_key_of(object)) {
+      if (!PyUnicode_Check(key) || PyUnicode_CHECK_INTERNED(key) == 0) return Container::Mapping;
     }
     // An `lru_cache` without a bound keeps its results in a dictionary instead.
     if (Py_TYPE(object)->tp_name == std::string_view("functools._lru_cache_wrapper")) {
@@ -131,12 +140,11 @@ class Census {
   void add(PyObject* array, PyObject* referrer) {
     const Owner& owner = owners_.at(referrer);
     if (owner.is_autograds) return;
-    const Container kind = owner.kind.value_or(Container::Other);
+    const Container kind = is_module_namespace(referrer) ? Container::GlobalVariable
+                                                         : owner.kind.value_or(Container::Other);
     const auto [entry, is_new] = places_.try_emplace(array, held.size());
     if (is_new) held.emplace_back(nb::borrow(array), kind);
-    // A bound helps only if nothing else holds the array.
-    Container& noted = held[entry->second].second;
-    if (noted == Container::Bounded || kind == Container::Mapping) noted = kind;
+    held[entry->second].second = std::max(held[entry->second].second, kind);
   }
 
   const nb::object array_type_ = attribute_if_imported("numpy", "ndarray");

@@ -14,7 +14,7 @@ enum class Cause {
   Cache,
   Unknown,
   Temporary,  ///< it was freed in the end
-  Filling,    ///< its container has a bound
+  Filling,    ///< its container has a bound, or each block has a variable of its own
   Slight,     ///< a few numbers a cycle
 };
 

@@ -83,7 +83,7 @@ Finding finding_of(const Analysis& analysis, const Growth& growth) {
 
 std::string remark_on_harmless(const Analysis& analysis, const Growth& growth) {
   const char* const fate = growth.cause == Cause::Temporary ? "was freed in the end"
-                           : growth.cause == Cause::Filling ? "is filling a container with a bound"
+                           : growth.cause == Cause::Filling ? "has a bound"
                                                             : "is too little to matter";
   const std::string maker = analysis.origins[growth.origins.front()].maker();
   return fmt::format("What piled up by {} a cycle{} {}.", format_bytes(growth.growth_bytes),

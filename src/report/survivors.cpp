@@ -146,6 +146,8 @@ Cause cause_of(const Series& series) {
       return Cause::View;
     case Holder::Mapping:
       return Cause::Cache;
+    case Holder::Variable:  // the cells of a notebook call one function, and name each result
+      return Cause::Filling;
     case Holder::Container:
       return Cause::Kept;
     default:

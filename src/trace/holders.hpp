@@ -8,11 +8,20 @@
 namespace tenure::detail {
 
 /// What keeps a block alive; docs/reports.md explains each.
-enum class Holder : std::uint8_t { Unknown, Graph, GraphOutput, View, Mapping, Container, Bounded };
+enum class Holder : std::uint8_t {
+  Unknown,
+  Graph,
+  GraphOutput,
+  View,
+  Mapping,
+  Container,
+  Bounded,
+  Variable
+};
 
 /// Those of the column `held_by`, in the same order. Stored traces have them, so they never change.
 inline constexpr auto kHolderNames = std::to_array<std::string_view>(
-    {"", "graph", "graph output", "view", "mapping", "container", "bounded container"});
+    {"", "graph", "graph output", "view", "mapping", "container", "bounded container", "variable"});
 
 [[nodiscard]] constexpr std::string_view name_of(Holder holder) {
   return kHolderNames[static_cast<std::size_t>(holder)];

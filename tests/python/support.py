@@ -1,4 +1,5 @@
 import ctypes
+import json
 import os
 import re
 import subprocess
@@ -37,6 +38,16 @@ def tenure_run(*arguments, **options):
 
 def run_code(code, **options):
     return python("-c", textwrap.dedent(code), **options)
+
+
+def report_of(trace, folder):
+    """What `tenure report --json` says of the saved trace."""
+    trace.save(folder / "trace.csv")
+    return json.loads(run("tenure", "report", "--json", folder / "trace.csv").stdout)
+
+
+def data_of_page(page):
+    return json.loads(re.search(r'application/json">(.*?)</script>', page.read_text(), re.S)[1])
 
 
 def array_of(size):

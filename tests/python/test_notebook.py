@@ -8,7 +8,7 @@ import pytest
 from jupyter_client import KernelManager
 
 from browser import Browser
-from support import MIB, python
+from support import MIB, data_of_page, python
 
 
 class Notebook:
@@ -121,6 +121,20 @@ def test_kept_objects_are_growth_of_the_heap_and_imports_are_not(notebook):
     assert "has grown" not in notebook.run("%tenure")[0]["text/plain"]
     notebook.run("kept = [str(number) for number in range(1_000_000)]")
     assert "has grown" in notebook.run("%tenure")[0]["text/plain"]
+
+
+def test_a_block_has_its_cell_and_named_results_are_no_leak(notebook, tmp_path):
+    notebook.run("def load():\n    return numpy.ones(100_000)")
+    for name in "abcdefgh":
+        notebook.run(f"{name} = load()")
+    notebook.evaluate("__import__('tenure')._core.process_workspace().report('page.html')")
+    report = data_of_page(tmp_path / "page.html")
+    largest = report["survivors"][0]
+    assert (largest["source_line"], largest["source_text"]) == (
+        "In[2]:2",
+        "return numpy.ones(100_000)",
+    )
+    assert "growth" not in [finding["topic"] for finding in report["findings"]]
 
 
 @pytest.mark.parametrize("notebook", ["without a compiler"], indirect=True)

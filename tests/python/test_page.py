@@ -105,6 +105,25 @@ def test_the_samples_fit_the_screen(
     assert browser.errors == []
 
 
+def test_a_graph_is_one_row_with_the_line_that_keeps_it(browser: Browser, tmp_path: Path) -> None:
+    makers = [(f"layer {n}", "model.py:9", "x = layer(x)", "graph") for n in range(20)]
+    makers.append(("loss", "train.py:41", MARKUP, "graph output"))
+    with (tmp_path / "trace.csv").open("w") as file:
+        header = "id,lower,upper,size,cycle,label,source_line,source_text,held_by".split(",")
+        rows = [("", cycle, 9, 1024, cycle, *maker) for cycle in range(8) for maker in makers]
+        csv.writer(file).writerows([header, *rows])
+    browser.open(page_of(tmp_path / "trace.csv", tmp_path), 375)
+    assert browser.text("#findings code") == MARKUP
+    assert browser.evaluate("document.querySelectorAll('#survivors tbody tr').length") == 1
+    row = browser.text("#survivors tbody tr")
+    assert row.startswith("A retained graph")
+    assert f"train.py:41 {MARKUP}" in row
+    assert "+21.0 KiB" in row
+    assert "model.py:9 x = layer(x)" in browser.text("#at-peak")
+    assert browser.evaluate("document.documentElement.scrollWidth") <= 375
+    assert browser.errors == []
+
+
 def test_an_empty_trace_says_so(browser: Browser, tmp_path: Path) -> None:
     (tmp_path / "empty.csv").write_text("id,lower,upper,size\n")
     browser.open(page_of(tmp_path / "empty.csv", tmp_path))

@@ -1,9 +1,7 @@
 """Recording PyTorch loops, and what is said about them."""
 
 import functools
-import json
 import re
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import tenure
-from support import MIB, array_of, python, run_code
+from support import MIB, array_of, data_of_page, python, report_of, run_code
 
 WIDE_BYTES = 64 * 512 * 4
 
@@ -36,11 +34,6 @@ def record(step: Callable[[], object], **options: Any) -> tenure.Trace:
         with ws:
             step()
     return ws.trace()
-
-
-def report_of(trace: tenure.Trace, folder: Path) -> Any:
-    trace.save(folder / "trace.csv")
-    return json.loads(subprocess.check_output(["tenure", "report", "--json", folder / "trace.csv"]))
 
 
 def origins(trace: tenure.Trace, size: int) -> set[tuple[str, str]]:
@@ -208,7 +201,7 @@ def test_the_runner_leaves_a_page_even_if_the_script_fails(tmp_path: Path) -> No
     done = python("-m", "tenure", "--report", page, script, check=False)
     assert done.returncode == 1
     assert done.stderr.splitlines()[-1] == f"tenure: the report is in {page}"
-    assert re.search(r"made by 1 \(Tanh\)[^}]*keeps growing", page.read_text())
+    assert re.search(r"leak.py:3 .*made by 1 \(Tanh\)", data_of_page(page)["findings"][0]["detail"])
 
 
 @pytest.mark.parametrize(
@@ -236,16 +229,39 @@ def test_statistics_print_as_an_account_and_show_as_a_table() -> None:
     del kept
 
 
-def test_onednn_is_named_when_its_caches_grow_and_the_advice_works() -> None:
-    code = """
-        import tenure, torch
-        conv, ws = torch.nn.Conv1d(256, 256, 3), tenure.Workspace()
-        for length in range(200, 400):
-            with ws, torch.no_grad():
-                torch.empty(1 << 22)  # a peak that does not vary, as an optimizer's does not
-                conv(torch.ones(2, 256, length))
-        print(ws.stats())
-    """
+VARYING_SHAPES = """
+    import pathlib, tenure, torch
+    layer, ws, kept = {layer}, tenure.Workspace(record=True), []
+    for length in range(200, 400):
+        with ws, torch.no_grad():
+            torch.empty(1 << 22)  # a peak that does not vary, as an optimizer's does not
+            layer(torch.ones(2, 256, length))
+            kept.append(b"x" * {kept_bytes})
+    print(ws.stats())
+    ws.report({page!r})
+"""
+
+
+def heap_findings(page: Path) -> list[Any]:
+    return [finding for finding in data_of_page(page)["findings"] if finding["topic"] == "heap"]
+
+
+def test_onednn_is_named_when_its_caches_grow_and_the_advice_works(tmp_path: Path) -> None:
+    page = tmp_path / "page.html"
+    code = VARYING_SHAPES.format(layer="torch.nn.Conv1d(256, 256, 3)", kept_bytes=0, page=str(page))
     settings = re.findall(r"\w+_CAPACITY", run_code(code).stdout)
     assert settings == ["ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"]
+    [finding] = heap_findings(page)
+    assert "while shapes vary" in finding["headline"]
+    assert re.findall(r"\w+_CAPACITY", finding["detail"]) == settings
     assert "has grown" not in run_code(code, **dict.fromkeys(settings, 8)).stdout
+
+
+def test_a_model_without_convolutions_is_not_sent_to_onednn(tmp_path: Path) -> None:
+    page = tmp_path / "page.html"
+    code = VARYING_SHAPES.format(layer="torch.nn.GELU()", kept_bytes=MIB // 4, page=str(page))
+    account = run_code(code).stdout
+    [finding] = heap_findings(page)
+    for text in (account, finding["headline"] + finding["detail"]):
+        assert "while shapes vary" in text
+        assert "oneDNN" not in text

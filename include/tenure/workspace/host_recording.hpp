@@ -37,7 +37,8 @@ TENURE_API void find_source_lines_with(SourceLine (*find)() noexcept) noexcept;
 
 /// A tensor or an array that one of the interpreter's objects refers to.
 struct HeldArray {
-  enum class Container { Other, Mapping, Bounded };
+  /// If several have the array, the last of these counts: a bound helps only where it is alone.
+  enum class Container { GlobalVariable, Bounded, Other, Mapping };
 
   std::uintptr_t address = 0;  ///< of any of its elements
   std::size_t bytes = 0;

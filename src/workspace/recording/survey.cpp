@@ -15,18 +15,17 @@ Holder holder_of(std::uintptr_t address, std::size_t bytes, std::span<const Held
 
   std::size_t used_bytes = 0;
   bool has_graph = false;
-  bool is_bounded = true;
-  bool is_in_mapping = false;
+  Container container = Container::GlobalVariable;
   for (const HeldArray& array : inside) {
     used_bytes += std::min(array.bytes, bytes);
     has_graph |= array.has_graph;
-    is_bounded &= array.container == Container::Bounded;
-    is_in_mapping |= array.container == Container::Mapping;
+    container = std::max(container, array.container);
   }
-  if (is_bounded) return Holder::Bounded;
+  if (container == Container::GlobalVariable) return Holder::Variable;
+  if (container == Container::Bounded) return Holder::Bounded;
   if (has_graph) return Holder::GraphOutput;
   if (used_bytes <= bytes / 2) return Holder::View;
-  return is_in_mapping ? Holder::Mapping : Holder::Container;
+  return container == Container::Mapping ? Holder::Mapping : Holder::Container;
 }
 
 }  // namespace tenure::detail

@@ -15,7 +15,7 @@ STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
 .PHONY: build test test-sanitizers soak run bench lint format configure clean
 .PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary bench-run
-.PHONY: bench-memory bench-onnxruntime bench-serving soak-run lint-python
+.PHONY: bench-memory bench-onnxruntime bench-serving bench-recording soak-run lint-python
 
 build: configure
 	@cmake --build --preset $(PRESET)
@@ -94,6 +94,9 @@ build/gpu-kit:
 bench-torch: python
 	@tools/install-packages allocators
 	@$(PYTHON) bench/torch/compare.py $(ARGS)
+
+bench-recording: python
+	@$(PYTHON) bench/torch/recording.py
 
 bench-paging: python
 	@tools/install-packages allocators

@@ -53,8 +53,8 @@ def main(workload: str, allocator: str, ram_budget: str | None = None) -> None:
 
     torch.manual_seed(0)
     step = WORKLOADS[workload]()
-    workspace = tenure.Workspace(ram_budget=ram_budget)
-    if allocator == "tenure":
+    workspace = tenure.Workspace(ram_budget=ram_budget, record=allocator == "recording")
+    if allocator in ("tenure", "recording"):
         step = in_workspace(step, workspace)
     if workload == "thread-per-request":
         step = on_new_threads(step)

@@ -67,6 +67,23 @@ def resnet50_train(batch: int = 32, checkpointed: bool = False) -> Step:
     return training(torch.optim.SGD(model.parameters(), 0.01), loss)
 
 
+def resnet18_train(keeps_losses: bool = False) -> Step:
+    """Its images are small, so that the cost of each block shows."""
+    from torchvision.models import resnet18
+
+    model = resnet18()
+    images, labels = torch.randn(8, 3, 64, 64), torch.randint(1000, (8,))
+    losses = []
+
+    def loss(_: int) -> torch.Tensor:
+        value = F.cross_entropy(model(images), labels)
+        if keeps_losses:
+            losses.append(value.detach())
+        return value
+
+    return training(torch.optim.Adam(model.parameters()), loss)
+
+
 def mobilenet_train() -> Step:
     from torchvision.models import mobilenet_v2
 
@@ -180,6 +197,8 @@ WORKLOADS: dict[str, Callable[[], Step]] = {
     "mobilenet-train": mobilenet_train,
     "minilm-infer": lambda: minilm(lambda _: 192),
     "minilm-varlen": lambda: minilm(lambda i: random.Random(i).randint(16, 256)),
+    "resnet18-train": resnet18_train,
+    "resnet18-train-keeping": lambda: resnet18_train(keeps_losses=True),
     "resnet50-train": resnet50_train,
     "resnet50-train-checkpointed": lambda: resnet50_train(checkpointed=True),
     "resnet50-train-batch-320": lambda: resnet50_train(batch=320),

@@ -21,7 +21,11 @@ nb::object attribute_if_imported(const char* module, const char* name) {
 }
 
 bool is_of(PyObject* object, nb::handle type) {
-  return type && type.is_type() &&
+  // Most objects are of these kinds, which a flag tells apart far sooner than their base classes.
+  constexpr unsigned long kOtherKinds = Py_TPFLAGS_LONG_SUBCLASS | Py_TPFLAGS_LIST_SUBCLASS |
+                                        Py_TPFLAGS_TUPLE_SUBCLASS | Py_TPFLAGS_UNICODE_SUBCLASS |
+                                        Py_TPFLAGS_DICT_SUBCLASS | Py_TPFLAGS_TYPE_SUBCLASS;
+  return (Py_TYPE(object)->tp_flags & kOtherKinds) == 0 && type && type.is_type() &&
          PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
 }
 
@@ -91,6 +95,7 @@ class Census {
          ++index) {  // NOLINT(modernize-loop-convert): it grows
       PyObject* const object = objects_[index];
       if (is_of(object, tensor_type)) all_tensors.push_back(nb::borrow(object));
+      if (kind_of(object) || is_of(object, saved_type_)) telling_containers_.push_back(object);
       for_each_referent(object, [&](PyObject* referent) {
         if (PyTuple_CheckExact(referent) || PyDict_CheckExact(referent)) {
           const bool is_new =
@@ -106,8 +111,7 @@ class Census {
   }
 
   void find_outer_containers() {
-    for (PyObject* const object : objects_) {
-      if (!kind_of(object) && !is_of(object, saved_type_)) continue;
+    for (PyObject* const object : telling_containers_) {
       for_each_referent(object, [&](PyObject* referent) {
         if (const auto found = owners_.find(referent); found != owners_.end()) {
           describe(found->second, object);
@@ -154,6 +158,7 @@ class Census {
 
   // None of these pointers is valid once the constructor has returned.
   std::vector<PyObject*> objects_;
+  std::vector<PyObject*> telling_containers_;
   std::vector<std::pair<PyObject*, PyObject*>> references_;  // an array, and its owner
   std::unordered_map<PyObject*, Owner> owners_;
   std::unordered_map<PyObject*, std::size_t> places_;  // in `held`

@@ -82,8 +82,10 @@ TEST(Report, ThePeakIsListedLargestFirst) {
                     .array_types = {"saved for backward", "forward", "saved for backward", ""},
                     .labels = {"a", "b", "a", "c"}};
   EXPECT_EQ(json_of(trace)["at_peak"], Json::parse(R"([
-      {"label": "a", "array_type": "saved for backward", "blocks": 2, "bytes": 60},
-      {"label": "b", "array_type": "forward", "blocks": 1, "bytes": 40}])"));
+      {"label": "a", "array_type": "saved for backward", "source_line": "", "source_text": "",
+       "blocks": 2, "bytes": 60},
+      {"label": "b", "array_type": "forward", "source_line": "", "source_text": "",
+       "blocks": 1, "bytes": 40}])"));
   EXPECT_THAT(finding(trace, "peak"), HasSubstr("60% of it is saved for backward"));
   EXPECT_THAT(finding(trace, "peak"), HasSubstr("ram_budget"));
 }
@@ -220,17 +222,69 @@ TEST(Report, ABudgetIsSetAgainstTheFloor) {
               HasSubstr("needs 8.0 MiB. A cycle writes 6.0 MiB to disk, and waits 2.5 ms"));
 }
 
-TEST(Report, AGrowingHeapNamesOneDnnOnlyIfShapesVary) {
-  Trace trace = recorded_loop();
-  EXPECT_EQ(finding(trace, "heap"), "");
-  for (std::size_t cycle = 0; cycle < kCycles; ++cycle) {
-    trace.figures[cycle].heap_bytes = cycle * 4 * kMiB;
+TEST(Report, ThePageAndTheShortAccountSayTheSameOfTheHeap) {
+  struct Case {
+    std::size_t grown_mebibytes;
+    bool shapes_vary;
+    bool uses_onednn;
+    std::string tone;  // empty for no finding
+  };
+  for (const auto& [grown, shapes_vary, uses_onednn, tone] :
+       {Case{11, true, false, ""}, Case{11, false, true, ""}, Case{11, true, true, "note"},
+        Case{50, true, false, "warning"}, Case{50, false, true, "warning"},
+        Case{50, true, true, "warning"}}) {
+    Trace trace = recorded_loop();
+    for (std::size_t cycle = 0; cycle < kCycles; ++cycle) {
+      trace.figures[cycle].heap_bytes = kMiB + std::min<std::size_t>(cycle, 10) * grown * kMiB / 10;
+    }
+    CycleFigures& now = trace.figures.back();
+    now.warm_heap_bytes = kMiB;
+    now.shapes_vary = shapes_vary ? 1 : 0;
+    now.uses_onednn = uses_onednn ? 1 : 0;
+    EXPECT_EQ(finding(trace, "heap").substr(0, finding(trace, "heap").find(':')), tone);
+    for (const std::string& text :
+         {finding(trace, "heap"), report_text(Summary{"", 0, now, shapes_vary})}) {
+      const auto has = [&](const char* words) { return text.find(words) != std::string::npos; };
+      EXPECT_EQ(has("has grown"), !tone.empty());
+      EXPECT_EQ(has("shapes vary"), !tone.empty() && shapes_vary);
+      EXPECT_EQ(has("ONEDNN_PRIMITIVE_CACHE_CAPACITY"), shapes_vary && uses_onednn);
+    }
   }
-  EXPECT_THAT(finding(trace, "heap"),
-              testing::AllOf(HasSubstr("warning"), Not(HasSubstr("oneDNN"))));
-  for (std::size_t cycle = 0; cycle < kCycles; cycle += 2) trace.blocks[cycle].size /= 2;
-  EXPECT_THAT(finding(trace, "heap"),
-              HasSubstr("ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY"));
+}
+
+TEST(Report, AHeapThatHasGrownAtOnceIsNoWarning) {
+  Trace trace = recorded_loop();
+  for (std::size_t cycle = 6; cycle < kCycles; ++cycle) trace.figures[cycle].heap_bytes = 90 * kMiB;
+  EXPECT_THAT(finding(trace, "heap"), HasSubstr("note: "));
+}
+
+TEST(Report, APileThatIsFreedInTheEndIsALeakOnlyIfItBeganWithTheLoop) {
+  for (const std::int64_t first : {0, 6}) {
+    Trace trace = steady_loop();
+    for (std::int64_t cycle = first; cycle < kCycles; ++cycle) {
+      add(trace, cycle, kForEver, kMiB, "results");
+    }
+    trace.live_at_end.assign(trace.blocks.size(), false);
+    EXPECT_EQ(finding(trace, "growth").empty(), first != 0);
+    trace.live_at_end.flip();
+    EXPECT_THAT(finding(trace, "growth"), HasSubstr("made by results"));
+  }
+}
+
+TEST(Report, APileIsNoLeakUntilItPassesAnEarlierOne) {
+  for (const int earlier_blocks : {5, 20}) {
+    Trace trace = steady_loop();
+    for (int block = 0; block < earlier_blocks; ++block) add(trace, 0, 2, kMiB, "batch");
+    for (std::int64_t cycle = 3; cycle < kCycles; ++cycle)
+      add(trace, cycle, kForEver, kMiB, "batch");
+    EXPECT_EQ(finding(trace, "growth").empty(), earlier_blocks == 20);
+  }
+}
+
+TEST(Report, QuotedCodeStaysOnOneLineOfTheText) {
+  const std::string code = "y = f(" + std::string(60, 'a') + ", " + std::string(60, 'b') + ")";
+  const Trace trace{.blocks = {{0, 1, 8}}, .source_lines = {"a.py:1"}, .source_texts = {code}};
+  EXPECT_THAT(report_text(trace), HasSubstr("a.py:1\n`" + code + "`.\n"));
 }
 
 TEST(Report, TheTextHasEveryFigureOfARecording) {

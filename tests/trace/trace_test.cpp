@@ -56,6 +56,22 @@ TEST(ReadTrace, ReadsEveryColumnOfTheRecording) {
                                        51, 7, 899}));
 }
 
+TEST(ReadTrace, ReadsLinesAndHoldersAndWritesThemAlike) {
+  const fs::path path = TENURE_FIXTURES "/recording-with-lines.csv";
+  const Trace trace = read_trace(path);
+  EXPECT_THAT(trace.source_lines, ElementsAre("train.py:41", "train.py:42", ""));
+  EXPECT_THAT(trace.source_texts, ElementsAre("y = net(x, \"größe\")", "-y.sum()", ""));
+  EXPECT_THAT(trace.holders, ElementsAre("view", "graph output", ""));
+  EXPECT_THAT(trace.live_at_end, ElementsAre(true, false, false));
+  EXPECT_EQ(trace.figures.back().shapes_vary, 1);
+  EXPECT_EQ(trace.figures.back().uses_onednn, 1);
+
+  const test::ScratchFolder folder;
+  write_trace(trace, folder.path("copy.csv"));
+  fs::copy(path, folder.path("sample.csv"));
+  EXPECT_EQ(folder.read("copy.csv"), folder.read("sample.csv"));
+}
+
 TEST(ReadTrace, FiguresMayBeFilledDownButNotContradicted) {
   const std::string rows = "id,lower,upper,size,cycle,cycle_live_bytes\na,0,1,4,3,9\n";
   EXPECT_THAT(parse(rows + "b,1,2,4,3,9\n").figures, ElementsAre(CycleFigures{3, 9}));

@@ -55,8 +55,8 @@ struct HeldArrays {
 enum class Survey { IfDue, Now };
 
 /// Notes in the workspace's recording what holds each block that has outlived two cycles. `find` is
-/// slow, so it is called only if there are new ones. A survey is due when the number of cycles has
-/// doubled since the last, and whenever it would take under 1% of the time.
+/// slow, so it is called only if such blocks are piling up. A survey is due when some code starts
+/// a pile, and otherwise whenever it would take under 1% of the time.
 TENURE_API void survey_holders(const Workspace& workspace, Survey when,
                                const std::function<HeldArrays()>& find);
 

@@ -58,19 +58,25 @@ Recorder::Origin Recorder::saved(const void* block) noexcept {
 }
 
 void Recorder::survey(Survey when, const std::function<HeldArrays()>& find) {
-  constexpr std::int64_t kSetUpCycles = 2;  // they make the model and the optimizer's state
-  const auto start = SurveySchedule::Clock::now();
+  const auto start = Throttle::Clock::now();
+  const bool is_asked_for = when == Survey::Now;
   std::unique_lock guard(lock_);
-  if (when == Survey::IfDue && !surveys_.is_due(cycle_, start)) return;
-  const bool has_news = std::any_of(live_.begin(), live_.end(), [&](const auto& entry) {
-    const Row& row = entry.second;
-    return !row.is_surveyed && row.cycle >= kSetUpCycles && is_long_lived(row);
-  });
+  if (!is_asked_for && !looks_.is_affordable(start) && !looks_.have_cycles_doubled(cycle_)) return;
+  const std::vector<Origin> piles = unsurveyed_piles();
+  looks_.note_done(cycle_, start);
+  if (piles.empty()) return;
+
+  // A new pile cannot wait for the end, because a function's lists are gone when it returns.
+  const auto is_new = [&](Origin origin) { return !surveyed_origins_.contains(origin); };
+  const bool is_urgent =
+      surveys_.have_cycles_doubled(cycle_) && std::any_of(piles.begin(), piles.end(), is_new);
+  if (!is_asked_for && !is_urgent && !surveys_.is_affordable(start)) return;
+  surveyed_origins_.insert(piles.begin(), piles.end());
   guard.unlock();
 
-  if (has_news) note_holders(find());
+  note_holders(find());
   guard.lock();
-  surveys_.note_survey(cycle_, start, SurveySchedule::Clock::now());
+  surveys_.note_done(cycle_, start);
 }
 
 void Recorder::end_cycle(const CycleFigures& totals) noexcept {
@@ -131,6 +137,20 @@ std::size_t Recorder::heap_bytes() noexcept {
 
 /// A younger block may simply be in a variable that the next cycle will replace.
 bool Recorder::is_long_lived(const Row& row) const noexcept { return row.cycle + 2 <= cycle_; }
+
+/// The origins that have long-lived blocks from several cycles, which no survey has seen.
+std::vector<Recorder::Origin> Recorder::unsurveyed_piles() const {
+  constexpr std::int64_t kSetUpCycles = 2;  // they make the model and the optimizer's state
+  constexpr std::int64_t kListed = -1;
+  std::unordered_map<Origin, std::int64_t> first_cycles;
+  std::vector<Origin> piles;
+  for (const auto& [block, row] : live_) {
+    if (row.is_surveyed || row.cycle < kSetUpCycles || !is_long_lived(row)) continue;
+    std::int64_t& first = first_cycles.try_emplace(row.origin, row.cycle).first->second;
+    if (first != row.cycle && std::exchange(first, kListed) != kListed) piles.push_back(row.origin);
+  }
+  return piles;
+}
 
 void Recorder::note_holders(HeldArrays held) {
   std::sort(held.arrays.begin(), held.arrays.end(),

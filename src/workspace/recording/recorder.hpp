@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "base/fork.hpp"
@@ -76,6 +77,7 @@ class Recorder {
   };
 
   [[nodiscard]] bool is_long_lived(const Row& row) const noexcept;
+  [[nodiscard]] std::vector<Origin> unsurveyed_piles() const;
   void note_holders(HeldArrays held);
   void retire(Row row) noexcept;
   [[nodiscard]] Cycle running_cycle(CycleFigures totals) const noexcept;
@@ -84,7 +86,9 @@ class Recorder {
   ForkSafeLock lock_{LockRank::Leaf};  // guards the rest
   std::int64_t clock_ = 0;
   Origins origins_;
-  SurveySchedule surveys_;
+  Throttle looks_;
+  Throttle surveys_;
+  std::unordered_set<Origin> surveyed_origins_;
   std::unordered_map<const void*, Row> live_;
 
   std::vector<Row> freed_;  // a ring, once it is full

@@ -16,24 +16,26 @@ namespace tenure::detail {
 [[nodiscard]] Holder holder_of(std::uintptr_t address, std::size_t bytes,
                                std::span<const HeldArray> arrays);
 
-/// Surveys must happen while the loop runs, because a function's lists are gone when it returns.
-/// The doubling lets a short run have several, whatever they cost.
-class SurveySchedule {
+/// Keeps a chore to 1% of the time, unless it is urgent.
+class Throttle {
  public:
   using Clock = std::chrono::steady_clock;
 
-  [[nodiscard]] bool is_due(std::int64_t cycle, Clock::time_point now) const noexcept {
-    return cycle > last_cycle_ && (cycle >= 2 * last_cycle_ || now >= affordable_at_);
+  [[nodiscard]] bool is_affordable(Clock::time_point now) const noexcept { return now >= next_; }
+  /// Even urgent chores wait for this, so that they are few in a run of any length.
+  [[nodiscard]] bool have_cycles_doubled(std::int64_t cycle) const noexcept {
+    return cycle >= 2 * last_cycle_;
   }
 
-  void note_survey(std::int64_t cycle, Clock::time_point start, Clock::time_point end) noexcept {
+  void note_done(std::int64_t cycle, Clock::time_point start) noexcept {
+    const Clock::time_point end = Clock::now();
     last_cycle_ = cycle;
-    affordable_at_ = end + 100 * (end - start);
+    next_ = end + 100 * (end - start);
   }
 
  private:
   std::int64_t last_cycle_ = 0;
-  Clock::time_point affordable_at_;
+  Clock::time_point next_;
 };
 
 }  // namespace tenure::detail

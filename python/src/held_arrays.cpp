@@ -88,25 +88,38 @@ class Census {
     bool is_autograds = false;
   };
 
+  /// Nearly every object is a miss in the processor's cache, so each is fetched a while before it
+  /// is looked at.
   void find_arrays() {
-    // The collector does not list a tuple or a dictionary that has only arrays and numbers in it.
-    std::unordered_set<PyObject*> untracked;
-    for (std::size_t index = 0; index < objects_.size();
-         ++index) {  // NOLINT(modernize-loop-convert): it grows
-      PyObject* const object = objects_[index];
-      if (is_of(object, tensor_type)) all_tensors.push_back(nb::borrow(object));
-      if (kind_of(object) || is_of(object, saved_type_)) telling_containers_.push_back(object);
-      for_each_referent(object, [&](PyObject* referent) {
-        if (PyTuple_CheckExact(referent) || PyDict_CheckExact(referent)) {
-          const bool is_new =
-              PyObject_GC_IsTracked(referent) == 0 && untracked.insert(referent).second;
-          if (is_new) objects_.push_back(referent);
-        } else if (is_of(referent, tensor_type) || is_of(referent, array_type_)) {
-          references_.emplace_back(referent, object);
-          const auto [entry, is_new] = owners_.try_emplace(object);
-          if (is_new) describe(entry->second, object);
-        }
-      });
+    constexpr std::size_t kObjectsAtOnce = 32;
+    std::vector<std::pair<PyObject*, PyObject*>> references;
+    for (std::size_t next = 0; next < objects_.size(); references.clear()) {  // it grows meanwhile
+      for (const std::size_t end = std::min(next + kObjectsAtOnce, objects_.size()); next < end;
+           ++next) {
+        __builtin_prefetch(objects_[std::min(next + kObjectsAtOnce, objects_.size() - 1)]);
+        PyObject* const object = objects_[next];
+        if (PyFunction_Check(object)) continue;  // they are many, and keep nothing that piles up
+        if (is_of(object, tensor_type)) all_tensors.push_back(nb::borrow(object));
+        if (kind_of(object) || is_of(object, saved_type_)) telling_containers_.push_back(object);
+        for_each_referent(object, [&](PyObject* referent) {
+          __builtin_prefetch(referent);
+          references.emplace_back(referent, object);
+        });
+      }
+      for (const auto& [referent, owner] : references) follow(referent, owner);
+    }
+  }
+
+  void follow(PyObject* referent, PyObject* owner) {
+    if (PyTuple_CheckExact(referent) || PyDict_CheckExact(referent)) {
+      // The collector does not list one that has only arrays and numbers in it.
+      if (PyObject_GC_IsTracked(referent) == 0 && untracked_.insert(referent).second) {
+        objects_.push_back(referent);
+      }
+    } else if (is_of(referent, tensor_type) || is_of(referent, array_type_)) {
+      references_.emplace_back(referent, owner);
+      const auto [entry, is_new] = owners_.try_emplace(owner);
+      if (is_new) describe(entry->second, owner);
     }
   }
 
@@ -158,6 +171,7 @@ class Census {
 
   // None of these pointers is valid once the constructor has returned.
   std::vector<PyObject*> objects_;
+  std::unordered_set<PyObject*> untracked_;
   std::vector<PyObject*> telling_containers_;
   std::vector<std::pair<PyObject*, PyObject*>> references_;  // an array, and its owner
   std::unordered_map<PyObject*, Owner> owners_;

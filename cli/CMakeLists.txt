@@ -7,8 +7,9 @@ target_link_libraries(tenure_command PRIVATE
   tenure::tenure CLI11::CLI11 nlohmann_json::nlohmann_json fmt::fmt-header-only)
 target_compile_definitions(tenure_command PRIVATE TENURE_VERSION="${PROJECT_VERSION}"
   TENURE_PRELOAD_FROM_BIN="${preload_from_bin}")
-# It spends its time in the library; optimising CLI11 would only slow the build.
-target_compile_options(tenure_command PRIVATE -O0)
+# It spends its time in the library, and optimising CLI11 fully would only slow the build. Without
+# any optimisation, the linker would give the library our slow copies of the standard templates.
+target_compile_options(tenure_command PRIVATE -O1)
 if(NOT BUILD_SHARED_LIBS)  # loading these would be a third of what `tenure run` adds to a start
   target_link_options(tenure_command PRIVATE -static-libstdc++ -static-libgcc)
 endif()

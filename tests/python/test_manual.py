@@ -49,7 +49,8 @@ def trainer_names(folder):
 
 
 @pytest.mark.parametrize("code", snippets("python"))
-def test_a_python_snippet_runs(code, ws, tmp_path):
+def test_a_python_snippet_runs(code, ws, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     model = torch.nn.Linear(4, 4)
     names = {"tenure": tenure, "torch": torch, "numpy": numpy, "ws": ws}
     names |= {"loader": torch.ones(3, 4), "step": lambda batch: model(batch).sum().backward()}

@@ -56,7 +56,7 @@ enum class Survey { IfDue, Now };
 
 /// Notes in the workspace's recording what holds each block that has outlived two cycles. `find` is
 /// slow, so it is called only if such blocks are piling up. A survey is due when some code starts
-/// a pile, and otherwise whenever it would take under 1% of the time.
+/// a pile, and otherwise whenever it would take under 0.1% of the time.
 TENURE_API void survey_holders(const Workspace& workspace, Survey when,
                                const std::function<HeldArrays()>& find);
 

@@ -6,13 +6,17 @@
 
 namespace tenure::detail {
 
-Origins::Origins() { numbers_.emplace(Key<std::string>(), 0); }
+Origins::Origins() : last_(&*numbers_.emplace(Key<std::string>(), 0).first) {}
 
 Origins::Number Origins::number_of(const BlockTag& tag, SourceLine line) {
   constexpr std::size_t kMostOrigins = std::size_t{1} << 17;
   const Key<std::string_view> key(line.number, reinterpret_cast<std::uintptr_t>(line.file),
                                   tag.label, tag.array_type);
-  if (const auto found = numbers_.find(key); found != numbers_.end()) return found->second;
+  if (last_->first == key) return last_->second;
+  if (const auto found = numbers_.find(key); found != numbers_.end()) {
+    last_ = &*found;
+    return found->second;
+  }
   if (numbers_.size() == kMostOrigins) return 0;
   return numbers_.emplace(Key<std::string>(key), static_cast<Number>(numbers_.size()))
       .first->second;

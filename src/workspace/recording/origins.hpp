@@ -25,6 +25,8 @@ class Origins {
   };
 
   Origins();
+  Origins(const Origins&) = delete;
+  Origins& operator=(const Origins&) = delete;
 
   /// A program can make up labels without end, so past a limit the new ones get 0.
   [[nodiscard]] Number number_of(const BlockTag& tag, SourceLine line);
@@ -38,6 +40,8 @@ class Origins {
   using Key = std::tuple<int, std::uintptr_t, Text, Text>;
 
   std::map<Key<std::string>, Number, std::less<>> numbers_;
+  /// Most blocks have the origin of the one before.
+  const std::pair<const Key<std::string>, Number>* last_;
 };
 
 }  // namespace tenure::detail

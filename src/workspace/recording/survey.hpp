@@ -16,7 +16,7 @@ namespace tenure::detail {
 [[nodiscard]] Holder holder_of(std::uintptr_t address, std::size_t bytes,
                                std::span<const HeldArray> arrays);
 
-/// Keeps a chore to 1% of the time, unless it is urgent.
+/// Keeps a chore to 0.1% of the time, unless it is urgent.
 class Throttle {
  public:
   using Clock = std::chrono::steady_clock;
@@ -30,7 +30,7 @@ class Throttle {
   void note_done(std::int64_t cycle, Clock::time_point start) noexcept {
     const Clock::time_point end = Clock::now();
     last_cycle_ = cycle;
-    next_ = end + 100 * (end - start);
+    next_ = end + 1000 * (end - start);
   }
 
  private:

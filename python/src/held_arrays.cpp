@@ -1,6 +1,7 @@
 #include "held_arrays.hpp"
 
 #include <algorithm>
+#include <exception>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
@@ -47,19 +48,19 @@ template <class Visit>
 void for_each_referent(PyObject* object, Visit visit) {
   struct Walk {
     Visit& visit;
-    bool is_out_of_memory = false;
+    std::exception_ptr error = nullptr;  // it must not pass through the interpreter
   } walk{visit};
   const auto call = [](PyObject* referent, void* context) noexcept {
     Walk& state = *static_cast<Walk*>(context);
     try {
       state.visit(referent);
-    } catch (const std::bad_alloc&) {
-      state.is_out_of_memory = true;
+    } catch (...) {
+      state.error = std::current_exception();
     }
-    return state.is_out_of_memory ? 1 : 0;
+    return state.error ? 1 : 0;
   };
   Py_TYPE(object)->tp_traverse(object, call, &walk);
-  if (walk.is_out_of_memory) throw std::bad_alloc();
+  if (walk.error) std::rethrow_exception(walk.error);
 }
 
 /// Finds the arrays, and the kind of container that each is in. No Python code runs while it holds

@@ -109,9 +109,9 @@ def test_a_graph_is_one_row_with_the_line_that_keeps_it(browser: Browser, tmp_pa
     makers = [(f"layer {n}", "model.py:9", "x = layer(x)", "graph") for n in range(20)]
     makers.append(("loss", "train.py:41", MARKUP, "graph output"))
     with (tmp_path / "trace.csv").open("w") as file:
-        header = "id,lower,upper,size,cycle,label,source_line,source_text,held_by".split(",")
+        header = ("id", "lower", "upper", "size", "cycle", "label", "source_line", "source_text")
         rows = [("", cycle, 9, 1024, cycle, *maker) for cycle in range(8) for maker in makers]
-        csv.writer(file).writerows([header, *rows])
+        csv.writer(file).writerows([(*header, "held_by"), *rows])
     browser.open(page_of(tmp_path / "trace.csv", tmp_path), 375)
     assert browser.text("#findings code") == MARKUP
     assert browser.evaluate("document.querySelectorAll('#survivors tbody tr').length") == 1

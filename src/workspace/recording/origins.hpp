@@ -38,8 +38,15 @@ class Origins {
   /// The line's number, the address of its file, the label and the array type.
   template <class Text>
   using Key = std::tuple<int, std::uintptr_t, Text, Text>;
+  /// Compares a tag with the keys without copying it.
+  struct ByViews {
+    using is_transparent = void;
+    bool operator()(const Key<std::string_view>& a, const Key<std::string_view>& b) const {
+      return a < b;
+    }
+  };
 
-  std::map<Key<std::string>, Number, std::less<>> numbers_;
+  std::map<Key<std::string>, Number, ByViews> numbers_;
   /// Most blocks have the origin of the one before.
   const std::pair<const Key<std::string>, Number>* last_;
 };

@@ -1,22 +1,18 @@
 #include "cli/input.hpp"
 
-#include <tenure/trace/trace_file.hpp>
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <utility>
-
 namespace tenure::cli {
 
-Trace read_input(const std::string& path, const std::string& device) {
+detail::TraceFile read_input(const std::string& path, const std::string& device) {
   detail::TraceFile file = detail::read_trace_file(path, device);
   if (device.empty() && file.devices.size() > 1) {
     fmt::print(stderr, "tenure: reading {}, which allocates the most; --device can choose {}\n",
                file.devices.front(),
                fmt::join(file.devices.begin() + 1, file.devices.end(), " or "));
   }
-  return std::move(file.trace);
+  return file;
 }
 
 }  // namespace tenure::cli

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tenure/trace/trace.hpp>
+#include <tenure/trace/trace_file.hpp>
 
 #include <string>
 
@@ -8,6 +8,6 @@ namespace tenure::cli {
 
 /// Reads a CSV file or a profile. If no device is given and a profile has several, it says on
 /// standard error which one it has taken.
-[[nodiscard]] Trace read_input(const std::string& path, const std::string& device);
+[[nodiscard]] detail::TraceFile read_input(const std::string& path, const std::string& device);
 
 }  // namespace tenure::cli

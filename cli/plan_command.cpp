@@ -94,7 +94,7 @@ ExitCode run_plan(const PlanArguments& arguments) {
   const Clock::time_point started = Clock::now();
   const auto elapsed = [&] { return Seconds(Clock::now() - started); };
   if (!arguments.output.empty()) require_writable(arguments.output, arguments.input);
-  Trace trace = read_input(arguments.input, arguments.device);
+  Trace trace = read_input(arguments.input, arguments.device).trace;
   std::size_t pinned = 0;
   for (Block& block : trace.blocks) {
     if (arguments.ignores_offsets) block.offset.reset();

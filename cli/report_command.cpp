@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "cli/input.hpp"
 #include "cli/output_file.hpp"
 
@@ -11,7 +13,15 @@ namespace tenure::cli {
 
 void run_report(const ReportArguments& arguments) {
   if (!arguments.output.empty()) require_writable(arguments.output, arguments.input);
-  const Trace trace = read_input(arguments.input, arguments.device);
+  const detail::TraceFile file = read_input(arguments.input, arguments.device);
+  const Trace& trace = file.trace;
+  const bool is_profile = !file.devices.empty();
+  if (is_profile && !arguments.json &&
+      std::set(trace.cycles.begin(), trace.cycles.end()).size() < 5) {
+    fmt::print(stderr,
+               "tenure: to see if memory keeps growing, profile with a schedule of five active "
+               "steps or more\n");
+  }
   if (!arguments.output.empty()) write_report(trace, arguments.output);
   if (arguments.json) {
     fmt::print("{}\n", report_json(trace));

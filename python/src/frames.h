@@ -17,6 +17,10 @@ typedef int (*tenure_frame_visitor)(PyCodeObject* code, int offset, void* contex
 /* From the innermost frame outwards. It visits none under a Python newer than those it knows. */
 void tenure_walk_frames(tenure_frame_visitor visit, void* context);
 
+/* Offers the value of each local variable of those frames. It does need the GIL. Unlike `f_locals`,
+ * it leaves no copy behind that would keep them alive. */
+void tenure_walk_variables(visitproc visit, void* context);
+
 #ifdef __cplusplus
 }
 #endif

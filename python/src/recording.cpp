@@ -2,6 +2,7 @@
 
 #include <tenure/workspace/framework.hpp>
 
+#include "before_exit.hpp"
 #include "bindings.hpp"
 #include "held_arrays.hpp"
 #include "source_lines.hpp"
@@ -50,12 +51,16 @@ void prepare_recording() {
 }
 
 void complete_recording(const Workspace& workspace) {
+  const BeforeExit in_time;
+  if (!in_time) return;
   read_new_sources();
   detail::survey_holders(workspace, detail::Survey::Now, find_held_arrays);
 }
 
 void start_recorded_cycle(const Workspace& workspace) {
   if (!workspace.configuration().record) return;
+  const BeforeExit in_time;
+  if (!in_time) return;
   read_new_sources();
   detail::survey_holders(workspace, detail::Survey::IfDue, find_held_arrays);
   const nb::handle labels = PyDict_GetItemString(PyImport_GetModuleDict(), "tenure._labels");

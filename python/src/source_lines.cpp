@@ -1,6 +1,5 @@
 #include "source_lines.hpp"
 
-#include <pthread.h>
 #include <tenure/workspace/host_recording.hpp>
 
 #include <algorithm>
@@ -8,9 +7,10 @@
 #include <atomic>
 #include <filesystem>
 #include <string_view>
-#include <thread>
+#include <tuple>
 #include <utility>
 
+#include "before_exit.hpp"
 #include "bindings.hpp"
 #include "frames.h"
 
@@ -31,10 +31,6 @@ std::array<std::atomic<CodeFile*>, 256> code_files;
 std::atomic<bool> has_unread_files = false;
 /// Set once, before the first frame is read.
 const std::vector<std::string>* library_marks = nullptr;
-
-// At exit, Python frees the frames of its daemon threads while those still run.
-std::atomic<bool> are_frames_gone = false;
-std::atomic<int> threads_reading_frames = 0;
 
 bool is_users_path(std::string_view path) {
   // Libraries give the code that they generate a name in angle brackets. So do the prompts.
@@ -106,15 +102,8 @@ int stop_at_users_frame(PyCodeObject* code, int offset, void* found) noexcept tr
 
 detail::SourceLine find_users_line() noexcept {
   detail::SourceLine found;
-  ++threads_reading_frames;
-  if (!are_frames_gone) tenure_walk_frames(stop_at_users_frame, &found);
-  --threads_reading_frames;
+  if (const BeforeExit in_time; in_time) tenure_walk_frames(stop_at_users_frame, &found);
   return found;
-}
-
-void stop_reading_frames() {
-  are_frames_gone = true;
-  while (threads_reading_frames != 0) std::this_thread::yield();
 }
 
 }  // namespace
@@ -122,10 +111,9 @@ void stop_reading_frames() {
 void record_source_lines() {
   if (library_marks != nullptr) return;
   const nb::object marks = nb::module_::import_("tenure._sources").attr("library_marks")();
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function(stop_reading_frames));
-  if (library_marks != nullptr) return;  // those calls have let another thread get here first
+  if (library_marks != nullptr) return;  // that call has let another thread get here first
   library_marks = new auto(nb::cast<std::vector<std::string>>(marks));
-  pthread_atfork(nullptr, nullptr, [] { threads_reading_frames = 0; });
+  BeforeExit::install();
   detail::find_source_lines_with(find_users_line);
 }
 

@@ -27,7 +27,8 @@ def listing_of(path: str) -> tuple[str, list[str]]:
 
 def _name_of_cell(path: str) -> str | None:
     """A notebook runs each cell under a made-up path, and shows it as `In[3]`."""
-    ipython = sys.modules.get("IPython")
-    shell = ipython and ipython.get_ipython()
-    kind_and_name = shell and shell.compile.format_code_name(path)
-    return kind_and_name[1] if kind_and_name else None
+    try:
+        _, name = sys.modules["IPython"].get_ipython().compile.format_code_name(path)
+    except (KeyError, AttributeError, TypeError):  # no shell, one before IPython 8.5, or no cell
+        return None
+    return str(name)

@@ -233,6 +233,10 @@ Account account_of(const Analysis& analysis) {
         judge_pages(analysis, account)}) {
     if (finding) account.findings.push_back(*finding);
   }
+  if (account.findings.size() > 1 && account.findings[0].topic == std::string_view("steady") &&
+      account.findings[1].topic == std::string_view("heap")) {
+    account.findings[0].headline = "Nothing in the workspace keeps growing.";
+  }
   std::stable_sort(account.findings.begin(), account.findings.end(),
                    [](auto& a, auto& b) { return a.tone < b.tone; });
   return account;

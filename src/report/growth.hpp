@@ -16,14 +16,15 @@ enum class Cause {
   Temporary,  ///< it was freed in the end
   Filling,    ///< its container has a bound, or each block has a variable of its own
   Slight,     ///< a few numbers a cycle
+  Stopped,    ///< it has not risen for long, as a cache that is full
 };
 
 [[nodiscard]] constexpr bool is_leak(Cause cause) { return cause <= Cause::Unknown; }
 
 /// For scripts, so it never changes.
 [[nodiscard]] constexpr const char* key_of(Cause cause) {
-  constexpr std::array kKeys = {"graph",   "view",      "kept",    "cache",
-                                "unknown", "temporary", "filling", "slight"};
+  constexpr std::array kKeys = {"graph",     "view",    "kept",   "cache",  "unknown",
+                                "temporary", "filling", "slight", "stopped"};
   return kKeys[static_cast<std::size_t>(cause)];
 }
 
@@ -37,7 +38,7 @@ struct Growth {
   std::size_t growth_bytes = 0;  ///< a cycle
   /// In Analysis::origins, the fastest growing first.
   std::vector<std::size_t> origins = {};
-  /// Those of them that make the tensors through which a graph is kept.
+  /// Those that make the kept tensors of a graph, or else the variables that have one.
   std::vector<std::size_t> outputs = {};
 };
 

@@ -60,7 +60,9 @@ std::string makers_of(const Analysis& analysis, const Growth& growth) {
   }
   // The cure lies where the output is made, however many layers its graph has.
   const std::string outputs =
-      list_lines(analysis, growth.outputs, "It is kept through a tensor that is made at");
+      list_lines(analysis, growth.outputs,
+                 growth.outputs.size() == 1 ? "It is kept through a tensor that is made at"
+                                            : "It can be reached from tensors that are made at");
   if (!outputs.empty() && outputs.find(largest.quoted_line()) != std::string::npos) {
     largest.source_line = "";
   }
@@ -84,6 +86,7 @@ Finding finding_of(const Analysis& analysis, const Growth& growth) {
 std::string remark_on_harmless(const Analysis& analysis, const Growth& growth) {
   const char* const fate = growth.cause == Cause::Temporary ? "was freed in the end"
                            : growth.cause == Cause::Filling ? "has a bound"
+                           : growth.cause == Cause::Stopped ? "has stopped, but was not freed"
                                                             : "is too little to matter";
   const std::string maker = analysis.origins[growth.origins.front()].maker();
   return fmt::format("What piled up by {} a cycle{} {}.", format_bytes(growth.growth_bytes),

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <tuple>
 
 #include "report/trend.hpp"
@@ -25,10 +26,11 @@ struct Series {
   std::size_t bytes = 0;
   std::size_t saved_bytes = 0;
   std::array<std::size_t, kHolderNames.size()> bytes_by_holder = {};
-  std::map<std::uint64_t, std::size_t> births;  // without those of the cycle before the last
+  Births births;  // without those of the cycle before the last
 
   std::size_t growth_bytes = 0;
   bool is_replaced = false;  // it grows by swapping a block for a larger one
+  bool has_stopped = false;
   Cause cause = Cause::Unknown;
 
   [[nodiscard]] bool is_freed_at_end() const { return bytes_at_end < bytes / 2; }
@@ -41,6 +43,10 @@ struct Series {
     return *most != 0 ? static_cast<Holder>(most - bytes_by_holder.begin()) : Holder::Unknown;
   }
 };
+
+Holder holder_in(const Trace& trace, std::size_t row) {
+  return trace.holders.empty() ? Holder::Unknown : holder_named(trace.holders[row]);
+}
 
 /// Returns the index of each origin's series.
 std::vector<std::size_t> number_series(const Analysis& analysis, std::vector<Series>& all) {
@@ -56,22 +62,27 @@ std::vector<std::size_t> number_series(const Analysis& analysis, std::vector<Ser
   return series_of_origin;
 }
 
+/// A recording has the survivors of all cycles from 0. Any other trace starts with its own first.
+std::optional<std::uint64_t> cycles_into_run(const Analysis& analysis, std::int64_t cycle) {
+  const std::int64_t start =
+      analysis.trace.figures.empty() ? analysis.timeline.cycles.front().number : 0;
+  if (cycle < start) return std::nullopt;
+  return static_cast<std::uint64_t>(cycle) - static_cast<std::uint64_t>(start);
+}
+
 void add_survivor(const Analysis& analysis, std::size_t row, Series& series) {
   const Trace& trace = analysis.trace;
   const std::size_t bytes = trace.blocks[row].size;
   series.bytes += bytes;
   const Analysis::Origin& origin = analysis.origins[analysis.origin_of_row[row]];
   if (origin.array_type == kSavedForBackward) series.saved_bytes += bytes;
-  if (!trace.holders.empty()) {
-    series.bytes_by_holder[static_cast<std::size_t>(holder_named(trace.holders[row]))] += bytes;
+  if (const Holder holder = holder_in(trace, row); holder != Holder::GraphVariable) {
+    series.bytes_by_holder[static_cast<std::size_t>(holder)] += bytes;
   }
-  // A recording has the survivors of all cycles. Any other trace starts with its own first.
-  const std::vector<Timeline::Cycle>& cycles = analysis.timeline.cycles;
-  const std::int64_t start = trace.figures.empty() ? cycles.front().number : 0;
-  const std::int64_t birth = trace.cycles[row];
-  if (birth >= start && birth < cycles.back().number && birth + 1 < cycles.back().number) {
-    series.births[static_cast<std::uint64_t>(birth) - static_cast<std::uint64_t>(start)] += bytes;
-  }
+  const std::optional<std::uint64_t> birth = cycles_into_run(analysis, trace.cycles[row]);
+  const std::optional<std::uint64_t> now =
+      cycles_into_run(analysis, analysis.timeline.cycles.back().number);
+  if (birth && now && *birth < *now && *birth + 1 < *now) series.births[*birth] += bytes;
 }
 
 /// Also adds each origin's survivors to `shares`.
@@ -95,9 +106,8 @@ std::vector<Series> gather_series(const Analysis& analysis, std::vector<Share>& 
     const std::size_t made = cycle_at(block.lower);
     const std::size_t freed = cycle_at(block.upper - 1);
     const std::int64_t first_number = timeline.cycles.front().number;
-    if (freed != last && trace.cycles[row] < first_number && trace.cycles[row] + 1 < first_number) {
-      series.frees_old_blocks = true;
-    }
+    const bool is_older = trace.cycles[row] < first_number && trace.cycles[row] + 1 < first_number;
+    if (freed != last && (is_older || freed > made + 2)) series.frees_old_blocks = true;
     if (made == freed) continue;
     for (const auto& [cycle, sign] : {std::pair{made, 1}, {freed, -1}}) {
       if (cycle == last) continue;
@@ -124,14 +134,10 @@ void measure_growth(const Analysis& analysis, Series& series) {
   if (series.growth_bytes != 0) return;
   series.growth_bytes = growth_of(series.changes, cycles.size() - 1, &Change::bytes, 5);
   series.is_replaced = series.growth_bytes != 0;
-  const std::int64_t first = cycles.front().number;
-  const std::int64_t last = cycles.back().number;
-  if (series.is_replaced || series.frees_old_blocks || analysis.trace.figures.empty() ||
-      first < 0 || last < first) {
-    return;
-  }
-  series.growth_bytes = slow_growth_of(series.births, static_cast<std::uint64_t>(first),
-                                       static_cast<std::uint64_t>(last));
+  if (series.is_replaced || series.frees_old_blocks) return;
+  series.growth_bytes = growth_of(series.births);
+  series.has_stopped = stopped_long_before(
+      cycles_into_run(analysis, cycles.back().number).value_or(0), series.births);
 }
 
 Cause cause_of(const Series& series) {
@@ -156,17 +162,24 @@ Cause cause_of(const Series& series) {
 }
 
 /// Where nothing has seen the holders, results of many operators that pile up together are taken
-/// for a graph, and so are the inputs that pile up with them.
+/// for a graph. Whatever else is unexplained beside a graph is taken for the inputs that it keeps.
 void infer_graph(const Analysis& analysis, std::vector<Series>& growing) {
   const auto is_unexplained_activation = [&](const Series& series) {
     const std::string_view type = analysis.origins[series.origins.front()].array_type;
     return series.cause == Cause::Unknown && (type == kForward || type == kSavedForBackward);
   };
-  if (std::count_if(growing.begin(), growing.end(), is_unexplained_activation) < 3) return;
+  const auto is_graph = [](const Series& series) { return series.cause == Cause::Graph; };
+  if (std::none_of(growing.begin(), growing.end(), is_graph) &&
+      std::count_if(growing.begin(), growing.end(), is_unexplained_activation) < 3) {
+    return;
+  }
   for (Series& series : growing) {
     if (series.cause == Cause::Unknown) series.cause = Cause::Graph;
   }
 }
+
+/// Nobody means to keep these, for however short a time.
+bool is_mistake(Cause cause) { return cause == Cause::Graph || cause == Cause::View; }
 
 /// What is freed in the last cycle may be a leak all the same, in a function that has returned. It
 /// is not if it is a generation's cache, if backward has used it, or if it holds the results of a
@@ -174,15 +187,19 @@ void infer_graph(const Analysis& analysis, std::vector<Series>& growing) {
 bool has_served_its_purpose(const Series& series) {
   if (!series.is_freed_at_end()) return false;
   if (series.is_replaced || series.saved_bytes > series.bytes / 2) return true;
-  return series.cause != Cause::Graph && series.cause != Cause::View && began_late(series.births);
+  return !is_mistake(series.cause) && began_late(series.births);
 }
 
 void excuse_harmless(std::vector<Series>& growing) {
   std::size_t temporary_bytes = 0;
   for (Series& series : growing) {
-    if (series.cause == Cause::Filling || !has_served_its_purpose(series)) continue;
-    series.cause = Cause::Temporary;
-    temporary_bytes += series.growth_bytes;
+    if (series.cause == Cause::Filling) continue;
+    if (has_served_its_purpose(series)) {
+      series.cause = Cause::Temporary;
+      temporary_bytes += series.growth_bytes;
+    } else if (series.has_stopped && !is_mistake(series.cause)) {
+      series.cause = Cause::Stopped;
+    }
   }
   std::map<Cause, std::size_t> totals;
   for (Series& series : growing) {
@@ -217,6 +234,16 @@ std::vector<Growth> group_by_cause(std::vector<Series> growing) {
   return groups;
 }
 
+/// The one that is made last comes first, because it is made of the others.
+std::vector<std::size_t> graph_variables_of(const Analysis& analysis) {
+  std::vector<std::size_t> origins;
+  for (std::size_t row = analysis.trace.holders.size(); row-- > 0;) {
+    if (holder_in(analysis.trace, row) != Holder::GraphVariable) continue;
+    origins.push_back(analysis.origin_of_row[row]);
+  }
+  return origins;
+}
+
 }  // namespace
 
 void find_survivors(Analysis& analysis) {
@@ -243,6 +270,10 @@ void find_survivors(Analysis& analysis) {
     for (const std::size_t origin : series.origins) shares[origin].cause = series.cause;
   }
   analysis.growth = group_by_cause(std::move(growing));
+  for (Growth& growth : analysis.growth) {
+    if (growth.cause != Cause::Graph || !growth.outputs.empty()) continue;
+    growth.outputs = graph_variables_of(analysis);
+  }
   analysis.survivors = ranked(std::move(shares), [](const Share& share) {
     return std::tuple(share.growth_bytes, share.bytes);
   });

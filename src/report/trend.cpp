@@ -11,6 +11,12 @@ bool is_overdue(std::uint64_t wait, std::uint64_t first, std::uint64_t last, std
   return wait / 2 > usual_gap;
 }
 
+bool is_long_beside(const Births& births, std::uint64_t wait) {
+  const std::uint64_t first = births.begin()->first;
+  const std::uint64_t last = births.rbegin()->first;
+  return is_overdue(wait, first, last, births.size()) && wait > (last - first) / 4;
+}
+
 }  // namespace
 
 std::size_t growth_of(const std::map<std::size_t, Change>& changes, std::size_t cycles,
@@ -46,21 +52,21 @@ std::size_t growth_of(const std::map<std::size_t, Change>& changes, std::size_t 
   return (static_cast<std::size_t>(stretch.bytes) + span - 1) / span;
 }
 
-std::size_t slow_growth_of(const std::map<std::uint64_t, std::size_t>& births,
-                           std::uint64_t first_cycle, std::uint64_t last_cycle) {
+std::size_t growth_of(const Births& births) {
   if (births.size() < 5) return 0;
   const std::uint64_t first = births.begin()->first;
-  const std::uint64_t last = births.rbegin()->first;
-  if (first >= first_cycle || is_overdue(last_cycle - last, first, last, births.size())) return 0;
+  const std::uint64_t span = births.rbegin()->first - first;
   std::size_t bytes = 0;
   for (const auto& [cycle, born_bytes] : births) bytes += cycle != first ? born_bytes : 0;
-  return (bytes + last - first - 1) / (last - first);
+  return bytes / span + (bytes % span != 0 ? 1 : 0);
 }
 
-bool began_late(const std::map<std::uint64_t, std::size_t>& births) {
-  if (births.size() < 2) return false;
-  const std::uint64_t first = births.begin()->first;
-  return is_overdue(first, first, births.rbegin()->first, births.size());
+bool began_late(const Births& births) {
+  return births.size() > 1 && is_long_beside(births, births.begin()->first);
+}
+
+bool stopped_long_before(std::uint64_t cycle, const Births& births) {
+  return births.size() > 1 && is_long_beside(births, cycle - births.rbegin()->first);
 }
 
 }  // namespace tenure::detail

@@ -21,13 +21,16 @@ struct Change {
                                     std::size_t cycles, std::int64_t Change::*measure,
                                     std::size_t rises);
 
-/// The same for a leak that is too slow to rise often within a recording. `births` has the bytes
-/// that were made in each cycle and never freed. They must come from five cycles or more, from
-/// before `first_cycle` until lately.
-[[nodiscard]] std::size_t slow_growth_of(const std::map<std::uint64_t, std::size_t>& births,
-                                         std::uint64_t first_cycle, std::uint64_t last_cycle);
+/// The bytes that one piece of code has made in each cycle and not freed.
+using Births = std::map<std::uint64_t, std::size_t>;
 
-/// Whether these births, of which there are several, began long after cycle 0.
-[[nodiscard]] bool began_late(const std::map<std::uint64_t, std::size_t>& births);
+/// Their mean rise a cycle, or 0 unless they come from five cycles or more. This finds leaks that
+/// are too slow to rise often within a recording, and those that a later phase has paused.
+[[nodiscard]] std::size_t growth_of(const Births& births);
+
+// Each of these is so if the wait is far longer than those between the births, and also longer
+// than a quarter of their span.
+[[nodiscard]] bool began_late(const Births& births);
+[[nodiscard]] bool stopped_long_before(std::uint64_t cycle, const Births& births);
 
 }  // namespace tenure::detail

@@ -16,12 +16,14 @@ enum class Holder : std::uint8_t {
   Mapping,
   Container,
   Bounded,
-  Variable
+  Variable,
+  GraphVariable,
 };
 
 /// Those of the column `held_by`, in the same order. Stored traces have them, so they never change.
-inline constexpr auto kHolderNames = std::to_array<std::string_view>(
-    {"", "graph", "graph output", "view", "mapping", "container", "bounded container", "variable"});
+inline constexpr auto kHolderNames =
+    std::to_array<std::string_view>({"", "graph", "graph output", "view", "mapping", "container",
+                                     "bounded container", "variable", "graph variable"});
 
 [[nodiscard]] constexpr std::string_view name_of(Holder holder) {
   return kHolderNames[static_cast<std::size_t>(holder)];

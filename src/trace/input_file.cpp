@@ -62,6 +62,11 @@ std::string_view InputFile::expand() {
       stream.avail_in = static_cast<uInt>(read_stored().size());
       if (stream.avail_in == 0 && !is_inside_member_) break;
     }
+    if (!is_inside_member_ && *stream.next_in == 0) {  // gzip allows padding behind a member
+      ++stream.next_in;
+      --stream.avail_in;
+      continue;
+    }
     const uInt offered = stream.avail_in;
     const int status = inflate(&stream, Z_NO_FLUSH);
     compressed_bytes_ += offered - stream.avail_in;

@@ -83,6 +83,8 @@ TEST_F(Command, PlanAndReportOpenOneDeviceOfAProfile) {
   EXPECT_EQ(run("report in.json --json"), 0);
   EXPECT_THAT(out, HasSubstr(R"("floor_bytes":7560)"));
   EXPECT_EQ(err, "tenure: reading cuda:1, which allocates the most; --device can choose cpu\n");
+  EXPECT_EQ(run("report in.json --device cpu"), 0);
+  EXPECT_THAT(err, HasSubstr("five active steps or more"));
   EXPECT_EQ(run("plan in.json --device cpu"), 0);
   EXPECT_THAT(out, HasSubstr("height       8 "));
   EXPECT_EQ(err, "");

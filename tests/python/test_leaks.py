@@ -57,7 +57,8 @@ def graph():
 def summed_graph():
     net, total = model(), 0
     while True:
-        total = total + net(torch.randn(256, 64)).mean()  # here
+        loss = net(torch.randn(256, 64)).mean()
+        total = total + loss  # here
         yield
 
 
@@ -109,6 +110,13 @@ def records():
         yield
 
 
+def checkpoints():
+    net, kept = model(), []
+    while True:
+        kept.append({name: value.clone() for name, value in net.state_dict().items()})  # here
+        yield
+
+
 def dictionary():
     cache = {}
     while True:
@@ -139,6 +147,7 @@ LEAKS = {
     numpy_view: "view",
     outputs: "kept",
     records: "kept",
+    checkpoints: "kept",
     dictionary: "cache",
     memoised: "cache",
     concatenation: "cache",
@@ -209,9 +218,10 @@ def queue_that_is_full():
 
 
 def queue_that_is_filling():
-    queue = collections.deque(maxlen=1000)
+    queue = type("ReplayBuffer", (collections.deque,), {})(maxlen=1000)
     while True:
         queue.append((np.ones(1000), torch.ones(100, 100)[0]))
+        queue.append(({"seen": types.SimpleNamespace(image=torch.ones(1000))}, "reward"))
         yield
 
 
@@ -235,8 +245,13 @@ HEALTHY = [
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded_on_one_thread():
+    """Threads would only spin here, against those of the tests that run beside these."""
     random.seed(0)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.mark.parametrize("leak", LEAKS)
@@ -276,6 +291,31 @@ def test_a_healthy_loop_gets_no_alarm(loop, tmp_path):
 def test_that_holds_wherever_a_long_run_is_stopped(loop, tmp_path):
     for cycles in range(41, 51):
         assert alarms(findings_of([loop], tmp_path, cycles)) == []
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, 100), (5, 105)])
+def test_a_leak_is_found_after_a_warm_up_and_before_an_evaluation(first, last, tmp_path):
+    ws, kept = tenure.Workspace(record=True), []
+    for cycle in range(105):
+        with ws:
+            result = np.ones(1000)
+            if first <= cycle < last:
+                kept.append(result * 2)
+    kept.clear()  # as when `main` returns
+    assert [found["cause"] for found in alarms(report_of(ws.trace(), tmp_path)["findings"])] == [
+        "kept"
+    ]
+
+
+def test_a_functions_own_dictionary_of_arrays_is_not_taken_for_a_graph(tmp_path):
+    ws, net, features = tenure.Workspace(record=True), model(), {}
+    for step in range(CYCLES):
+        with ws:
+            output = net(torch.randn(64, 64))
+            features[step] = output.detach().numpy()
+    assert [found["cause"] for found in alarms(report_of(ws.trace(), tmp_path)["findings"])] == [
+        "cache"
+    ]
 
 
 @pytest.mark.filterwarnings("error")

@@ -2,7 +2,9 @@
 
 import csv
 import runpy
+import sys
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -99,3 +101,30 @@ def test_daemon_threads_may_allocate_during_fork_and_exit():
         print(set(ws.trace().source_lines))
     """)
     assert done.stdout == "{'<string>:9'}\n"
+
+
+def test_daemon_threads_may_start_cycles_during_exit():
+    for _ in range(5):
+        run_code("""
+            import itertools, sys, threading, time, numpy, tenure
+            ws = tenure.Workspace(record=True)
+            sys.setswitchinterval(1e-5)
+
+            def run_new_files():
+                for number in itertools.count():
+                    with ws:
+                        exec(compile("numpy.ones(300)", f"{number}.py", "exec"))
+
+            for _ in range(3):
+                threading.Thread(target=run_new_files, daemon=True).start()
+            time.sleep(0.1)
+        """)
+
+
+def test_an_ipython_that_cannot_name_cells_leaves_the_files_name(tmp_path, monkeypatch):
+    shell = types.SimpleNamespace(compile=object())
+    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
+    (tmp_path / "cell.py").write_text("import numpy\nnumpy.ones(1001)\n")
+    with tenure.Workspace(record=True) as ws:
+        runpy.run_path(str(tmp_path / "cell.py"))
+    assert ws.trace().source_lines == ["cell.py:2"]

@@ -133,6 +133,7 @@ TEST(Report, ACacheThatHasFilledIsNoLeak) {
   Trace trace = steady_loop();
   for (std::int64_t cycle = 0; cycle < 7; ++cycle) add(trace, cycle, kForEver, kMiB, "cache");
   EXPECT_EQ(finding(trace, "growth"), "");
+  EXPECT_THAT(finding(trace, "steady"), HasSubstr("made by cache, has stopped, but was not freed"));
 }
 
 /// A recording of cycles 1000 to 1011, and a block from every 20th cycle since `first`.
@@ -274,8 +275,8 @@ TEST(Report, APileThatIsFreedInTheEndIsALeakOnlyIfItBeganWithTheLoop) {
 TEST(Report, APileIsNoLeakUntilItPassesAnEarlierOne) {
   for (const int earlier_blocks : {5, 20}) {
     Trace trace = steady_loop();
-    for (int block = 0; block < earlier_blocks; ++block) add(trace, 0, 2, kMiB, "batch");
-    for (std::int64_t cycle = 3; cycle < kCycles; ++cycle)
+    for (int block = 0; block < earlier_blocks; ++block) add(trace, 0, 3, kMiB, "batch");
+    for (std::int64_t cycle = 4; cycle < kCycles; ++cycle)
       add(trace, cycle, kForEver, kMiB, "batch");
     EXPECT_EQ(finding(trace, "growth").empty(), earlier_blocks == 20);
   }

@@ -33,8 +33,9 @@ TEST_F(Gzip, ACsvFileReadsAsItDoesPlain) {
   EXPECT_EQ(read(gzipped(long_csv())), plain);
 }
 
-TEST_F(Gzip, JoinedFilesAreReadToTheEnd) {
-  const Trace trace = read(gzipped("id,lower,upper,size\na,0,") + gzipped("") + gzipped("1,8"));
+TEST_F(Gzip, JoinedAndPaddedFilesAreReadToTheEnd) {
+  const Trace trace =
+      read(gzipped("id,lower,upper,size\na,0,") + gzipped("") + gzipped("1,8") + std::string(9, 0));
   EXPECT_EQ(trace.blocks, (std::vector<Block>{{0, 1, 8}}));
 }
 

@@ -76,6 +76,7 @@ TEST_F(Profile, AFileThatIsCutAnywhereIsTruncated) {
 TEST_F(Profile, EachKindOfBadFileHasItsMessage) {
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {R"({"traceEvents": [{"name": "aten::add", "ts": 1}]})", "profile_memory=True"},
+           {"[[1, 2], [[0, 8], [0, 9]]]", "export_chrome_trace"},
            {R"({"segments": {"traceEvents": []}})", "no traceEvents"},
            {R"({"traceEvents": [}    )", "not valid JSON at byte 18"},
            {R"([{"name": "[memory]", "ts": 1}])", "memory event 1 lacks"},

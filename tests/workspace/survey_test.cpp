@@ -46,15 +46,18 @@ class Survey : public testing::Test {
 };
 
 TEST_F(Survey, TellsEachKindOfHolder) {
-  run(10, true);
-  EXPECT_TRUE(survey({{in(8, 0, kBytes, Container::GlobalVariable), in(1, kBytes - 8, 8),
-                       in(2, 0, 512), in(2, 512, 512), in(3, 0, 8, Container::Other, true),
-                       in(4, 0, kBytes, Container::Mapping), in(5, 0, 8, Container::Bounded),
-                       in(6, 0, kBytes, Container::Bounded), in(6, 0, kBytes), in(9, 0, 8)},
-                      true}));
+  run(14, true);
+  EXPECT_TRUE(survey({in(8, 0, kBytes, Container::Variable), in(1, kBytes - 8, 8),
+                      in(1, 0, kBytes, Container::None, true), in(2, 0, 512), in(2, 512, 512),
+                      in(3, 0, 8, Container::Other, true), in(4, 0, kBytes, Container::Mapping),
+                      in(5, 0, 8, Container::Bounded), in(6, 0, kBytes, Container::Bounded),
+                      in(6, 0, kBytes), in(9, 0, kBytes, Container::None),
+                      in(10, 0, kBytes, Container::None, true), in(12, 0, 8),
+                      in(13, 0, kBytes, Container::Variable, true)}));
   EXPECT_THAT(workspace.trace().holders,
               testing::ElementsAre("", "view", "container", "graph output", "mapping",
-                                   "bounded container", "container", "graph", "variable", ""));
+                                   "bounded container", "container", "graph", "variable", "",
+                                   "graph", "graph", "view", "graph variable"));
 }
 
 TEST_F(Survey, BlamesNoGraphIfNoneIsAlive) {

@@ -35,10 +35,16 @@ struct SourceLine {
 /// is called inside requests, so it must wait for no lock.
 TENURE_API void find_source_lines_with(SourceLine (*find)() noexcept) noexcept;
 
-/// A tensor or an array that one of the interpreter's objects refers to.
+/// A tensor or an array of the interpreter's.
 struct HeldArray {
   /// If several have the array, the last of these counts: a bound helps only where it is alone.
-  enum class Container { GlobalVariable, Bounded, Other, Mapping };
+  enum class Container {
+    None,  ///< native code holds it, or something that cannot be seen
+    Variable,
+    Bounded,
+    Other,
+    Mapping,
+  };
 
   std::uintptr_t address = 0;  ///< of any of its elements
   std::size_t bytes = 0;
@@ -46,11 +52,7 @@ struct HeldArray {
   Container container = Container::Other;
 };
 
-struct HeldArrays {
-  std::vector<HeldArray> arrays;
-  /// Also counts tensors that no object refers to, such as local variables.
-  bool is_any_graph_alive = false;
-};
+using HeldArrays = std::vector<HeldArray>;
 
 enum class Survey { IfDue, Now };
 

@@ -182,7 +182,7 @@ bool starts_as_json(std::string_view start) {
   const std::size_t first = start.find_first_not_of(kBlanks);
   if (first == std::string_view::npos || (start[first] != '{' && start[first] != '[')) return false;
   const std::size_t second = start.find_first_not_of(kBlanks, first + 1);
-  const std::string_view followers = start[first] == '{' ? "\"}" : "{]";
+  const std::string_view followers = start[first] == '{' ? "\"}" : "{[]";
   return second == std::string_view::npos ||
          followers.find(start[second]) != std::string_view::npos;
 }

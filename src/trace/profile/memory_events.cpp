@@ -67,7 +67,8 @@ MemoryEvents::MemoryEvents(InputFile& file) {
   if (by_device.empty()) {
     fail(
         "the profile has no memory events; make it with torch.profiler.profile(profile_memory="
-        "True), with the CPU among its activities, and export it right after its active steps");
+        "True), with the CPU among its activities, and call export_chrome_trace right after its "
+        "active steps");
   }
   for (auto& [device, events] : by_device) {
     std::stable_sort(events.begin(), events.end(),

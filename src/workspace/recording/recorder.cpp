@@ -96,9 +96,16 @@ Trace Recorder::trace(const CycleFigures& totals) {
   const std::int64_t end = clock_ + 1;
   for (const auto& [block, row] : live_) rows.emplace_back(row).upper = end;
   const std::vector<Origins::Description> origins = origins_.descriptions();
+  std::unordered_set<Origin> graph_variables = graph_variables_;
   guard.unlock();
 
   std::sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.lower < b.lower; });
+  // A running total is too young at any survey, so the latest block of its line stands for it.
+  for (auto row = rows.rbegin(); row != rows.rend(); ++row) {
+    if (row->holder == Holder::Unknown && graph_variables.erase(row->origin) != 0) {
+      row->holder = Holder::GraphVariable;
+    }
+  }
   const bool has_lines = std::any_of(origins.begin(), origins.end(),
                                      [](auto& origin) { return !origin.source_line.empty(); });
   const bool has_holders =
@@ -153,19 +160,20 @@ std::vector<Recorder::Origin> Recorder::unsurveyed_piles() const {
 }
 
 void Recorder::note_holders(HeldArrays held) {
-  std::sort(held.arrays.begin(), held.arrays.end(),
-            [](auto& a, auto& b) { return a.address < b.address; });
+  std::sort(held.begin(), held.end(), [](auto& a, auto& b) { return a.address < b.address; });
+  const bool is_any_graph_alive =
+      std::any_of(held.begin(), held.end(), [](auto& array) { return array.has_graph; });
   const std::lock_guard guard(lock_);
   for (auto& [block, row] : live_) {
+    const bool may_be_saved = is_any_graph_alive && row.cycle > 0;
+    const Holder holder =
+        holder_of(row.address, row.size, held, may_be_saved ? Holder::Graph : Holder::Unknown);
+    if (holder == Holder::GraphVariable || (holder == Holder::GraphOutput && !is_long_lived(row))) {
+      graph_variables_.insert(row.origin);
+    }
     if (!is_long_lived(row)) continue;
     row.is_surveyed = true;
-    const Holder holder = holder_of(row.address, row.size, held.arrays);
-    if (holder != Holder::Unknown) {
-      row.holder = holder;
-    } else if (held.is_any_graph_alive && row.cycle > 0) {
-      // A graph keeps its tensors where the interpreter cannot see them.
-      row.holder = Holder::Graph;
-    }
+    if (holder != Holder::Unknown) row.holder = holder;
   }
 }
 

@@ -89,6 +89,7 @@ class Recorder {
   Throttle looks_;
   Throttle surveys_;
   std::unordered_set<Origin> surveyed_origins_;
+  std::unordered_set<Origin> graph_variables_;
   std::unordered_map<const void*, Row> live_;
 
   std::vector<Row> freed_;  // a ring, once it is full

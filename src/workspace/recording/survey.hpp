@@ -12,9 +12,10 @@
 
 namespace tenure::detail {
 
-/// What holds a block, given all arrays in order of address. It is unknown if none lies in it.
+/// What holds a block, given all arrays in order of address. A graph keeps most of its tensors
+/// where the interpreter cannot see them, so `unseen` is the answer if no array lies in the block.
 [[nodiscard]] Holder holder_of(std::uintptr_t address, std::size_t bytes,
-                               std::span<const HeldArray> arrays);
+                               std::span<const HeldArray> arrays, Holder unseen);
 
 /// Keeps a chore to 0.1% of the time, unless it is urgent.
 class Throttle {

@@ -30,10 +30,11 @@ std::string dump(const Json& json) {
 using ShareField = std::pair<const char*, std::size_t Share::*>;
 
 Json origin_json(const Analysis::Origin& origin) {
-  return {{"label", origin.label},
-          {"array_type", origin.array_type},
-          {"source_line", origin.source_line},
-          {"source_text", origin.source_text}};
+  Json json = {{"label", origin.label}, {"array_type", origin.array_type}};
+  if (origin.source_line.empty()) return json;
+  json["source_line"] = origin.source_line;
+  json["source_text"] = origin.source_text;
+  return json;
 }
 
 Json shares_json(const Analysis& analysis, const std::vector<Share>& shares,

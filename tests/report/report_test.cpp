@@ -82,10 +82,8 @@ TEST(Report, ThePeakIsListedLargestFirst) {
                     .array_types = {"saved for backward", "forward", "saved for backward", ""},
                     .labels = {"a", "b", "a", "c"}};
   EXPECT_EQ(json_of(trace)["at_peak"], Json::parse(R"([
-      {"label": "a", "array_type": "saved for backward", "source_line": "", "source_text": "",
-       "blocks": 2, "bytes": 60},
-      {"label": "b", "array_type": "forward", "source_line": "", "source_text": "",
-       "blocks": 1, "bytes": 40}])"));
+      {"label": "a", "array_type": "saved for backward", "blocks": 2, "bytes": 60},
+      {"label": "b", "array_type": "forward", "blocks": 1, "bytes": 40}])"));
   EXPECT_THAT(finding(trace, "peak"), HasSubstr("60% of it is saved for backward"));
   EXPECT_THAT(finding(trace, "peak"), HasSubstr("ram_budget"));
 }

@@ -74,7 +74,7 @@ TEST_F(Profile, AFileThatIsCutAnywhereIsTruncated) {
 }
 
 TEST_F(Profile, EachKindOfBadFileHasItsMessage) {
-  for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
+  for (const auto& bad : std::vector<std::pair<std::string, std::string>>{
            {R"({"traceEvents": [{"name": "aten::add", "ts": 1}]})", "profile_memory=True"},
            {"[[1, 2], [[0, 8], [0, 9]]]", "export_chrome_trace"},
            {R"({"segments": {"traceEvents": []}})", "no traceEvents"},
@@ -83,7 +83,7 @@ TEST_F(Profile, EachKindOfBadFileHasItsMessage) {
            {"[" + event(1, "8") + "," + event(2, "1e3") + "]", "memory event 2 lacks"},
            {"[" + event(1, "-9223372036854775808") + "]", "limit of 2^60"},
            {R"({"a": ")" + std::string(std::size_t{17} << 20, 'x'), "limit of 16.0 MiB"}}) {
-    EXPECT_ERROR(read(text), std::invalid_argument, "in.json: ", message);
+    EXPECT_ERROR(read(bad.first), std::invalid_argument, "in.json: ", bad.second);
   }
 }
 

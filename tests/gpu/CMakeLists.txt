@@ -7,7 +7,7 @@ set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_in)
 # Its templates must not bind to those of a program that fails its own allocations.
 target_link_options(cuda_stand_in PRIVATE LINKER:-Bsymbolic-functions)
-add_library(cudart_stand_in SHARED stand_in/runtime.cpp)
+add_library(cudart_stand_in SHARED stand_in/runtime.cpp stand_in/kernels.cpp stand_in/nccl.cpp)
 target_link_libraries(cudart_stand_in PRIVATE cuda_stand_in)
 set_target_properties(cudart_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_in)
 

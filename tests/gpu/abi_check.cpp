@@ -29,8 +29,13 @@ constexpr bool agree(Result (* /*ours*/)(Ours...), CUresult (* /*theirs*/)(Their
 
 #define TENURE_CHECK(symbol, ...) static_assert(agree(Functions{}.symbol, &::symbol));
 TENURE_CUDA_FUNCTIONS(TENURE_CHECK)
+#if CUDA_VERSION >= 12040
+TENURE_CUDA_GREEN_FUNCTIONS(TENURE_CHECK)
+#endif
 
 static_assert(kSuccess == CUDA_SUCCESS && kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(kNotReady == CUDA_ERROR_NOT_READY);
+static_assert(kMapsMemoryForRdma == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
 static_assert(kOnDevice == CU_MEM_LOCATION_TYPE_DEVICE);
 static_assert(kOnNumaNode == CU_MEM_LOCATION_TYPE_HOST_NUMA);
 static_assert(kPinnedAllocation == CU_MEM_ALLOCATION_TYPE_PINNED);
@@ -42,7 +47,8 @@ static_assert(kEventWithoutTiming == CU_EVENT_DISABLE_TIMING);
 
 static_assert(offsetof(Location, id) == offsetof(CUmemLocation, id));
 static_assert(offsetof(Properties, location) == offsetof(CUmemAllocationProp, location));
-static_assert(offsetof(Properties, flags) == offsetof(CUmemAllocationProp, allocFlags));
+static_assert(offsetof(Properties, is_for_rdma) ==
+              offsetof(CUmemAllocationProp, allocFlags.gpuDirectRDMACapable));
 static_assert(offsetof(Access, protection) == offsetof(CUmemAccessDesc, flags));
 
 }  // namespace

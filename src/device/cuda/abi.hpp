@@ -10,6 +10,7 @@
 // NOLINTBEGIN(readability-identifier-naming): CUDA's names
 struct CUctx_st;
 struct CUevent_st;
+struct CUgreenCtx_st;
 struct CUstream_st;
 
 namespace tenure::detail::cuda {
@@ -22,6 +23,7 @@ using StreamId = unsigned long long;
 
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kOutOfMemory = 2;
+inline constexpr Result kNotReady = 600;
 
 inline constexpr std::uintptr_t kLegacyStream = 1;
 inline constexpr std::uintptr_t kPerThreadStream = 2;
@@ -30,7 +32,8 @@ inline constexpr int kOnNumaNode = 3;
 inline constexpr int kPinnedAllocation = 1;
 inline constexpr int kReadAndWrite = 3;
 inline constexpr int kMinimumGranularity = 0;
-inline constexpr int kNearestNumaNode = 134;  // a device's attribute
+inline constexpr int kMapsMemoryForRdma = 110;  // a device's attribute, as is the next
+inline constexpr int kNearestNumaNode = 134;
 inline constexpr unsigned kPortableHostMemory = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
 
@@ -44,7 +47,9 @@ struct Properties {
   int shareable_as = 0;
   Location location{};
   void* for_windows = nullptr;
-  std::array<unsigned char, 8> flags{};
+  unsigned char compression = 0;
+  unsigned char is_for_rdma = 0;
+  std::array<unsigned char, 6> other_flags{};
 };
 
 struct Access {
@@ -63,6 +68,7 @@ struct Access {
   ENTRY(cuDevicePrimaryCtxRetain, CUctx_st**, int)                               \
   ENTRY(cuCtxPushCurrent_v2, CUctx_st*)                                          \
   ENTRY(cuCtxPopCurrent_v2, CUctx_st**)                                          \
+  ENTRY(cuCtxGetDevice, int*)                                                    \
   ENTRY(cuCtxSynchronize, void)                                                  \
   ENTRY(cuMemGetInfo_v2, std::size_t*, std::size_t*)                             \
   ENTRY(cuMemGetAllocationGranularity, std::size_t*, const Properties*, int)     \
@@ -86,12 +92,19 @@ struct Access {
   ENTRY(cuStreamWaitEvent, CUstream_st*, CUevent_st*, unsigned)                  \
   ENTRY(cuEventCreate, CUevent_st**, unsigned)                                   \
   ENTRY(cuEventRecord, CUevent_st*, CUstream_st*)                                \
+  ENTRY(cuEventQuery, CUevent_st*)                                               \
   ENTRY(cuEventSynchronize, CUevent_st*)                                         \
   ENTRY(cuEventDestroy_v2, CUevent_st*)
+
+/// The same for those that came with CUDA 12.4. An older driver has no green contexts either.
+#define TENURE_CUDA_GREEN_FUNCTIONS(ENTRY)                  \
+  ENTRY(cuStreamGetGreenCtx, CUstream_st*, CUgreenCtx_st**) \
+  ENTRY(cuGreenCtxRecordEvent, CUgreenCtx_st*, CUevent_st*)
 
 struct Functions {
 #define TENURE_DECLARE(symbol, ...) Result (*symbol)(__VA_ARGS__) = nullptr;  // NOLINT
   TENURE_CUDA_FUNCTIONS(TENURE_DECLARE)
+  TENURE_CUDA_GREEN_FUNCTIONS(TENURE_DECLARE)
 #undef TENURE_DECLARE
 };
 // NOLINTEND(readability-identifier-naming)

@@ -48,6 +48,7 @@ CUctx_st& context_of(int device) {
   require(device >= 0 && device < kDevices, "the device exists");
   CUctx_st& context = machine().contexts[static_cast<std::size_t>(device)];
   if (context.streams.empty()) context.streams.push_back({&context, std::uint64_t(device)});
+  context.device = device;
   return context;
 }
 
@@ -70,6 +71,16 @@ std::size_t stand_in_calls(const char* name) {
 void stand_in_fail_if(Result (*fault)(const char* name)) {
   const std::lock_guard guard(stand_in::machine().lock);
   stand_in::machine().fault = fault;
+}
+
+void stand_in_set_device_bytes(std::size_t bytes) {
+  const std::lock_guard guard(stand_in::machine().lock);
+  stand_in::device_bytes = bytes;
+}
+
+void stand_in_set_platform(Platform platform) {
+  const std::lock_guard guard(stand_in::machine().lock);
+  stand_in::platform = platform;
 }
 
 Result cuInit(unsigned flags) {
@@ -104,8 +115,9 @@ Result cuDeviceGetName(char* name, int length, int device) {
 
 Result cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   STAND_IN_CALL;
-  require(attribute == kNearestNumaNode, "the attribute is one that the stand-in knows");
-  *value = -1;  // as on a machine without NUMA
+  *value = 0;  // it has none of the features that PyTorch asks about
+  if (attribute == kNearestNumaNode) *value = -1;  // as on a machine without NUMA
+  if (attribute == kMapsMemoryForRdma) *value = stand_in::platform != Platform::Integrated ? 1 : 0;
   return kSuccess;
 }
 
@@ -119,6 +131,26 @@ Result cuDevicePrimaryCtxGetState(int /*device*/, unsigned* flags, int* is_activ
   STAND_IN_CALL;
   *flags = 0;
   *is_active = 1;
+  return kSuccess;
+}
+
+/// Such a context cannot be used, except to make a stream.
+Result cuCtxCreate_v2(CUctx_st** context, unsigned /*flags*/, int device) {
+  *context = new CUctx_st{device};
+  return cuCtxPushCurrent_v2(*context);
+}
+
+Result cuCtxDestroy_v2(CUctx_st* context) {
+  STAND_IN_CALL;
+  if (stand_in::context_depth != 0 && context == &stand_in::current_context())
+    --stand_in::context_depth;
+  delete context;
+  return kSuccess;
+}
+
+Result cuCtxGetDevice(int* device) {
+  STAND_IN_CALL;
+  *device = stand_in::current_context().device;
   return kSuccess;
 }
 

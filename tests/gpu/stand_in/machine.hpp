@@ -37,8 +37,17 @@ struct CUstream_st {
 };
 
 struct CUctx_st {
+  int device = 0;
+  CUgreenCtx_st* green = nullptr;  // if it stands for one
+  // Only a primary context uses these two. Its streams include those of its green contexts.
   std::size_t used_bytes = 0;
   std::deque<CUstream_st> streams;  // the first is the default one
+};
+
+/// Here each has one stream.
+struct CUgreenCtx_st {
+  CUctx_st context;
+  CUstream_st* stream = nullptr;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -47,7 +56,8 @@ namespace stand_in {
 namespace cuda = tenure::detail::cuda;
 
 inline constexpr int kDevices = 2;
-inline constexpr std::size_t kDeviceBytes = std::size_t{4} << 30;
+inline std::size_t device_bytes = std::size_t{4} << 30;
+inline cuda::Platform platform = cuda::Platform::Usual;
 
 void require(bool is_kept, const char* rule);
 

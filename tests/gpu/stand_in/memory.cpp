@@ -36,6 +36,7 @@ struct Physical {
   CUctx_st* owner;  // null for pinned RAM
   std::size_t bytes;
   std::byte* data;
+  bool is_for_rdma = false;
 };
 
 struct Mapping {
@@ -118,7 +119,7 @@ void unreserve(std::uintptr_t address, std::size_t bytes) {
 }
 
 bool lacks_room(const CUctx_st* gpu, std::size_t bytes) {
-  return gpu != nullptr && bytes > kDeviceBytes - gpu->used_bytes;
+  return gpu != nullptr && bytes > device_bytes - gpu->used_bytes;
 }
 
 std::uintptr_t allocate(CUctx_st* gpu, std::size_t bytes) {
@@ -157,10 +158,20 @@ using stand_in::kGranule;
 using stand_in::memory;
 using stand_in::require;
 
+MemoryKind stand_in_memory_at(const void* address) {
+  const stand_in::Call call(__func__);
+  if (!stand_in::has_mapping_in(address_of(address), 1)) return MemoryKind::Pageable;
+  const auto& physical =
+      *std::prev(memory().mappings.upper_bound(address_of(address)))->second.memory;
+  if (physical.owner == nullptr) return MemoryKind::Pinned;
+  return physical.is_for_rdma ? MemoryKind::GpuForRdma : MemoryKind::Gpu;
+}
+
 Result cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
   STAND_IN_CALL;
-  *total = stand_in::kDeviceBytes;
+  *total = stand_in::device_bytes;
   *free = *total - stand_in::current_context().used_bytes;
+  if (stand_in::platform == Platform::Integrated) *free = 0;
   return kSuccess;
 }
 
@@ -192,9 +203,13 @@ Result cuMemCreate(Handle* handle, std::size_t bytes, const Properties* properti
               (home.type == kOnDevice || home.type == kOnNumaNode),
           "memory is pinned, on a device or a NUMA node");
   CUctx_st* const gpu = home.type == kOnDevice ? &stand_in::context_of(home.id) : nullptr;
+  require(properties->is_for_rdma == 0 ||
+              (gpu != nullptr && stand_in::platform != Platform::Integrated),
+          "memory for RDMA is asked only of a GPU that offers it");
   if (stand_in::lacks_room(gpu, bytes)) return kOutOfMemory;
   *handle = memory().next_handle++;
   memory().handles[*handle] = std::make_shared<stand_in::Physical>(gpu, bytes);
+  memory().handles[*handle]->is_for_rdma = properties->is_for_rdma != 0;
   return kSuccess;
 }
 
@@ -225,7 +240,13 @@ Result cuMemUnmap(Address address, std::size_t bytes) {
 
 Result cuMemSetAccess(Address address, std::size_t bytes, const Access* users, std::size_t count) {
   STAND_IN_CALL;
+  constexpr Result kUnknownError = 999;
+  Result result = kSuccess;
   stand_in::for_whole_mappings(address, bytes, [&](auto start, stand_in::Mapping& mapping) {
+    if (mapping.memory->is_for_rdma && stand_in::platform == Platform::Wsl2) {
+      result = kUnknownError;
+      return;
+    }
     for (const Access* user = users; user != users + count; ++user) {
       require(user->protection == kReadAndWrite, "access is for reading and writing");
       if (user->location.type == kOnDevice) {
@@ -235,7 +256,7 @@ Result cuMemSetAccess(Address address, std::size_t bytes, const Access* users, s
       }
     }
   });
-  return kSuccess;
+  return result;
 }
 
 Result cuMemAlloc_v2(Address* address, std::size_t bytes) {

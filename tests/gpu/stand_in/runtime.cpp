@@ -1,5 +1,11 @@
-// As much of the CUDA runtime, over the stand-in driver, as a CUDA build of PyTorch needs to make,
-// copy and free tensors. It is preloaded, and runs no kernel.
+// As much of the CUDA 13 runtime, over the stand-in driver, as a CUDA build of PyTorch needs for
+// tensors, copies, streams and events. It is preloaded.
+
+#include "runtime.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
 
 #include "base/align.hpp"
 #include "gpu/driver.hpp"
@@ -20,9 +26,14 @@ int select_device(int device) {
   return cuCtxPushCurrent_v2(context);
 }
 
-void ensure_device() { select_device(selected < 0 ? 0 : selected); }
+int unsupported() {
+  constexpr int kNotSupported = 801;
+  return kNotSupported;
+}
 
 }  // namespace
+
+void ensure_device() { select_device(selected < 0 ? 0 : selected); }
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's names
 extern "C" {
@@ -66,7 +77,10 @@ int cudaStreamGetCaptureInfo(CUstream_st* stream, int* status /* and more, while
   return cudaStreamIsCapturing(stream, status);
 }
 
-int cudaGetDeviceProperties(void* /*properties*/, int /*device*/) { return kSuccess; }
+int cudaStreamWaitEvent(CUstream_st* stream, CUevent_st* event, unsigned flags) {
+  ensure_device();
+  return cuStreamWaitEvent(stream, event, flags);
+}
 
 int cudaStreamSynchronize(CUstream_st* stream) {
   ensure_device();
@@ -76,7 +90,81 @@ int cudaStreamSynchronize(CUstream_st* stream) {
 int cudaMemcpyAsync(void* target, const void* source, std::size_t bytes, int /*kind*/,
                     CUstream_st* stream) {
   ensure_device();
-  return cuMemcpyAsync(address_of(target), address_of(source), bytes, stream);
+  const int result = cuMemcpyAsync(address_of(target), address_of(source), bytes, stream);
+  // The caller may reuse pageable memory as soon as this returns.
+  const bool is_pageable = stand_in_memory_at(target) == MemoryKind::Pageable ||
+                           stand_in_memory_at(source) == MemoryKind::Pageable;
+  return result == kSuccess && is_pageable ? cuStreamSynchronize(stream) : result;
+}
+
+int cudaMemsetAsync(void* target, int byte, std::size_t bytes, CUstream_st* stream) {
+  ensure_device();
+  return cuMemsetD8Async(address_of(target), static_cast<unsigned char>(byte), bytes, stream);
+}
+
+int cudaEventCreateWithFlags(CUevent_st** event, unsigned flags) {
+  ensure_device();
+  return cuEventCreate(event, flags);
+}
+
+int cudaEventRecord(CUevent_st* event, CUstream_st* stream) {
+  ensure_device();
+  return cuEventRecord(event, stream);
+}
+
+int cudaEventRecordWithFlags(CUevent_st* event, CUstream_st* stream, unsigned /*flags*/) {
+  return cudaEventRecord(event, stream);
+}
+
+int cudaEventSynchronize(CUevent_st* event) { return cuEventSynchronize(event); }
+/// PyTorch polls until an event is done, so asking has to make it so.
+int cudaEventQuery(CUevent_st* event) { return cuEventSynchronize(event); }
+int cudaEventDestroy(CUevent_st* event) { return cuEventDestroy_v2(event); }
+
+int cudaEventElapsedTime(float* milliseconds, CUevent_st* /*start*/, CUevent_st* /*end*/) {
+  *milliseconds = 0;
+  return kSuccess;
+}
+
+int cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  ensure_device();
+  return cuMemGetInfo_v2(free, total);
+}
+
+int cudaMalloc(Address* address, std::size_t bytes) {
+  ensure_device();
+  return cuMemAlloc_v2(address, bytes);
+}
+
+int cudaFree(Address address) {
+  cudaDeviceSynchronize();
+  return address != 0 ? cuMemFree_v2(address) : kSuccess;
+}
+
+int cudaHostAlloc(void** address, std::size_t bytes, unsigned flags) {
+  ensure_device();
+  return cuMemHostAlloc(address, bytes, flags);
+}
+
+int cudaFreeHost(void* address) {
+  cudaDeviceSynchronize();
+  return cuMemFreeHost(address);
+}
+
+/// Only the first field is set, which is the kind of memory.
+int cudaPointerGetAttributes(int* attributes, const void* address) {
+  ensure_device();
+  *attributes = std::min(static_cast<int>(stand_in_memory_at(address)), 2);
+  return kSuccess;
+}
+
+/// PyTorch looks up many functions that it never calls here, and insists on finding them.
+int cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned /*version*/,
+                                     Flags /*flags*/, int* status) {
+  *function = dlsym(RTLD_DEFAULT, name);
+  if (*function == nullptr) *function = reinterpret_cast<void*>(unsupported);
+  *status = 0;
+  return kSuccess;
 }
 
 }  // extern "C"

@@ -27,6 +27,15 @@ void CUstream_st::run_until(std::size_t count) {
 }
 
 namespace stand_in {
+namespace {
+
+CUstream_st* add_stream(CUctx_st& context) {
+  static std::uint64_t next_id = kDevices;
+  context.streams.push_back({&context, next_id++});
+  return &context.streams.back();
+}
+
+}  // namespace
 
 CUstream_st& stream_of(CUstream_st* handle) {
   if (tenure::detail::address_of(handle) <= cuda::kLegacyStream) {
@@ -70,10 +79,32 @@ Result cuCtxSynchronize() {
 
 Result cuStreamCreate(CUstream_st** stream, unsigned /*flags*/) {
   STAND_IN_CALL;
-  static std::uint64_t next_id = stand_in::kDevices;
-  CUctx_st& context = stand_in::current_context();
-  context.streams.push_back({&context, next_id++});
-  *stream = &context.streams.back();
+  *stream = stand_in::add_stream(stand_in::current_context());
+  return kSuccess;
+}
+
+CUstream_st* stand_in_green_stream() {
+  const stand_in::Call call(__func__);
+  static auto* const all = new std::deque<CUgreenCtx_st>;
+  CUgreenCtx_st& green = all->emplace_back();
+  green.context = {stand_in::current_context().device, &green};
+  green.stream = stand_in::add_stream(stand_in::current_context());
+  green.stream->context = &green.context;
+  return green.stream;
+}
+
+Result cuStreamGetGreenCtx(CUstream_st* stream, CUgreenCtx_st** green) {
+  STAND_IN_CALL;
+  *green = stream_of(stream).context->green;
+  return kSuccess;
+}
+
+Result cuGreenCtxRecordEvent(CUgreenCtx_st* green, CUevent_st* event) {
+  STAND_IN_CALL;
+  require(event->context == &stand_in::context_of(green->context.device),
+          "an event is recorded within its own primary context");
+  event->stream = green->stream;
+  event->after = green->stream->queued();
   return kSuccess;
 }
 
@@ -172,6 +203,11 @@ Result cuEventRecord(CUevent_st* event, CUstream_st* handle) {
   event->stream = &stream;
   event->after = stream.queued();
   return kSuccess;
+}
+
+Result cuEventQuery(CUevent_st* event) {
+  STAND_IN_CALL;
+  return event->stream == nullptr || event->stream->finished >= event->after ? kSuccess : kNotReady;
 }
 
 Result cuEventSynchronize(CUevent_st* event) {

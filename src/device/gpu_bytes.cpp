@@ -1,6 +1,7 @@
 #include "device/gpu_bytes.hpp"
 
 #include <cstring>
+#include <memory>
 
 #include "base/align.hpp"
 #include "device/cuda/device.hpp"
@@ -43,10 +44,10 @@ void follow_current_stream(int device_id, Stream stream) {
   device.check_stream(stream);
   CUevent_st* event = nullptr;
   device.check(device->cuEventCreate(&event, cuda::kEventWithoutTiming), "make an event");
-  cuda::Result result = device->cuEventRecord(event, Stream::current().handle());
-  if (result == cuda::kSuccess) result = device->cuStreamWaitEvent(stream.handle(), event, 0);
-  device->cuEventDestroy_v2(event);
-  device.check(result, "order two streams");
+  const auto destroy = [&](CUevent_st* used) { device->cuEventDestroy_v2(used); };
+  const std::unique_ptr<CUevent_st, decltype(destroy)> owner(event, destroy);
+  device.record(event, Stream::current());
+  device.check(device->cuStreamWaitEvent(stream.handle(), event, 0), "order two streams");
 }
 
 }  // namespace tenure::detail

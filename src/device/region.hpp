@@ -15,6 +15,9 @@ inline constexpr std::size_t kFrameBytes = std::size_t{2} << 20;
 
 /// Reserved addresses, in whole frames, that hold memory only where it is committed. Offsets and
 /// sizes are multiples of kFrameBytes, except as noted. Not thread-safe.
+///
+/// In the driver's memory, each run of frames that one `commit` has filled is a *chunk*, which can
+/// only be released or moved whole.
 class Region {
  public:
   Region(const Region&) = delete;
@@ -33,6 +36,7 @@ class Region {
 
   /// Commits the frame at `offset`, which holds no memory, with that of a frame of `source`, a
   /// region of the same Backing. Returns false if it cannot, and the source is then as it was.
+  /// If a chunk starts at the source, all of it moves.
   virtual bool move_frame_from(Region& source, std::size_t source_offset, std::size_t offset) = 0;
 
   /// Gives up the addresses of frames that hold no memory. They may then be anyone's.
@@ -77,7 +81,8 @@ struct MemoryTraits {
   std::size_t release_bytes = kFrameBytes;
   /// Whether memory that has just been committed reads as zeros.
   bool is_zero_when_fresh = false;
-  /// Whether a frame may be moved or released only after `wait_for_device`.
+  /// Whether it is the driver's, whose chunks may be moved or released only after
+  /// `wait_for_device`.
   bool remap_stalls_device = false;
   HugePages huge_pages = HugePages::Never;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <functional>
 #include <mutex>
 
 #include "base/align.hpp"
@@ -80,7 +81,7 @@ void StreamOrder::add_use(const void* address, std::optional<Stream> stream) {
   }
 }
 
-void StreamOrder::end_use(const void* block, std::size_t bytes) noexcept {
+bool StreamOrder::end_use(const void* block, std::size_t bytes) noexcept {
   const std::lock_guard guard(lock_);
   const std::uintptr_t end = address_of(block) + bytes;
   const auto first = uses_.lower_bound(address_of(block));
@@ -93,16 +94,22 @@ void StreamOrder::end_use(const void* block, std::size_t bytes) noexcept {
       began_on_default ? any_use([](Use use) { return use.stream != Stream(); }) : first != last;
   const bool cannot_mark = has_unmarked_work_ || freed_.size() >= kMostFreedRanges ||
                            any_use([](Use use) { return !use.stream; });
+  bool has_others = false;
   if (needs_marks) ++frees_;
   if (needs_marks && cannot_mark) {
     has_unmarked_work_ = true;
   } else if (needs_marks) {
     try {
       const cuda::Device device(context_.device_id());
+      const auto began =
+          std::find_if(first, last, [](const auto& use) { return use.second.is_first; });
+      const std::optional<Stream> home = began != last ? began->second.stream : Stream();
       Freed freed{end, {}};
       if (began_on_default) freed.marks.push_back(mark(device, Stream()));
       for (auto use = first; use != last; ++use) {
-        freed.marks.push_back(mark(device, *use->second.stream));
+        Mark& added = freed.marks.emplace_back(mark(device, *use->second.stream));
+        added.is_of_another_stream = use->second.stream != home;
+        has_others |= added.is_of_another_stream;
       }
       freed_.emplace(address_of(block), std::move(freed));
     } catch (const std::exception&) {
@@ -110,6 +117,21 @@ void StreamOrder::end_use(const void* block, std::size_t bytes) noexcept {
     }
   }
   uses_.erase(first, last);
+  return has_others;
+}
+
+bool StreamOrder::have_others_finished(const void* block) noexcept try {
+  const std::lock_guard guard(lock_);
+  const auto freed = freed_.find(address_of(block));
+  if (freed == freed_.end()) return true;
+  const cuda::Device device(context_.device_id());
+  std::vector<Mark>& marks = freed->second.marks;
+  std::erase_if(marks, [&](const Mark& mark) {
+    return mark.is_of_another_stream && device->cuEventQuery(mark.event.get()) == cuda::kSuccess;
+  });
+  return std::none_of(marks.begin(), marks.end(), std::mem_fn(&Mark::is_of_another_stream));
+} catch (const std::exception&) {
+  return false;
 }
 
 std::size_t StreamOrder::wait_for_marks(std::uintptr_t begin, std::uintptr_t end, Stream stream,
@@ -159,7 +181,7 @@ StreamOrder::Mark StreamOrder::mark(const cuda::Device& device, Stream stream) {
   spare_events_.pop_back();
   std::shared_ptr<CUevent_st> event(spare,
                                     [this](CUevent_st* used) { spare_events_.push_back(used); });
-  device.check(device->cuEventRecord(spare, stream.handle()), "record an event");
+  device.record(spare, stream);
   return {std::move(event), id_of(device, stream)};
 }
 

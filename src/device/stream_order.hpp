@@ -20,7 +20,7 @@ namespace tenure::detail {
 ///
 /// A free records an event on each stream that used the block, and whoever gets those addresses
 /// next waits for the events of the others: a stream on the GPU, or for pinned memory the host. So
-/// a free takes effect at once, and placing and planning need not know about streams. A block that
+/// addresses are safe to hand out at once, to any stream. A block that
 /// only the default stream used costs no driver call: that stream always exists, so its event can
 /// be recorded when another one needs it.
 class StreamOrder {
@@ -35,8 +35,11 @@ class StreamOrder {
   void begin_use(const void* block, std::size_t bytes);
   /// `address` is anywhere in a live block. Without a stream, its reuse waits for the whole device.
   void add_use(const void* address, std::optional<Stream> stream);
-  /// Call before the addresses can be handed out again.
-  void end_use(const void* block, std::size_t bytes) noexcept;
+  /// Call before the addresses can be handed out again. Returns whether the next block there might
+  /// have to wait for another stream than this one's own.
+  bool end_use(const void* block, std::size_t bytes) noexcept;
+  /// For such a block, whose addresses have not been handed out since: whether that wait is over.
+  [[nodiscard]] bool have_others_finished(const void* block) noexcept;
 
  private:
   struct Use {
@@ -45,7 +48,8 @@ class StreamOrder {
   };
   struct Mark {
     std::shared_ptr<CUevent_st> event;
-    cuda::StreamId stream;  // not its handle, which a later stream may get
+    cuda::StreamId stream;              // not its handle, which a later stream may get
+    bool is_of_another_stream = false;  // than the one that the block began on
   };
   struct Freed {
     std::uintptr_t end;

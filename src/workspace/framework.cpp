@@ -65,6 +65,10 @@ void restart_heap_watch(const Workspace& workspace) {
   WorkspaceState::of(workspace).placement->restart_heap_watch();
 }
 
+DriverUsage driver_usage(const Workspace& workspace) {
+  return WorkspaceState::of(workspace).placement->driver_usage();
+}
+
 FrameworkWorkspace::FrameworkWorkspace(const Workspace& workspace)
     : state_(WorkspaceState::of(workspace).shared_from_this()) {
   if (std::holds_alternative<BumpOptions>(state_->configuration.placement)) {

@@ -6,6 +6,7 @@
 #include "base/align.hpp"
 #include "workspace/adaptive/adaptive_placement.hpp"
 #include "workspace/adaptive/debug_placement.hpp"
+#include "workspace/adaptive/gpu_placement.hpp"
 #include "workspace/bump/arena.hpp"
 #include "workspace/bump/ring.hpp"
 #include "workspace/figures.hpp"
@@ -22,8 +23,9 @@ std::unique_ptr<Placement> make_placement(const Settings& settings, BumpCursor& 
     return bump->reset == ResetPolicy::EndOfBuffer ? make_ring(settings, cursor)
                                                    : make_arena(settings, cursor);
   }
-  return configuration.debug == DebugMode::Disabled ? make_adaptive_placement(settings)
-                                                    : make_debug_placement(settings);
+  if (configuration.debug != DebugMode::Disabled) return make_debug_placement(settings);
+  return configuration.context->type() == DeviceType::Gpu ? make_gpu_placement(settings)
+                                                          : make_adaptive_placement(settings);
 }
 
 }  // namespace

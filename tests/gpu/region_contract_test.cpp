@@ -40,7 +40,8 @@ TEST_P(RegionContract, CommitsInAnyOrderAndKeepsWhatIsThere) {
   EXPECT_TRUE(holds(region->data(), 3 * kFrameBytes + 100, 1));
 }
 
-TEST_P(RegionContract, ReleasesPartOfACommitAndCommitsItAgain) {
+TEST_P(RegionContract, ReleasesOneCommitOfSeveralAndCommitsItAgain) {
+  region->commit(kFrameBytes, kFrameBytes);
   region->commit(0, 3 * kFrameBytes);
   stream.stall();
   fill(region->data(), 3 * kFrameBytes, 1);

@@ -1,94 +1,115 @@
 #include <random>
 #include <thread>
 
+#include "device/stream_order.hpp"
 #include "gpu/support.hpp"
 
 namespace tenure::test {
 namespace {
 
-/// By the size of the blocks, because small ones take another way.
-class Streams : public testing::TestWithParam<std::size_t> {
+/// Gives the same addresses to one stream after the other.
+class StreamOrder : public testing::Test {
  protected:
-  /// Frees a block that `late` is still to write, and has `next` take its place and write at once.
-  void expect_no_overtaking(void* block, const TestStream& late, const TestStream& next) {
-    late.stall();
-    late.fill(block, bytes, 1);
-    deallocate(block);
-    void* const reused = next.allocate(ws, bytes);
-    ASSERT_EQ(reused, block);
-    next.fill(reused, bytes, 2);
-    next.finish();
-    finish_all();
-    EXPECT_TRUE(next.reads(reused, bytes, 2));
-    deallocate(reused);
+  static constexpr std::size_t kBytes = kMiB;
+
+  void begin_on(const TestStream& stream, std::size_t offset = 0, std::size_t bytes = kBytes) {
+    stream->with_scope([&] { order.begin_use(block + offset, bytes); });
   }
 
-  std::size_t bytes = GetParam();
-  Workspace ws{"gpu", on_gpu()};
+  /// Frees the block, which `late` is still to write, and has `next` take it and write at once.
+  void expect_no_overtaking(const TestStream& late, const TestStream& next) {
+    late.stall();
+    late.fill(block, kBytes, 1);
+    order.end_use(block, kBytes);
+    begin_on(next);
+    next.fill(block, kBytes, 2);
+    next.finish();
+    finish_all();
+    EXPECT_TRUE(next.reads(block, kBytes, 2));
+    order.end_use(block, kBytes);
+  }
+
+  Array memory = Array::empty({kBytes}, DataType::UInt8).to(Context("gpu"));
+  std::uint8_t* block = memory.data<std::uint8_t>();
+  detail::StreamOrder order{Context("gpu")};
   TestStream standard{/*is_default=*/true};
   TestStream one;
   TestStream other;
 };
 
-TEST_P(Streams, AnotherStreamWaitsForTheLastUser) {
-  expect_no_overtaking(standard.allocate(ws, bytes), standard, one);
-  expect_no_overtaking(one.allocate(ws, bytes), one, other);
-  expect_no_overtaking(one.allocate(ws, bytes), one, standard);
-  expect_no_overtaking(standard.allocate(ws, bytes), standard, one);
-}
-
-TEST_P(Streams, EvenItsOwnStreamWaitsForARecordedOne) {
-  for (const TestStream* const home : {&standard, &standard, &other}) {
-    auto* const block = static_cast<std::byte*>(home->allocate(ws, bytes));
-    record_stream(block + bytes / 2, *one);
-    expect_no_overtaking(block, one, *home);
+TEST_F(StreamOrder, AnotherStreamWaitsForTheLastUser) {
+  for (const auto& [last, next] :
+       {std::pair(&standard, &one), {&one, &other}, {&one, &standard}, {&standard, &one}}) {
+    begin_on(*last);
+    expect_no_overtaking(*last, *next);
   }
 }
 
-TEST_P(Streams, RecordingAStreamDoesNotForgetTheFirst) {
-  deallocate(one.allocate(ws, bytes));
-  void* const block = standard.allocate(ws, bytes);
-  record_stream(block, *one);
-  expect_no_overtaking(block, standard, one);
+TEST_F(StreamOrder, EvenItsOwnStreamWaitsForARecordedOne) {
+  for (const TestStream* const home : {&standard, &standard, &other}) {
+    begin_on(*home);
+    order.add_use(block + kBytes / 2, *one);
+    expect_no_overtaking(one, *home);
+  }
 }
 
-TEST_P(Streams, EachPartOfAFreedBlockIsOrdered) {
-  void* const whole = one.allocate(ws, 2 * bytes);
+TEST_F(StreamOrder, RecordingAStreamDoesNotForgetTheFirst) {
+  begin_on(standard);
+  order.add_use(block, *one);
+  expect_no_overtaking(standard, one);
+}
+
+TEST_F(StreamOrder, EachPartOfAFreedBlockIsOrdered) {
+  begin_on(one);
   one.stall();
-  one.fill(whole, 2 * bytes, 1);
-  deallocate(whole);
-  const PagedBlock front(one.allocate(ws, bytes));
-  void* const back = other.allocate(ws, bytes);
-  other.fill(back, bytes, 2);
+  one.fill(block, kBytes, 1);
+  order.end_use(block, kBytes);
+  begin_on(one, 0, kBytes / 2);
+  begin_on(other, kBytes / 2, kBytes / 2);
+  other.fill(block + kBytes / 2, kBytes / 2, 2);
   other.finish();
   finish_all();
-  EXPECT_TRUE(other.reads(back, bytes, 2));
-  deallocate(back);
+  EXPECT_TRUE(other.reads(block + kBytes / 2, kBytes / 2, 2));
 }
 
-TEST_P(Streams, TheSameStreamReusesAtOnceAndMakesNoNewEvent) {
+TEST_F(StreamOrder, AnEventThatFailsCostsAWaitAndNoData) {
   SKIP_ON_HARDWARE();
-  const auto costly_calls = [] {
-    return cuda::stand_in_calls("cuStreamWaitEvent") + cuda::stand_in_calls("cuCtxSynchronize") +
-           cuda::stand_in_calls("cuEventCreate");
-  };
-  deallocate(one.allocate(ws, bytes));
-  const std::size_t before = costly_calls();
-  for (int i = 0; i < 10; ++i) deallocate(one.allocate(ws, bytes));
-  EXPECT_EQ(costly_calls(), before);
-}
-
-TEST_P(Streams, AnEventThatFailsCostsAWaitAndNoData) {
-  SKIP_ON_HARDWARE();
-  void* const block = one.allocate(ws, bytes);
+  begin_on(one);
   static bool has_failed;
   has_failed = false;
   cuda::stand_in_fail_if([](const char* call) {
     return call == std::string("cuEventRecord") && !std::exchange(has_failed, true) ? 999 : 0;
   });
-  expect_no_overtaking(block, one, other);
+  expect_no_overtaking(one, other);
   EXPECT_TRUE(has_failed);
   cuda::stand_in_fail_if(nullptr);
+}
+
+TEST_F(StreamOrder, AStreamOfAGreenContextIsOrderedLikeAnyOther) {
+  SKIP_ON_HARDWARE();
+  const TestStream green(Context("gpu").with_scope(cuda::stand_in_green_stream));
+  begin_on(green);
+  expect_no_overtaking(green, one);
+  begin_on(one);
+  expect_no_overtaking(one, green);
+  Workspace ws("gpu", on_gpu());
+  deallocate(green.allocate(ws, kMiB));
+}
+
+/// By the size of the blocks, because small ones take another way.
+class Streams : public testing::TestWithParam<std::size_t> {
+ protected:
+  std::size_t bytes = GetParam();
+  Workspace ws{"gpu", on_gpu()};
+  TestStream one;
+};
+
+TEST_P(Streams, TheSameStreamReusesAtOnceAndMakesNoNewEvent) {
+  SKIP_ON_HARDWARE();
+  deallocate(one.allocate(ws, bytes));
+  const CallCount costly{"cuStreamWaitEvent", "cuCtxSynchronize", "cuEventCreate"};
+  for (int i = 0; i < 10; ++i) deallocate(one.allocate(ws, bytes));
+  EXPECT_EQ(costly.since(), 0);
 }
 
 TEST_P(Streams, PinnedMemoryWaitsOnTheHostForARecordedCopy) {
@@ -136,6 +157,17 @@ TEST(Stream, AnotherDevicesIsRefused) {
   EXPECT_ERROR(TestStream().allocate(second, 1), ScopeError, "does not belong to gpu(1)");
 }
 
+TEST(Stream, OneOfASeparateContextIsRefusedWithTheRemedy) {
+  Workspace ws("gpu", on_gpu());
+  CUctx_st* separate = nullptr;
+  CUstream_st* stream = nullptr;
+  ASSERT_EQ(cuda::cuCtxCreate_v2(&separate, 0, 0), 0);
+  ASSERT_EQ(cuda::cuStreamCreate(&stream, 0), 0);
+  EXPECT_ERROR(Stream(stream).with_scope([&] { return ws.allocate(1); }), ScopeError, "cuCtxCreate",
+               "primary context");
+  cuda::cuCtxDestroy_v2(separate);
+}
+
 TEST(Stream, ABumpWorkspaceServesOnlyTheDefaultOne) {
   Workspace scratch("scratch", on_gpu({.placement = fixed(kMiB)}));
   const TestStream stream;
@@ -159,8 +191,14 @@ void churn(Workspace& ws, unsigned seed) {
   std::mt19937 random(seed);
   const Array results = Array::empty({kChecks, kChecked}, DataType::UInt8).to(Context("gpu"));
   const auto check_and_free = [&](const Held& block) {
-    block.stream->copy(results.data<std::uint8_t>() + block.number * kChecked,
-                       block.data + random() % (block.bytes - kChecked), kChecked);
+    const TestStream& reader = streams.at(random() % streams.size());
+    if (block.number % 3 == 0) {
+      block.stream->finish();
+      record_stream(block.data, *reader);
+    }
+    (block.number % 3 == 0 ? reader : *block.stream)
+        .copy(results.data<std::uint8_t>() + block.number * kChecked,
+              block.data + random() % (block.bytes - kChecked), kChecked);
     deallocate(block.data);
   };
 

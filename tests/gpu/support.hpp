@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include <initializer_list>
 #include <vector>
 
 #include "base/align.hpp"
@@ -26,9 +27,29 @@ inline WorkspaceConfiguration on_gpu(WorkspaceConfiguration configuration = {}) 
 
 inline std::size_t free_on_gpu() { return gpu_info(0).free_bytes; }
 
+/// How often the stand-in has had some calls since this was made.
+class CallCount {
+ public:
+  CallCount(std::initializer_list<const char*> names) : names_(names), before_(total()) {}
+
+  [[nodiscard]] std::size_t since() const { return total() - before_; }
+
+ private:
+  [[nodiscard]] std::size_t total() const {
+    std::size_t calls = 0;
+    for (const char* const name : names_) calls += cuda::stand_in_calls(name);
+    return calls;
+  }
+
+  std::vector<const char*> names_;
+  std::size_t before_;
+};
+
 /// A stream of gpu(0) that does not wait for the default one, or that default one.
 class TestStream {
  public:
+  /// Takes over a stream.
+  explicit TestStream(CUstream_st* handle) : stream_(handle) {}
   explicit TestStream(bool is_default = false) {
     constexpr unsigned kNonBlocking = 1;
     CUstream_st* handle = nullptr;

@@ -166,6 +166,17 @@ TEST(GpuWorkspace, AForkedChildCanOnlyFreeItsBlocks) {
   deallocate(block);
 }
 
+TEST(GpuWorkspace, AForkLeavesItsPagesAlone) {
+  SKIP_ON_HARDWARE();
+  Workspace ws("gpu", on_gpu());
+  Workspace pinned("pinned", {.context = Context("cpu_pinned")});
+  for (Workspace* const workspace : {&ws, &pinned}) run_cycle(*workspace, 64 * kMiB);
+  const CallCount calls{""};
+  in_child([] {});
+  EXPECT_EQ(calls.since(), 0);
+  EXPECT_EQ(ws.stats().resident_bytes + pinned.stats().resident_bytes, 128 * kMiB);
+}
+
 TEST(GpuWorkspace, ContainersAreRefused) {
   Workspace ws("gpu", on_gpu());
   EXPECT_ERROR(MemoryResource(ws), std::invalid_argument, "on a GPU");

@@ -131,18 +131,18 @@ TEST_F(PageTable, OffersTheHighestRunOfIdleFramesAndSparedOnesLast) {
   EXPECT_THAT(offer(8), ElementsAre(5, 2));
 }
 
-TEST_F(PageTable, OnADeviceAFrameIsOfferedOnlyOnceItsLastFreeHasSettled) {
-  FakePages device({.remap_stalls_device = true});
-  device.make_idle(frames_at(1));
-  const std::uint32_t epoch = device.table.start_epoch();
-  device.make_idle(frames_at(0));
-  device.make_idle(frames_at(2));
-  EXPECT_FALSE(device.table.highest_idle(SIZE_MAX));
-  device.table.settle(epoch);
-  EXPECT_THAT(device.offer(8), ElementsAre(1, 1));
-  device.table.settle(device.table.start_epoch());
-  device.table.settle(epoch);  // by a slower thread
-  EXPECT_THAT(device.offer(8), ElementsAre(0, 3));
+TEST_F(PageTable, TheColdRunAroundAFrameIsAlignedAndWithinTheRegion) {
+  const auto run_around = [&](std::size_t frame, std::size_t most_frames) {
+    const detail::Extent run =
+        table.cold_run_around(frames_at(frame).address, most_frames * kFrameBytes);
+    return std::array{(run.address - fake_addresses()) / kFrameBytes, run.bytes / kFrameBytes};
+  };
+  EXPECT_THAT(run_around(5, 2), ElementsAre(4, 2));
+  EXPECT_THAT(run_around(5, 16), ElementsAre(0, 8));
+  make_idle(frames_at(1));
+  EXPECT_THAT(run_around(5, 8), ElementsAre(4, 4));
+  EXPECT_THAT(run_around(2, 8), ElementsAre(2, 2));
+  EXPECT_THAT(run_around(0, 8), ElementsAre(0, 1));
 }
 
 TEST_F(PageTable, AColdRunIsTheFirstWholeFramesWithoutMemory) {

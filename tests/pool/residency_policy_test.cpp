@@ -327,11 +327,18 @@ TEST_F(ResidencyPolicy, APlanIsAllowedItsSpanUpToTheMostForAPlan) {
   EXPECT_EQ(policy.allowance().for_frames, kPeak * 21 / 20 + 6 * kMiB);
 }
 
-TEST_F(ResidencyPolicy, ADeviceIsAllowedMoreOnceItsLoopVaries) {
+TEST_F(ResidencyPolicy, ADeviceIsAllowedMoreWhileItsLoopKeepsMoving) {
   detail::ResidencyPolicy device({.memory = {.remap_stalls_device = true}});
-  const std::size_t steady = device.allowance_with(kPeak).for_frames;
-  device.note_that_loop_varies();
-  EXPECT_GT(device.allowance_with(kPeak).for_frames, steady);
+  device.note_request({.resident = kPeak, .busy = kPeak}, 0);
+  const auto slack_after = [&](int cycles, std::size_t moved_bytes) {
+    for (int cycle = 0; cycle < cycles; ++cycle) device.note_warm_moves(moved_bytes);
+    return device.allowance_with(kPeak).for_frames - kPeak - 4 * kMiB;
+  };
+  EXPECT_EQ(slack_after(1, 0), kPeak / 64);
+  EXPECT_EQ(slack_after(1, kPeak), kPeak / 32);
+  EXPECT_LT(slack_after(200, 0), kPeak / 60);
+  EXPECT_EQ(slack_after(40, kPeak), kPeak / 11);
+  EXPECT_GT(slack_after(40, kPeak), kPeak / 2);
 }
 
 TEST_F(ResidencyPolicy, OnlyTheLastCycleSaysWhetherTheLoopIsFragmented) {

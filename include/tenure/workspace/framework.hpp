@@ -3,6 +3,7 @@
 // What Tenure's own adapters for frameworks need. None of it is promised to other programs.
 
 #include <tenure/base/api.h>
+#include <tenure/workspace/driver_usage.hpp>
 #include <tenure/workspace/workspace.hpp>
 
 #include <cstddef>
@@ -40,6 +41,8 @@ TENURE_API void restart_heap_watch(const Workspace& workspace);
 
 /// Lets the account name oneDNN's caches if the heap grows.
 TENURE_API void note_onednn() noexcept;
+
+[[nodiscard]] TENURE_API DriverUsage driver_usage(const Workspace& workspace);
 
 /// For a framework that is tied to one workspace, whichever is current. It keeps that alive.
 class TENURE_API FrameworkWorkspace {

@@ -47,11 +47,15 @@ class Driver {
   std::string load() {
     void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) return fmt::format("there is no CUDA driver ({})", dlerror());
-#define TENURE_LOAD(symbol, ...)                                                            \
-  functions.symbol = reinterpret_cast<decltype(functions.symbol)>(dlsym(library, #symbol)); \
+#define TENURE_LOAD(symbol, ...) \
+  functions.symbol = reinterpret_cast<decltype(functions.symbol)>(dlsym(library, #symbol));
+#define TENURE_REQUIRE(symbol, ...) \
   if (functions.symbol == nullptr) return "the driver is older than CUDA 12, and lacks " #symbol;
     TENURE_CUDA_FUNCTIONS(TENURE_LOAD)
+    TENURE_CUDA_GREEN_FUNCTIONS(TENURE_LOAD)
+    TENURE_CUDA_FUNCTIONS(TENURE_REQUIRE)
 #undef TENURE_LOAD
+#undef TENURE_REQUIRE
     int devices = 0;
     Result result = functions.cuInit(0);
     if (result == kSuccess) result = functions.cuDeviceGetCount(&devices);
@@ -103,9 +107,13 @@ void Device::check(Result result, std::string_view action, std::string_view reme
 }
 
 void Device::check_memory(Result result, std::size_t bytes) const {
-  if (result != kOutOfMemory) return check(result, "provide memory");
+  if (result == kOutOfMemory) throw_full(bytes);
+  check(result, "provide memory");
+}
+
+void Device::throw_full(std::size_t bytes) const {
   const GpuInfo now = info();
-  throw OutOfMemory(fmt::format(
+  throw DeviceFull(fmt::format(
       "the driver has no room for {} more for gpu({}), which has {} free of {}; free some blocks, "
       "or call empty_cache",
       format_bytes(bytes), id_, format_bytes(now.free_bytes), format_bytes(now.total_bytes)));
@@ -122,10 +130,43 @@ void Device::check_stream(Stream stream) const {
   }
   CUctx_st* owner = nullptr;
   check(functions_->cuStreamGetCtx(stream.handle(), &owner), "use a stream");
-  if (owner != context_) {
+  if (owner == context_) return;
+  if (!has_context(owner)) {
     throw ScopeError(fmt::format(
         "a stream does not belong to gpu({}); make it while that device is selected", id_));
   }
+  // Waiting for the primary context covers its green contexts, and no other.
+  if (green_context_of(stream) == nullptr) {
+    throw ScopeError(
+        fmt::format("a stream belongs to a context from cuCtxCreate; make it in the primary "
+                    "context of gpu({}), "
+                    "or in a green context",
+                    id_));
+  }
+}
+
+void Device::record(CUevent_st* event, Stream stream) const {
+  CUgreenCtx_st* const green = green_context_of(stream);
+  check(green != nullptr ? functions_->cuGreenCtxRecordEvent(green, event)
+                         : functions_->cuEventRecord(event, stream.handle()),
+        "record an event");
+}
+
+CUgreenCtx_st* Device::green_context_of(Stream stream) const {
+  CUgreenCtx_st* green = nullptr;
+  if (stream != Stream() && functions_->cuStreamGetGreenCtx != nullptr) {
+    check(functions_->cuStreamGetGreenCtx(stream.handle(), &green), "use a stream");
+  }
+  return green;
+}
+
+bool Device::has_context(CUctx_st* context) const {
+  check(functions_->cuCtxPushCurrent_v2(context), "use a stream");
+  int device = 0;
+  const Result result = functions_->cuCtxGetDevice(&device);
+  functions_->cuCtxPopCurrent_v2(&context);
+  check(result, "use a stream");
+  return device == handle_;
 }
 
 void Device::synchronize() const { check(functions_->cuCtxSynchronize(), "finish its work"); }
@@ -143,6 +184,13 @@ int Device::numa_node() const {
   check(functions_->cuDeviceGetAttribute(&node, kNearestNumaNode, handle_),
         "pin RAM for a workspace", "install a driver of CUDA 12.2 or later");
   return node < 0 ? 0 : node;
+}
+
+bool Device::offers_rdma() const {
+  int offers = 0;
+  check(functions_->cuDeviceGetAttribute(&offers, kMapsMemoryForRdma, handle_),
+        "tell its features");
+  return offers != 0;
 }
 
 }  // namespace detail::cuda

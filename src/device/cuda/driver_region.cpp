@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <exception>
-#include <optional>
+#include <map>
 #include <utility>
-#include <vector>
 
 #include "base/align.hpp"
 #include "base/system_error.hpp"
@@ -20,17 +20,17 @@ namespace {
 
 using cuda::Device;
 
-/// Each frame is a mapping of its own, because only whole mappings can be unmapped.
+/// Each chunk is one allocation of the driver's, and one mapping.
 class DriverRegion final : public Region {
  public:
-  DriverRegion(const Device& device, cuda::Location home, std::size_t bytes)
-      : Region(reserve(device, bytes), bytes), device_id_(device.id()), home_(home) {}
+  DriverRegion(const Device& device, const cuda::Properties& properties, std::size_t bytes)
+      : Region(reserve(device, bytes), bytes), device_id_(device.id()), properties_(properties) {}
 
   ~DriverRegion() override {
     try {
       const Device device(device_id_);
       device.synchronize();  // unmapping does not wait for kernels
-      drop_pages(device, 0, size());
+      drop_chunks(device, 0, size());
       device->cuMemAddressFree(address_at(0), size());
     } catch (const std::exception&) {
       return;  // the driver has failed or gone, or is the parent's
@@ -39,35 +39,16 @@ class DriverRegion final : public Region {
 
   void commit(std::size_t offset, std::size_t bytes) override {
     const Device device(device_id_);
-    const std::size_t end = align_up(offset + bytes, kFrameBytes);
-    pages_.resize(std::max(pages_.size(), end / kFrameBytes));
-    const bool is_on_gpu = home_.type == cuda::kOnDevice;
-    if (is_on_gpu && bytes > device.info().free_bytes)
-      device.check_memory(cuda::kOutOfMemory, bytes);
-    const cuda::Properties properties{.location = home_};
-    std::vector<std::size_t> added;
-    added.reserve((end - offset) / kFrameBytes);
-    cuda::Result result = cuda::kSuccess;
-    for (std::size_t at = offset; at < end && result == cuda::kSuccess; at += kFrameBytes) {
-      if (page_at(at)) continue;
-      cuda::Handle page = 0;
-      result = device->cuMemCreate(&page, kFrameBytes, &properties, 0);
-      if (result == cuda::kSuccess) result = map(device, at, page);
-      if (result == cuda::kSuccess) added.push_back(at);
+    for (const std::size_t end = align_up(offset + bytes, kFrameBytes); offset < end;) {
+      const auto next = chunks_.lower_bound(offset);
+      const std::size_t cold_end = next != chunks_.end() ? std::min(next->first, end) : end;
+      if (cold_end != offset) add_chunk(device, offset, cold_end - offset);
+      offset += chunks_.at(offset).bytes;
     }
-    if (result == cuda::kSuccess) result = grant_access(device, offset, end - offset);
-    if (result == cuda::kSuccess) return;
-    for (const std::size_t at : added) device->cuMemRelease(unmap_page(device, at));
-    if (!is_on_gpu && result != cuda::kOutOfMemory) {
-      device.check(
-          result, "pin RAM for a workspace",
-          "some containers and virtual machines forbid that, so make pinned arrays outside one");
-    }
-    device.check_memory(result, bytes);
   }
 
   bool release(std::size_t offset, std::size_t bytes) noexcept override try {
-    drop_pages(Device(device_id_), offset, offset + bytes);
+    drop_chunks(Device(device_id_), offset, offset + bytes);
     return true;
   } catch (const std::exception&) {
     return false;
@@ -76,23 +57,25 @@ class DriverRegion final : public Region {
   bool move_frame_from(Region& source, std::size_t source_offset, std::size_t offset) override {
     const Device device(device_id_);
     auto& donor = static_cast<DriverRegion&>(source);
-    pages_.resize(std::max(pages_.size(), offset / kFrameBytes + 1));
-    if (page_at(offset)) return false;
+    const Chunk chunk = donor.chunks_.at(source_offset);
     // Mapped twice for a moment, so that a failure leaves the source as it was.
-    const cuda::Handle page = *donor.page_at(source_offset);
-    if (device->cuMemMap(address_at(offset), kFrameBytes, 0, page, 0) != cuda::kSuccess) {
-      return false;
-    }
-    page_at(offset) = page;
-    const bool has_moved = grant_access(device, offset, kFrameBytes) == cuda::kSuccess;
-    has_moved ? donor.unmap_page(device, source_offset) : unmap_page(device, offset);
-    return has_moved;
+    if (map(device, offset, chunk) != cuda::kSuccess) return false;
+    device->cuMemUnmap(donor.address_at(source_offset), chunk.bytes);
+    auto record = donor.chunks_.extract(source_offset);
+    record.key() = offset;
+    chunks_.insert(std::move(record));
+    return true;
   }
 
   /// The driver frees a reservation only whole, so the addresses wait for the destructor.
   void unmap(std::size_t /*offset*/, std::size_t /*bytes*/) noexcept override {}
 
  private:
+  struct Chunk {
+    cuda::Handle handle = 0;
+    std::size_t bytes = 0;
+  };
+
   static std::byte* reserve(const Device& device, std::size_t bytes) {
     cuda::Address address = 0;
     device.check(device->cuMemAddressReserve(&address, bytes, kFrameBytes, 0, 0),
@@ -103,42 +86,60 @@ class DriverRegion final : public Region {
   [[nodiscard]] cuda::Address address_at(std::size_t offset) const noexcept {
     return address_of(data()) + offset;
   }
-  std::optional<cuda::Handle>& page_at(std::size_t offset) noexcept {
-    return pages_[offset / kFrameBytes];
+  [[nodiscard]] bool is_on_gpu() const noexcept {
+    return properties_.location.type == cuda::kOnDevice;
   }
 
-  /// Takes over a new page, which it releases if it fails.
-  cuda::Result map(const Device& device, std::size_t offset, cuda::Handle page) noexcept {
-    const cuda::Result result = device->cuMemMap(address_at(offset), kFrameBytes, 0, page, 0);
-    if (result == cuda::kSuccess) {
-      page_at(offset) = page;
-    } else {
-      device->cuMemRelease(page);
+  void add_chunk(const Device& device, std::size_t offset, std::size_t bytes) {
+    Chunk& chunk = chunks_[offset] = {.bytes = bytes};
+    cuda::Result result = create_and_map(device, offset, chunk);
+    // Under WSL2 a GPU can offer memory for RDMA, and then refuse access to it.
+    if (result != cuda::kSuccess && result != cuda::kOutOfMemory && properties_.is_for_rdma != 0) {
+      properties_.is_for_rdma = 0;
+      result = create_and_map(device, offset, chunk);
     }
+    if (result == cuda::kSuccess) return;
+    chunks_.erase(offset);
+    if (!is_on_gpu() && result != cuda::kOutOfMemory) {
+      device.check(
+          result, "pin RAM for a workspace",
+          "some containers and virtual machines forbid that, so make pinned arrays outside one");
+    }
+    device.check_memory(result, bytes);
+  }
+
+  /// These two leave nothing behind if they fail.
+  cuda::Result create_and_map(const Device& device, std::size_t offset, Chunk& chunk) noexcept {
+    cuda::Result result = device->cuMemCreate(&chunk.handle, chunk.bytes, &properties_, 0);
+    if (result != cuda::kSuccess) return result;
+    result = map(device, offset, chunk);
+    if (result != cuda::kSuccess) device->cuMemRelease(chunk.handle);
     return result;
   }
 
-  [[nodiscard]] cuda::Result grant_access(const Device& device, std::size_t offset,
-                                          std::size_t bytes) const noexcept {
-    const std::array<cuda::Access, 2> users{{{{cuda::kOnDevice, device_id_}}, {home_}}};
-    return device->cuMemSetAccess(address_at(offset), bytes, users.data(),
-                                  home_.type == cuda::kOnDevice ? 1 : 2);
+  cuda::Result map(const Device& device, std::size_t offset, const Chunk& chunk) noexcept {
+    cuda::Result result = device->cuMemMap(address_at(offset), chunk.bytes, 0, chunk.handle, 0);
+    if (result != cuda::kSuccess) return result;
+    const std::array<cuda::Access, 2> users{
+        {{{cuda::kOnDevice, device_id_}}, {properties_.location}}};
+    result =
+        device->cuMemSetAccess(address_at(offset), chunk.bytes, users.data(), is_on_gpu() ? 1 : 2);
+    if (result != cuda::kSuccess) device->cuMemUnmap(address_at(offset), chunk.bytes);
+    return result;
   }
 
-  cuda::Handle unmap_page(const Device& device, std::size_t offset) noexcept {
-    device->cuMemUnmap(address_at(offset), kFrameBytes);
-    return *std::exchange(page_at(offset), std::nullopt);
-  }
-
-  void drop_pages(const Device& device, std::size_t offset, std::size_t end) {
-    for (; offset < std::min(end, pages_.size() * kFrameBytes); offset += kFrameBytes) {
-      if (page_at(offset)) device->cuMemRelease(unmap_page(device, offset));
+  void drop_chunks(const Device& device, std::size_t offset, std::size_t end) {
+    for (auto chunk = chunks_.lower_bound(offset); chunk != chunks_.end() && chunk->first < end;
+         chunk = chunks_.erase(chunk)) {
+      assert(chunk->first + chunk->second.bytes <= end);
+      device->cuMemUnmap(address_at(chunk->first), chunk->second.bytes);
+      device->cuMemRelease(chunk->second.handle);
     }
   }
 
   int device_id_;
-  cuda::Location home_;
-  std::vector<std::optional<cuda::Handle>> pages_;
+  cuda::Properties properties_;
+  std::map<std::size_t, Chunk> chunks_;  // by offset
 };
 
 class DriverBacking final : public Backing {
@@ -164,15 +165,17 @@ class DriverBacking final : public Backing {
   void check_room(std::size_t bytes) const override {
     const Device device(context_.device_id());
     if (context_.type() != DeviceType::Gpu) return check_machine_has(bytes);
-    if (bytes > device.info().total_bytes) device.check_memory(cuda::kOutOfMemory, bytes);
+    if (bytes > device.info().total_bytes) device.throw_full(bytes);
   }
 
   std::unique_ptr<Region> make_region(std::size_t bytes) override {
     const Device device(context_.device_id());
-    const cuda::Properties properties{
-        .location = context_.type() == DeviceType::Gpu
-                        ? cuda::Location{cuda::kOnDevice, device.id()}
-                        : cuda::Location{cuda::kOnNumaNode, device.numa_node()}};
+    cuda::Properties properties{.location = {cuda::kOnDevice, device.id()}};
+    if (context_.type() != DeviceType::Gpu) {
+      properties.location = {cuda::kOnNumaNode, device.numa_node()};
+    } else if (device.offers_rdma()) {
+      properties.is_for_rdma = 1;
+    }
     std::size_t granule = 0;
     device.check(
         device->cuMemGetAllocationGranularity(&granule, &properties, cuda::kMinimumGranularity),
@@ -184,8 +187,7 @@ class DriverBacking final : public Backing {
                       "arrays outside a workspace there",
                       to_string(context_), granule));
     }
-    return std::make_unique<DriverRegion>(device, properties.location,
-                                          align_up(bytes, kFrameBytes));
+    return std::make_unique<DriverRegion>(device, properties, align_up(bytes, kFrameBytes));
   }
 
   Context context_;

@@ -14,18 +14,33 @@ namespace tenure::detail {
 
 AdaptiveMemory::Handle AdaptiveMemory::make(std::unique_ptr<Backing> backing,
                                             const Settings& settings) {
-  Handle handle(new AdaptiveMemory(std::move(backing), settings),
-                [](AdaptiveMemory* memory) { memory->abandon(); });
+  return adopt(new AdaptiveMemory(std::move(backing), settings, nullptr));
+}
+
+AdaptiveMemory::Handle AdaptiveMemory::make(std::unique_ptr<Backing> backing,
+                                            std::shared_ptr<SharedLedger> ledger) {
+  Settings unlimited = ledger->settings;
+  unlimited.configuration.limit_bytes = 0;
+  return adopt(new AdaptiveMemory(std::move(backing), std::move(unlimited), std::move(ledger)));
+}
+
+AdaptiveMemory::Handle AdaptiveMemory::adopt(AdaptiveMemory* memory) {
+  Handle handle(memory, [](AdaptiveMemory* dropped) { dropped->abandon(); });
   handle->handle_ = handle;
   return handle;
 }
 
-AdaptiveMemory::AdaptiveMemory(std::unique_ptr<Backing> backing, Settings settings)
+AdaptiveMemory::AdaptiveMemory(std::unique_ptr<Backing> backing, Settings settings,
+                               std::shared_ptr<SharedLedger> ledger)
     : settings_(std::move(settings)),
       is_shared_(!backing->traits().is_private_ram),
+      shared_ledger_(std::move(ledger)),
       pool_(std::move(backing), settings_, *this) {
   const Context context = *settings_.configuration.context;
-  if (cuda::is_from_driver(context)) top_ = &stream_ordered_.emplace(*top_, context);
+  if (cuda::is_from_driver(context)) {
+    top_ = &stream_ordered_.emplace(pool_, context, shared_ledger_.get());
+  }
+  if (shared_ledger_) top_ = &counted_.emplace(*top_, pool_.large_heap(), *shared_ledger_);
   if (settings_.recorder) top_ = &recording_.emplace(*top_, pool_, *settings_.recorder);
   if (settings_.configuration.ram_budget != 0) top_ = &pager_.emplace(*top_, pool_, settings_);
 }
@@ -42,6 +57,7 @@ void* AdaptiveMemory::with_idle_pages_reclaimed(Attempt attempt) {
   } catch (const HardLimit&) {
     throw;
   } catch (const OutOfMemory&) {
+    ++retries_;
     Registration::trim_all(*settings_.configuration.context);
   }
   return attempt();
@@ -92,11 +108,13 @@ void AdaptiveMemory::begin_cycle(bool is_alone) noexcept {
 }
 
 void AdaptiveMemory::trim() noexcept {
+  if (stream_ordered_) stream_ordered_->trim();
   pool_.trim();
   if (pager_) pager_->trim();
 }
 
 void AdaptiveMemory::close() noexcept {
+  if (stream_ordered_) stream_ordered_->close();
   pool_.close();
   if (pager_) pager_->close();
 }
@@ -104,7 +122,19 @@ void AdaptiveMemory::close() noexcept {
 WorkspaceStats AdaptiveMemory::stats() noexcept {
   WorkspaceStats stats = pool_.stats();
   if (pager_) stats.paging = pager_->stats();
+  if (stream_ordered_) {
+    stats.outlived_bytes -= std::min(stats.outlived_bytes, stream_ordered_->held_back().bytes);
+  }
   return stats;
+}
+
+void AdaptiveMemory::add_driver_usage(DriverUsage& sum) noexcept {
+  pool_.large_heap().add_driver_usage(sum);
+  sum.retries += retries_;
+  if (!stream_ordered_) return;
+  const StreamOrderedSource::HeldBack held = stream_ordered_->held_back();
+  sum.held_back_blocks += held.blocks;
+  sum.held_back_bytes += held.bytes;
 }
 
 }  // namespace tenure::detail

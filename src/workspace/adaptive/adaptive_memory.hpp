@@ -1,9 +1,13 @@
 #pragma once
 
+#include <tenure/workspace/driver_usage.hpp>
+
+#include <atomic>
 #include <memory>
 #include <optional>
 
 #include "base/fork.hpp"
+#include "workspace/adaptive/counted_source.hpp"
 #include "workspace/adaptive/recording_source.hpp"
 #include "workspace/adaptive/stream_ordered_source.hpp"
 #include "workspace/common/owner.hpp"
@@ -20,6 +24,8 @@ class AdaptiveMemory final : public Owner {
   using Handle = std::shared_ptr<AdaptiveMemory>;
 
   static Handle make(std::unique_ptr<Backing> backing, const Settings& settings);
+  /// One of several that count against the same limit.
+  static Handle make(std::unique_ptr<Backing> backing, std::shared_ptr<SharedLedger> ledger);
 
   /// If the system refuses, it has every workspace on the context give back its idle pages, and
   /// tries again.
@@ -41,14 +47,18 @@ class AdaptiveMemory final : public Owner {
   /// For when the workspace has gone: gives back all that is idle, now and whenever a block goes.
   void close() noexcept;
   [[nodiscard]] WorkspaceStats stats() noexcept;
+  /// Only for the driver's memory.
+  void add_driver_usage(DriverUsage& sum) noexcept;
 
   [[nodiscard]] Pool& pool() noexcept { return pool_; }
   /// Whether a parent process can see this memory, so that it must not be handed out here.
   [[nodiscard]] bool is_inherited() const noexcept { return is_shared_ && maker_.is_inherited(); }
 
  private:
-  AdaptiveMemory(std::unique_ptr<Backing> backing, Settings settings);
+  AdaptiveMemory(std::unique_ptr<Backing> backing, Settings settings,
+                 std::shared_ptr<SharedLedger> ledger);
   ~AdaptiveMemory() = default;
+  static Handle adopt(AdaptiveMemory* memory);
   void abandon() noexcept;
   template <class Attempt>
   void* with_idle_pages_reclaimed(Attempt attempt);
@@ -57,10 +67,13 @@ class AdaptiveMemory final : public Owner {
   const bool is_shared_;
   const ProcessStamp maker_;
   std::weak_ptr<AdaptiveMemory> handle_;
+  std::shared_ptr<SharedLedger> shared_ledger_;
+  std::atomic<std::size_t> retries_ = 0;
 
   // From the innermost layer to the outermost.
   Pool pool_;
   std::optional<StreamOrderedSource> stream_ordered_;
+  std::optional<CountedSource> counted_;
   std::optional<RecordingSource> recording_;
   std::optional<Pager> pager_;
   BlockSource* top_ = &pool_;

@@ -2,46 +2,73 @@
 
 #include <tenure/device/context.hpp>
 
-#include "device/gpu_bytes.hpp"
+#include <atomic>
+#include <cstddef>
+#include <deque>
+#include <unordered_set>
+
+#include "base/fork.hpp"
 #include "device/stream_order.hpp"
+#include "workspace/adaptive/counted_source.hpp"
 #include "workspace/common/block_source.hpp"
+#include "workspace/pool/pool.hpp"
 
 namespace tenure::detail {
 
 /// For the driver's memory: orders the reuse of addresses after the work on their last block.
+///
+/// On a GPU it also *holds back* a freed block that another stream than its own is still using, so
+/// that the next block gets other addresses and its stream need not wait. To the pool such a block
+/// is live.
 class StreamOrderedSource final : public SourceWrapper {
  public:
-  StreamOrderedSource(BlockSource& below, Context context) noexcept
-      : SourceWrapper(below), context_(context), order_(context) {}
+  struct HeldBack {
+    std::size_t blocks = 0;
+    std::size_t bytes = 0;
+  };
 
-  void* allocate(const Request& request) override {
-    order_.check_current_stream();
-    Request untouched = request;
-    untouched.is_zeroed = false;  // earlier work may still be using the addresses
-    void* const block = inner.allocate(untouched);
-    try {
-      order_.begin_use(block, request.bytes);
-      if (request.is_zeroed) zero_bytes(context_, block, request.bytes);
-    } catch (...) {
-      free(block);
-      throw;
-    }
-    return block;
-  }
+  /// Without a ledger, it holds nothing back.
+  StreamOrderedSource(Pool& pool, Context context, SharedLedger* ledger)
+      : SourceWrapper(pool),
+        pool_(pool),
+        context_(context),
+        order_(context),
+        ledger_(ledger),
+        may_hold_(ledger != nullptr) {}
 
-  FreeResult free(void* block) noexcept override {
-    if (const std::size_t bytes = inner.size_of(block); bytes != 0) order_.end_use(block, bytes);
-    return inner.free(block);
-  }
-
+  void* allocate(const Request& request) override;
+  FreeResult free(void* block) noexcept override;
+  std::size_t size_of(const void* block) noexcept override;
   /// A copy goes through `allocate` and `free`, which order it.
   void* resize(void* /*block*/, std::size_t /*bytes*/) override { return nullptr; }
 
+  /// Frees the blocks that are held back.
+  void trim() noexcept;
+  /// The same, and from now on it holds none back.
+  void close() noexcept;
+
+  [[nodiscard]] HeldBack held_back() noexcept;
+  [[nodiscard]] bool holds_back(const void* block) noexcept;
   [[nodiscard]] StreamOrder& order() noexcept { return order_; }
 
  private:
+  /// Returns false if the caller has to free it.
+  bool hold_back(Extent block) noexcept;
+  /// Frees the oldest blocks for as long as `may_go(block)` says so. It is called under the lock.
+  template <class MayGo>
+  void let_go_while(MayGo may_go) noexcept;
+
+  Pool& pool_;
   Context context_;
   StreamOrder order_;
+  SharedLedger* ledger_;
+
+  std::atomic<bool> holds_any_ = false;
+  ForkSafeLock lock_{LockRank::Placement};  // guards the rest
+  bool may_hold_;
+  std::deque<Extent> held_;  // the oldest first
+  std::unordered_set<std::uintptr_t> held_addresses_;
+  std::size_t held_bytes_ = 0;
 };
 
 }  // namespace tenure::detail

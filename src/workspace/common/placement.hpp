@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenure/base/call_site.hpp>
+#include <tenure/workspace/driver_usage.hpp>
 #include <tenure/workspace/stats.hpp>
 
 #include <cstddef>
@@ -34,6 +35,7 @@ class Placement {
   virtual void initialize() {}
   virtual void trim() noexcept {}
   virtual WorkspaceStats stats() = 0;
+  virtual DriverUsage driver_usage() { return {.resident_bytes = stats().resident_bytes}; }
   /// The most that has been live since the last cycle ended.
   virtual std::size_t cycle_peak() = 0;
   virtual HeapWatch heap_watch() { return {}; }

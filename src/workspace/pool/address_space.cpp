@@ -120,6 +120,13 @@ void AddressSpace::unmap_cold_frames() noexcept try {
   return;  // the rest stay reserved
 }
 
+void AddressSpace::leave_out_of_plans(std::uintptr_t address) noexcept {
+  BlockNote* const note = note_of(address);
+  if (note == nullptr || note->log_index == BlockNote::kUnlogged) return;
+  note->log_index = BlockNote::kUnlogged;
+  count_unlogged(align_up(note->requested, kPageBytes), 0);
+}
+
 std::optional<BlockNote> AddressSpace::give_back(std::uintptr_t address,
                                                  std::uint32_t cycle) noexcept {
   std::optional<RangeAllocator::Freed> freed;
@@ -229,8 +236,7 @@ void AddressSpace::end_cycle(CycleOverlap overlap, std::size_t floor) noexcept {
   if (overlap != CycleOverlap::None) log_.spoil();
   if (overlap == CycleOverlap::LongerCycle) return;
   last_unlogged_peak_ = std::exchange(unlogged_peak_, unlogged_bytes_);
-  constexpr std::size_t kUnsettledCycles = 3;  // the first make an optimizer's state, for one
-  if (cycles_ > kUnsettledCycles && log_.run_length() <= 1) policy_.note_that_loop_varies();
+  watch_moves();
   // Runs cost moves, so they wait until best fit has proved wasteful.
   keeps_survivors_together_ =
       log_.survivor_bytes() != 0 && (keeps_survivors_together_ || policy_.is_fragmented(floor));
@@ -238,6 +244,17 @@ void AddressSpace::end_cycle(CycleOverlap overlap, std::size_t floor) noexcept {
   if (!plan_) return;
   backoff_.note_success(log_.run_length());
   if (has_plan_settled()) policy_.note_plan(table_.last_span());
+}
+
+/// It leaves out the moves that will end by themselves: those of the first cycles, which make an
+/// optimizer's state, those that a plan is about to cure, and those that bring the pages to a plan.
+void AddressSpace::watch_moves() noexcept {
+  constexpr std::size_t kUnsettledCycles = 4;
+  const std::size_t in_all = table_.traffic().moved;
+  const std::size_t moved = in_all - std::exchange(moved_before_cycle_, in_all);
+  const bool is_settling = plan_ ? table_.cycle() - plan_cycle_ <= 2
+                                 : log_.run_length() > 1 && log_.run_length() < kUnsettledCycles;
+  if (cycles_ > kUnsettledCycles && !is_settling) policy_.note_warm_moves(moved);
 }
 
 }  // namespace tenure::detail

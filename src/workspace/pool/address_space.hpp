@@ -53,6 +53,9 @@ class AddressSpace {
   /// that, so the block no longer counts as part of the loop.
   bool resize(std::uintptr_t address, std::size_t size);
 
+  /// Has the log take the block that starts there, if any, for one that is never freed.
+  void leave_out_of_plans(std::uintptr_t address) noexcept;
+
   /// Nothing if no block starts at `address`.
   std::optional<BlockNote> give_back(std::uintptr_t address, std::uint32_t cycle) noexcept;
   /// Null if no block starts at `address`. Valid until the next change.
@@ -95,6 +98,7 @@ class AddressSpace {
   /// The frames that the last cycle used beyond its floor.
   [[nodiscard]] std::ptrdiff_t excess(std::size_t floor) const noexcept;
   void drop_plan();
+  void watch_moves() noexcept;
 
   Backing& backing_;
   PageTable& table_;
@@ -111,6 +115,7 @@ class AddressSpace {
   std::size_t last_unlogged_peak_ = 0;
 
   std::size_t cycles_ = 0;
+  std::size_t moved_before_cycle_ = 0;
   PlanBackoff backoff_;
   std::unique_ptr<PlannedRange> plan_;
   std::uintptr_t plan_address_ = 0;

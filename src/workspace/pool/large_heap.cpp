@@ -126,7 +126,7 @@ bool LargeHeap::occupy_for_block(std::uintptr_t block, const PageSupply::Order& 
 }
 
 bool LargeHeap::occupy(const PageSupply::Order& order, Guard& guard) {
-  if (memory_.remap_stalls_device && supply_.would_remap(order.extent)) wait_for_device(guard);
+  if (memory_.remap_stalls_device && supply_.needs_wait(order.extent)) wait_for_device(guard);
   // Nothing may be polling, and the policy must know how long the pages have been gone.
   if (policy_.is_resting()) observe();
   const std::size_t committed_before = table_.traffic().committed;
@@ -203,6 +203,28 @@ BlockNote LargeHeap::note_of(const void* block) noexcept {
 void LargeHeap::advise_huge(Extent extent) noexcept {
   const std::lock_guard guard(lock_);
   supply_.advise_huge(table_.prepared_part(extent).whole_frames());
+}
+
+void LargeHeap::leave_out_of_plans(const void* block) noexcept {
+  const std::lock_guard guard(lock_);
+  addresses_.leave_out_of_plans(address_of(block));
+}
+
+void LargeHeap::keep_pages_in_place(bool keeps) noexcept {
+  if (keeps_pages_in_place_.load(std::memory_order_relaxed) == keeps) return;
+  const std::lock_guard guard(lock_);
+  keeps_pages_in_place_ = keeps;
+  policy_.keep_pages_in_place(keeps);
+}
+
+void LargeHeap::add_driver_usage(DriverUsage& sum) noexcept {
+  const std::lock_guard guard(lock_);
+  const ChunkSupply& chunks = supply_.chunks();
+  sum.resident_bytes += table_.holdings().resident;
+  sum.released_bytes += table_.traffic().released;
+  sum.chunks += chunks.chunks_held();
+  sum.released_chunks += chunks.chunks_made() - chunks.chunks_held();
+  sum.device_waits += chunks.epochs();
 }
 
 void LargeHeap::evict(void* block) noexcept {
@@ -355,11 +377,11 @@ bool LargeHeap::abandon() noexcept {
 }
 
 void LargeHeap::wait_for_device(Guard& guard) noexcept {
-  const std::uint32_t epoch = table_.start_epoch();
+  const std::uint32_t epoch = supply_.chunks().start_epoch();
   guard.unlock();
   const bool is_finished = backing_->wait_for_device();
   guard.lock();
-  if (is_finished) table_.settle(epoch);
+  if (is_finished) supply_.chunks().settle(epoch);
 }
 
 void LargeHeap::observe(std::size_t soon_touched_bytes) noexcept {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenure/workspace/configuration.hpp>
+#include <tenure/workspace/driver_usage.hpp>
 #include <tenure/workspace/stats.hpp>
 
 #include <atomic>
@@ -45,6 +46,14 @@ class LargeHeap {
   [[nodiscard]] BlockNote note_of(const void* block) noexcept;
   /// The extent starts in one of its frames, and may have any length.
   void advise_huge(Extent extent) noexcept;
+
+  // For the driver's memory.
+
+  /// Keeps later plans from giving a place to this live block's request.
+  void leave_out_of_plans(const void* block) noexcept;
+  /// While that is set, it moves pages only if the device is full.
+  void keep_pages_in_place(bool keeps) noexcept;
+  void add_driver_usage(DriverUsage& sum) noexcept;
 
   // As in BlockSource.
   void evict(void* block) noexcept;
@@ -126,6 +135,7 @@ class LargeHeap {
   const std::size_t alignment_;
   std::atomic<std::size_t> cycles_ = 0;
   std::atomic<bool> is_contended_ = false;
+  std::atomic<bool> keeps_pages_in_place_ = false;  // as the policy was last told
 
   alignas(64) ForkSafeLock lock_{LockRank::LargeHeap};  // guards the rest
   Ledger ledger_;

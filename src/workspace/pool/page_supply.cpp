@@ -28,37 +28,18 @@ void DirtyExtents::add(Extent extent) noexcept {
 
 bool PageSupply::occupy(const Order& order) {
   const Holdings& now = table_.holdings();
-  const std::size_t budget = policy_.budget();
-  if (now.busy + order.extent.bytes > budget) return false;
+  if (now.busy + order.extent.bytes > policy_.budget()) return false;
   table_.prepare(order.extent);
   if (memory_.is_private_ram) renew_idle_frames(order);
 
   const PageTable::Shortfall shortfall = table_.mark_busy(order.extent);
-  std::size_t cold = shortfall.cold_bytes;
-  if (cold == 0) {
+  if (shortfall.cold_bytes == 0) {
     if (order.dirty != nullptr) order.dirty->add(order.extent);
     policy_.note_request(now, 0);
     return true;
   }
-
   try {
-    const Holdings expected{now.resident + cold, now.busy,
-                            now.pinned + shortfall.cold_bytes_in_frames};
-    if (policy_.budget_spent(expected, order.is_last_resort) <= budget) {
-      const Allowance allowed = policy_.allowance_with(now.busy);
-      if (order.fill == Fill::Warm) {
-        move_idle_frames_in(order.extent, shortfall.cold_bytes_in_frames, allowed.for_frames);
-        cold = table_.cold_bytes(order.extent);
-      }
-      release_down_to(less(allowed, cold));
-      if (now.resident + cold <= budget) {  // the system may have refused a release
-        if (order.dirty != nullptr) list_dirty(order.extent, *order.dirty);
-        commit(order, allowed.for_holes);
-        policy_.note_request(now, order.fill == Fill::Warm ? cold : 0);
-        assert(now.resident <= budget);
-        return true;
-      }
-    }
+    if (fill(order, shortfall)) return true;
   } catch (...) {
     table_.mark_idle(order.extent);
     throw;
@@ -67,8 +48,37 @@ bool PageSupply::occupy(const Order& order) {
   return false;
 }
 
+bool PageSupply::fill(const Order& order, const PageTable::Shortfall& shortfall) {
+  const Holdings& now = table_.holdings();
+  const Allowance allowed = policy_.allowance_with(now.busy);
+  std::size_t cold = shortfall.cold_bytes;
+  if (memory_.remap_stalls_device) {
+    chunks_.fill(order.extent, allowed.for_frames);
+    if (order.dirty != nullptr) order.dirty->add(order.extent);
+    policy_.note_request(now, cold);
+    return true;
+  }
+
+  const std::size_t budget = policy_.budget();
+  const Holdings expected{now.resident + cold, now.busy,
+                          now.pinned + shortfall.cold_bytes_in_frames};
+  if (policy_.budget_spent(expected, order.is_last_resort) > budget) return false;
+  if (order.fill == Fill::Warm) {
+    move_idle_frames_in(order.extent, shortfall.cold_bytes_in_frames, allowed.for_frames);
+    cold = table_.cold_bytes(order.extent);
+  }
+  release_down_to(less(allowed, cold));
+  if (now.resident + cold > budget) return false;  // the system may have refused a release
+  if (order.dirty != nullptr) list_dirty(order.extent, *order.dirty);
+  commit(order, allowed.for_holes);
+  policy_.note_request(now, order.fill == Fill::Warm ? cold : 0);
+  assert(now.resident <= budget);
+  return true;
+}
+
 void PageSupply::vacate(Extent extent) noexcept {
   table_.mark_idle(extent);
+  if (memory_.remap_stalls_device) chunks_.note_free(extent);
   policy_.note_free(table_.holdings());
 }
 
@@ -87,12 +97,11 @@ void PageSupply::advise_huge(Extent frames) noexcept {
   table_.advise_huge(run);
 }
 
-bool PageSupply::would_remap(Extent extent) {
+bool PageSupply::needs_wait(Extent extent) {
   table_.prepare(extent);
-  const Holdings& now = table_.holdings();
-  const std::size_t cold = table_.cold_bytes(extent);
-  return cold != 0 && table_.can_release() &&
-         now.resident + cold > policy_.allowance_with(now.busy + extent.bytes).for_frames;
+  if (table_.cold_bytes(extent) == 0) return false;
+  const Allowance allowed = policy_.allowance_with(table_.holdings().busy + extent.bytes);
+  return chunks_.needs_wait(extent, allowed.for_frames);
 }
 
 /// Before a block is laid on them, idle frames can lose their memory or get a huge page.
@@ -216,6 +225,7 @@ void PageSupply::release_all_idle() noexcept {
 }
 
 void PageSupply::release_down_to(Allowance allowed) noexcept {
+  if (memory_.remap_stalls_device) return chunks_.release_down_to(allowed.for_frames);
   const Holdings& now = table_.holdings();
   while (now.resident > allowed.for_frames) {
     const std::optional<Extent> idle = table_.highest_idle(now.resident - allowed.for_frames);

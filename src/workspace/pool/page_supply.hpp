@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "workspace/pool/chunk_supply.hpp"
 #include "workspace/pool/page_table.hpp"
 #include "workspace/pool/residency_policy.hpp"
 
@@ -45,8 +46,10 @@ class PageSupply {
   /// As `wants_huge_pages`, but for whole frames that are busy already.
   void advise_huge(Extent frames) noexcept;
 
-  /// Whether `occupy` would take idle frames away from where they are.
-  [[nodiscard]] bool would_remap(Extent extent);
+  /// Whether `occupy` needs idle memory that the device may still be using.
+  [[nodiscard]] bool needs_wait(Extent extent);
+  /// Only the driver's memory has any.
+  [[nodiscard]] ChunkSupply& chunks() noexcept { return chunks_; }
 
   /// Moves the memory of whole, busy frames to addresses that are not busy, one frame after the
   /// other until the region refuses. Returns how many bytes went, which are now busy there instead.
@@ -57,6 +60,8 @@ class PageSupply {
   void release_all_idle() noexcept;
 
  private:
+  /// Returns false if that does not fit the budget.
+  bool fill(const Order& order, const PageTable::Shortfall& shortfall);
   void renew_idle_frames(const Order& order);
   void make_huge_if_earned(PageTable::Frame& frame, std::uintptr_t address, std::size_t used_pages);
   void move_idle_frames_in(Extent extent, std::size_t needed, std::size_t allowed);
@@ -67,6 +72,7 @@ class PageSupply {
   PageTable& table_;
   ResidencyPolicy& policy_;
   MemoryTraits memory_;
+  ChunkSupply chunks_{table_};
 };
 
 }  // namespace tenure::detail

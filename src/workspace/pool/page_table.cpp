@@ -26,8 +26,7 @@ PageTable::PageTable(Owner& owner, Poisoner poisoner, const MemoryTraits& memory
     : owner_(owner),
       poisoner_(poisoner),
       memory_(memory),
-      release_pages_(memory.release_bytes / kPageBytes),
-      settled_epoch_(memory.remap_stalls_device ? 0 : UINT32_MAX) {}
+      release_pages_(memory.release_bytes / kPageBytes) {}
 
 PageTable::~PageTable() {
   note_traffic(0, holdings_.resident);
@@ -96,7 +95,6 @@ void PageTable::mark_idle(Extent extent) noexcept {
       frame.busy.clear(pages);
       frame.busy_pages = static_cast<std::uint16_t>(frame.busy_pages - pages.size());
       frame.may_release = true;
-      frame.free_epoch = epoch_;
       if (frame.busy_pages != 0) return;
       frame.last_busy_cycle = cycle_;
       if (frame.page_size == PageSize::HugeOnBet) frame.page_size = PageSize::Huge;
@@ -157,22 +155,24 @@ void PageTable::advise_huge(Extent frames) noexcept {
   });
 }
 
-bool PageTable::move(std::uintptr_t source, std::uintptr_t target) {
+bool PageTable::move(std::uintptr_t source, std::uintptr_t target, std::size_t bytes) {
   Segment& from = segment_of(source);
   Segment& to = segment_of(target);
-  Frame& giver = from.frames[from.index_of(source)];
-  Frame& taker = to.frames[to.index_of(target)];
-  assert(giver.busy_pages == 0 && taker.resident_pages == 0);
   if (!to.region->move_frame_from(*from.region, source - from.base, target - to.base)) return false;
-  change(to, to.index_of(target), [&] {
-    taker.resident = giver.resident;
-    taker.resident_pages = giver.resident_pages;
-    taker.page_size = giver.page_size;
-    taker.reuse = giver.reuse;
-    taker.may_release = true;
-  });
-  change(from, from.index_of(source), [&] { forget_memory(giver); });
-  traffic_.moved += kFrameBytes;
+  for (std::size_t offset = 0; offset < bytes; offset += kFrameBytes) {
+    Frame& giver = from.frames[from.index_of(source + offset)];
+    Frame& taker = to.frames[to.index_of(target + offset)];
+    assert(giver.busy_pages == 0 && taker.resident_pages == 0);
+    change(to, to.index_of(target + offset), [&] {
+      taker.resident = giver.resident;
+      taker.resident_pages = giver.resident_pages;
+      taker.page_size = giver.page_size;
+      taker.reuse = giver.reuse;
+      taker.may_release = true;
+    });
+    change(from, from.index_of(source + offset), [&] { forget_memory(giver); });
+  }
+  traffic_.moved += bytes;
   return true;
 }
 
@@ -182,7 +182,7 @@ void PageTable::release_frames(Extent frames) noexcept {
   const std::size_t resident_before = holdings_.resident;
   const bool is_released = segment.region->release(frames.address - segment.base, frames.bytes);
   for_each_frame(frames, [&](Frame& frame, std::uintptr_t address, PageRange /*pages*/) {
-    assert(frame.busy_pages == 0);
+    assert(frame.busy_pages == 0 || memory_.remap_stalls_device);
     change(segment, segment.index_of(address), [&] {
       frame.may_release = is_released;
       if (is_released) forget_memory(frame);
@@ -260,23 +260,46 @@ std::optional<Extent> PageTable::highest_idle(std::size_t most_bytes, Extent spa
       const std::uintptr_t address = segment.base + index * kFrameBytes;
       return address < spared.end() && address + kFrameBytes > spared.address;
     };
-    const auto is_settled = [&](std::size_t index) {
-      return segment.frames[index].free_epoch < settled_epoch_;
-    };
     std::size_t end = segment.idle.end_before(segment.frames.size());
-    while (end != 0 && (is_spared(end - 1) || !is_settled(end - 1))) {
-      end =
-          segment.idle.end_before(is_spared(end - 1) ? segment.index_of(spared.address) : end - 1);
+    if (end != 0 && is_spared(end - 1)) {
+      end = segment.idle.end_before(segment.index_of(spared.address));
     }
     if (end == 0) continue;
     std::size_t first = end - 1;
     while (first > 0 && (end - first + 1) * kFrameBytes <= most_bytes &&
-           segment.idle.contains(first - 1) && is_settled(first - 1) && !is_spared(first - 1)) {
+           segment.idle.contains(first - 1) && !is_spared(first - 1)) {
       --first;
     }
     return Extent{segment.base + first * kFrameBytes, (end - first) * kFrameBytes};
   }
   return std::nullopt;
+}
+
+bool PageTable::is_idle(Extent frames) noexcept {
+  const Segment& segment = segment_of(frames.address);
+  const std::size_t end = segment.index_of(frames.end());
+  std::size_t index = segment.index_of(frames.address);
+  while (index < end && segment.idle.contains(index)) ++index;
+  return index == end;
+}
+
+Extent PageTable::cold_run_around(std::uintptr_t frame, std::size_t most_bytes) {
+  const Segment& segment = segment_of(frame);
+  Extent run{frame, kFrameBytes};
+  for (std::size_t bytes = 2 * kFrameBytes; bytes <= most_bytes; bytes *= 2) {
+    const Extent longer{segment.base + align_down(frame - segment.base, bytes), bytes};
+    if (longer.end() > segment.end) break;
+    const std::size_t end = std::min(segment.index_of(longer.end()), segment.frames.size());
+    std::size_t index = segment.index_of(longer.address);
+    while (index < end && segment.frames[index].resident_pages == 0 &&
+           !segment.frames[index].is_unmapped) {
+      ++index;
+    }
+    if (index < end) break;
+    run = longer;
+  }
+  prepare(run);
+  return run;
 }
 
 double PageTable::touched_share(Extent extent) noexcept {

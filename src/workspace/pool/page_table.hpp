@@ -45,7 +45,6 @@ class PageTable {
     std::uint16_t busy_pages = 0;
     std::uint16_t resident_pages = 0;
     std::uint32_t last_busy_cycle = 0;  ///< 0 if it has never been idle after being busy
-    std::uint32_t free_epoch = 0;       ///< of the last free
     FrameReuse reuse;
     PageSize page_size = PageSize::Small;
     bool may_release = true;   ///< false if that has been tried since its pages last changed
@@ -99,9 +98,10 @@ class PageTable {
   void commit(Extent extent, PageSize page_size);
   /// Has the first touch of whole, resident frames bring huge pages, if the region can.
   void advise_huge(Extent frames) noexcept;
-  /// Gives the memory of a frame without busy pages to one without memory, if the region can.
-  bool move(std::uintptr_t source, std::uintptr_t target);
-  /// Releases whole frames, none of which is busy. What the system refuses stays resident.
+  /// Gives the memory of a frame without busy pages to one without memory, if the region can. More
+  /// `bytes` are for a chunk of the driver's.
+  bool move(std::uintptr_t source, std::uintptr_t target, std::size_t bytes = kFrameBytes);
+  /// Releases whole frames, none of which is in use. What the system refuses stays resident.
   void release_frames(Extent frames) noexcept;
   /// Releases holes from the highest frame down, until at least `wanted_bytes` have gone. It skips
   /// frames with fewer than `least_pages` of them.
@@ -113,15 +113,16 @@ class PageTable {
   /// as keep the whole within `most_bytes`. Those that overlap `spared` come last.
   [[nodiscard]] std::optional<Extent> highest_idle(std::size_t most_bytes) noexcept;
   void spare(Extent spared) noexcept { spared_ = spared; }
+  [[nodiscard]] Extent spared() const noexcept { return spared_; }
+  /// Whether whole frames could all be released.
+  [[nodiscard]] bool is_idle(Extent frames) noexcept;
   /// Whether there are idle pages that the system has not refused.
   [[nodiscard]] bool can_release() const noexcept { return releasable_frames_ != 0; }
   [[nodiscard]] double touched_share(Extent extent) noexcept;
 
-  /// Where remapping stalls a device, an idle frame is left alone until the device has finished
-  /// what was queued before its last free. Start an epoch, wait for the device, and then settle it.
-  [[nodiscard]] std::uint32_t start_epoch() noexcept { return ++epoch_; }
-  void settle(std::uint32_t epoch) noexcept { settled_epoch_ = std::max(settled_epoch_, epoch); }
-
+  /// The longest run of frames without memory that includes this one, and whose size is a power of
+  /// two up to `most_bytes`, to which it is aligned within its region. It makes their records.
+  [[nodiscard]] Extent cold_run_around(std::uintptr_t frame, std::size_t most_bytes);
   /// The whole frames of a free stretch that hold no memory: the first run of them, or none.
   [[nodiscard]] std::span<std::byte> first_cold_run(std::uintptr_t address,
                                                     std::size_t bytes) noexcept;
@@ -186,8 +187,6 @@ class PageTable {
   std::size_t huge_frames_ = 0;
   std::size_t open_bets_ = 0;
 
-  std::uint32_t epoch_ = 0;
-  std::uint32_t settled_epoch_;
   std::uint32_t cycle_ = 1;
   std::size_t span_ = 0;  // in frames, as is the next
   std::size_t last_span_ = 0;

@@ -23,6 +23,8 @@ struct ThreadsChoice {
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadsChoice threads_choice;
 
+}  // namespace
+
 std::string describe_largest(std::vector<Extent> blocks) {
   if (blocks.empty()) return "";
   constexpr std::size_t kListed = 5;
@@ -36,8 +38,6 @@ std::string describe_largest(std::vector<Extent> blocks) {
   }
   return text;
 }
-
-}  // namespace
 
 Pool::Pool(std::unique_ptr<Backing> backing, const Settings& settings, Owner& owner)
     : settings_(settings), large_heap_(std::move(backing), settings.configuration, owner) {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "workspace/common/block_source.hpp"
@@ -15,6 +16,9 @@
 #include "workspace/pool/small_heap.hpp"
 
 namespace tenure::detail {
+
+/// For an error: how many blocks there are, and the largest.
+std::string describe_largest(std::vector<Extent> blocks);
 
 /// The memory of an adaptive workspace, without its features. Thread-safe.
 ///

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/align.hpp"
 #include "workspace/pool/page_bits.hpp"
 
 namespace tenure::detail {
@@ -232,10 +233,30 @@ Allowance ResidencyPolicy::allowance_for(const Demand& demand) const noexcept {
   return {for_frames, std::max(for_frames, for_holes)};
 }
 
-/// On a GPU, unmapping stalls the device. Idle frames are therefore kept until a trim, and the
-/// allowance is smaller unless shapes vary, which makes moves frequent.
+/// On a GPU, unmapping stalls the device. Idle frames are therefore kept until a trim, and a loop
+/// that keeps moving them is allowed more.
 std::size_t ResidencyPolicy::device_allowance(std::size_t floor) const noexcept {
-  return floor + floor / (loop_varies_ ? 11 : 64) + 4 * kMebibyte;
+  if (keep_warm_ || keeps_pages_in_place_) return kMaxBytes;
+  constexpr std::size_t kCyclesOfThrift = 64;
+  const std::size_t slack = floor / 64 + learnt_slack_;
+  return floor + (cycles_with_moves_ < kCyclesOfThrift ? std::min(slack, floor / 11) : slack) +
+         4 * kMebibyte;
+}
+
+/// Slack fades, so that a rare cycle of moves, such as an evaluation, does not add up.
+void ResidencyPolicy::note_warm_moves(std::size_t bytes) noexcept {
+  if (bytes == 0) {
+    learnt_slack_ -= learnt_slack_ / 64;
+    return;
+  }
+  ++cycles_with_moves_;
+  const std::size_t floor = by_cycle_.total().busy;
+  learnt_slack_ = std::min(learnt_slack_ + std::min(bytes, floor / 64), floor);
+}
+
+/// A chunk that is partly busy wastes its rest, so chunks grow with the workspace.
+std::size_t ResidencyPolicy::chunk_bytes(std::size_t busy_bytes) noexcept {
+  return std::clamp(std::bit_floor(busy_bytes / 64), kFrameBytes, kLargestChunk);
 }
 
 bool ResidencyPolicy::needs_poll(const Holdings& now) noexcept {

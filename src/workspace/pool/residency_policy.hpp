@@ -46,6 +46,9 @@ class ResidencyPolicy {
     std::optional<Seconds> keep_warm;
   };
 
+  /// PyTorch's expandable segments take 20 MiB at a time, for the same reason.
+  static constexpr std::size_t kLargestChunk = 8 * kFrameBytes;
+
   explicit ResidencyPolicy(const Options& options) noexcept;
 
   // What happens.
@@ -62,11 +65,14 @@ class ResidencyPolicy {
   /// A frame that had earned a huge page has been given one.
   void note_made_huge() noexcept;
   void end_cycle(const Holdings& now) noexcept;
-  void note_that_loop_varies() noexcept { loop_varies_ = true; }
+  /// A cycle of a warm loop has had so many bytes moved.
+  void note_warm_moves(std::size_t bytes) noexcept;
   /// While the loop follows a plan: the bytes that it spans, or 0 until that is known.
   void note_plan(std::optional<std::size_t> span_bytes) noexcept { plan_span_ = span_bytes; }
   /// Moves the clock on. A poll that comes far too late means that the process was stopped.
   void observe(const Observation& seen, const Holdings& now) noexcept;
+  /// For the driver's memory: lifts the allowance, so that no page has to move.
+  void keep_pages_in_place(bool keeps) noexcept { keeps_pages_in_place_ = keeps; }
   /// For a pool that has no workspace left.
   void keep_nothing() noexcept { keep_warm_ = Seconds(0); }
 
@@ -88,6 +94,8 @@ class ResidencyPolicy {
   [[nodiscard]] std::optional<Seconds> next_poll(const Holdings& now, bool can_release) noexcept;
 
   [[nodiscard]] Fill fill_for(std::size_t bytes, bool is_zeroed) const noexcept;
+  /// How much of the driver's memory to take at a time, when so many bytes are busy.
+  [[nodiscard]] static std::size_t chunk_bytes(std::size_t busy_bytes) noexcept;
   /// Whether an idle frame with so many resident pages is moved, or else released.
   [[nodiscard]] static bool is_worth_moving(std::size_t resident_pages) noexcept;
   /// Whether a frame of which this share is in use wastes little as a huge page.
@@ -138,7 +146,9 @@ class ResidencyPolicy {
   DemandHistory patiently_;  // the longer time that `patience_` has learnt
   Patience patience_;
   std::optional<std::size_t> plan_span_;
-  bool loop_varies_ = false;
+  bool keeps_pages_in_place_ = false;
+  std::size_t learnt_slack_ = 0;  // of the driver's memory
+  std::size_t cycles_with_moves_ = 0;
   std::size_t cycles_ = 0;
 
   std::optional<Observation> last_seen_;

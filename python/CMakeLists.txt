@@ -40,6 +40,8 @@ endif()
 install(DIRECTORY shim/ DESTINATION tenure/_shim ${component})
 install(FILES ../include/tenure/tenure.h DESTINATION tenure/_shim/tenure ${component})
 install(FILES ../include/tenure/base/api.h DESTINATION tenure/_shim/tenure/base ${component})
+install(FILES ../include/tenure/workspace/driver_usage.hpp DESTINATION tenure/_shim/tenure/workspace
+  ${component})
 
 # Never built: it puts the shim in the compile database, for clang-tidy and editors.
 if(TENURE_DEVELOPER)
@@ -50,4 +52,9 @@ if(TENURE_DEVELOPER)
   add_library(torch_shim OBJECT EXCLUDE_FROM_ALL ${shim_sources})
   target_include_directories(torch_shim PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_include_directories(torch_shim SYSTEM PRIVATE ${c10_folder}/../include)
+  if(EXISTS ${c10_folder}/libc10_cuda.so)
+    target_sources(torch_shim PRIVATE shim/cuda/cuda_allocator.cpp)
+    target_include_directories(torch_shim SYSTEM PRIVATE ${Python_SITEARCH}/nvidia/cu13/include
+      ${Python_SITEARCH}/triton/backends/nvidia/include)
+  endif()
 endif()

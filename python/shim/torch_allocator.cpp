@@ -79,8 +79,7 @@ extern "C" TENURE_API bool tenure_install_torch_allocator() noexcept {
   return c10::GetCPUAllocator() == dispatcher;
 }
 
-/// For the CUDA allocator, which needs nothing else of PyTorch's. Only C++ may call it. It begins
-/// as PyTorch's own error does, for the same reason as kOutOfRam.
+/// For `serve_cuda`, where it has to do without its own shim. Only C++ may call it.
 extern "C" TENURE_API void tenure_throw_out_of_memory(const char* message) {
-  C10_THROW_ERROR(OutOfMemoryError, std::string("CUDA out of memory. ") + message);
+  C10_THROW_ERROR(OutOfMemoryError, message);
 }

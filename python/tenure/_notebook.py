@@ -85,12 +85,13 @@ def _extension() -> _Extension:
 def _unload_if_torch_cannot_be_served(shell: Any) -> None:
     """An error would make the import fail, and a process cannot import PyTorch a second time."""
     from tenure import _torch_shim
+    from tenure._shim_build import ShimError
 
     if "tenure" not in shell.extension_manager.loaded:
         return
     try:
         _torch_shim.load()
-    except _torch_shim.ShimError as error:
+    except ShimError as error:
         shell.extension_manager.unload_extension("tenure")
         warnings.warn(f"Tenure has stopped serving this notebook. {error}", stacklevel=1)
 

@@ -1,14 +1,19 @@
-"""Builds the shim for the installed PyTorch ahead of time, for machines without a compiler."""
+"""Builds the shims for the installed PyTorch ahead of time, for machines without a compiler."""
 
 import argparse
 import base64
 import hashlib
 import shutil
+import sys
 import tempfile
 import zipfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tenure._core import __version__
+
+if TYPE_CHECKING:
+    from tenure._shim_build import Shim
 
 _RECORD = f"tenure-{__version__}.dist-info/RECORD"
 
@@ -42,34 +47,47 @@ def _add_to_wheel(shim: Path, wheel: Path) -> None:
     shutil.move(rewritten, wheel)
 
 
-def _main() -> None:
-    parser = argparse.ArgumentParser(
-        prog="python -m tenure.build_shim", description=__doc__, allow_abbrev=False
-    )
-    parser.add_argument(
-        "--wheel", type=Path, help="add it to this wheel of Tenure, and not to the installation"
-    )
-    wheel = parser.parse_args().wheel
-    try:
-        from tenure import _torch_shim
-    except ModuleNotFoundError as error:
-        raise SystemExit(f"{error}; install the PyTorch that the shim is for") from None
-    except RuntimeError as error:  # it is too old
-        raise SystemExit(str(error)) from None
-
-    destination = wheel or _torch_shim.PACKAGE
+def _add(shim: "Shim", wheel: Path | None) -> None:
+    destination = wheel or Path(__file__).parent
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            shim = _torch_shim.build(Path(scratch))
-            (_add_to_wheel if wheel else _add_to_installation)(shim, destination)
-    except _torch_shim.ShimError as error:
-        raise SystemExit(str(error)) from None
+            built = shim.build(Path(scratch))
+            (_add_to_wheel if wheel else _add_to_installation)(built, destination)
     except (OSError, zipfile.BadZipFile) as error:
         raise SystemExit(
             f"cannot add the shim to {destination}: {error}; run this as the user who installed "
             "Tenure, or give --wheel a wheel of this version"
         ) from None
-    print(f"Added {shim.name} to {destination}")
+    print(f"Added {built.name} to {destination}")
+
+
+def _main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m tenure.build_shim", description=__doc__, allow_abbrev=False
+    )
+    parser.add_argument(
+        "--wheel", type=Path, help="add them to this wheel of Tenure, and not to the installation"
+    )
+    wheel = parser.parse_args().wheel
+    try:
+        from tenure import _cuda_shim, _torch_shim
+        from tenure._shim_build import ShimError
+    except ModuleNotFoundError as error:
+        raise SystemExit(f"{error}; install the PyTorch that the shim is for") from None
+    except RuntimeError as error:  # it is too old
+        raise SystemExit(str(error)) from None
+    import torch
+
+    try:
+        _add(_torch_shim.SHIM, wheel)
+    except ShimError as error:
+        raise SystemExit(str(error)) from None
+    if torch.version.cuda is None:
+        return
+    try:
+        _add(_cuda_shim.find(), wheel)
+    except ShimError as error:  # an image that never uses a GPU is still complete
+        print(f"{error}\nThe shim for `serve_cuda` was left out.", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import torch
 
 import tenure
 from support import SCRIPTS, python, run_code
@@ -70,7 +71,8 @@ def test_the_shim_goes_into_a_wheel(bare_machine, tmp_path):
         archive.writestr(record, f"{record},,\n")
     python("-m", "tenure.build_shim", "--wheel", wheel)
     with zipfile.ZipFile(wheel) as archive:
-        (shim,) = set(archive.namelist()) - {record}
-        assert f"{shim},sha256=" in archive.read(record).decode()
+        shims = set(archive.namelist()) - {record}
+        assert len(shims) == (1 if torch.version.cuda is None else 2)
+        assert all(f"{shim},sha256=" in archive.read(record).decode() for shim in shims)
         archive.extractall(tmp_path / "site")
     assert run_code(SERVE, **bare_machine, **NO_COMPILER).stdout == "4000\n"

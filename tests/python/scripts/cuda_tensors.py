@@ -34,7 +34,7 @@ assert holds(ones, 1)
 assert torch.empty(0, device="cuda").numel() == 0
 assert ws.stats().live_bytes == 8 * SIZE
 
-# A tensor that a late stream still reads is freed, and its place is taken at once.
+# A tensor that a late stream still reads is freed, and its place is kept until then.
 side = torch.cuda.Stream()
 with torch.cuda.stream(side):
     seen = torch.empty(SIZE, device="cuda")
@@ -44,10 +44,10 @@ ones.record_stream(side)
 address = ones.data_ptr()
 del ones
 successor = torch.empty(SIZE, device="cuda").copy_(twos)
-assert successor.data_ptr() == address
 assert holds(successor, 2)
 side.synchronize()
 assert holds(seen, 1)
+assert torch.empty(SIZE, device="cuda").data_ptr() == address
 
 # An Array is shared without a copy, with the consumer's stream.
 with ws:

@@ -16,6 +16,7 @@ STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 .PHONY: build test test-sanitizers soak run bench lint format configure clean
 .PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary bench-run
 .PHONY: bench-memory bench-onnxruntime bench-serving bench-recording soak-run lint-python
+.PHONY: test-pytorch bench-gpu-memory
 
 build: configure
 	@cmake --build --preset $(PRESET)
@@ -78,6 +79,14 @@ test-python: python
 	@cmake --build --preset $(PRESET) --target cudart_stand_in
 	@$(STAND_IN) $(PYTHON) -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
+# The tests of PyTorch's CUDA allocator with another release: make test-pytorch VERSION=2.11
+test-pytorch: VERSION ?= 2.11
+test-pytorch: python
+	@cmake --build --preset $(PRESET) --target cudart_stand_in
+	@tools/other-pytorch "$(PYTHON_ENV)" "$(ENV_PREFIX)-torch$(VERSION)" $(VERSION)
+	@$(STAND_IN) PYTHONPATH="$(SITE)" "$(ENV_PREFIX)-torch$(VERSION)/bin/python" -m pytest -q \
+	  tests/python/test_gpu.py
+
 # Slow: installs from a wheel, an sdist and git, and tests with two builds of PyTorch.
 test-wheels: configure
 	@tools/install-packages browser
@@ -94,6 +103,11 @@ build/gpu-kit:
 bench-torch: python
 	@tools/install-packages allocators
 	@$(PYTHON) bench/torch/compare.py $(ARGS)
+
+# The memory of the GPU benchmark, which the stand-in driver can measure.
+bench-gpu-memory: python
+	@cmake --build --preset $(PRESET) --target cudart_stand_in
+	@LD_PRELOAD="$(CURDIR)/build/$(PRESET)/stand_in/libcudart_stand_in.so" $(PYTHON) bench/torch/gpu.py
 
 bench-recording: python
 	@$(PYTHON) bench/torch/recording.py

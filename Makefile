@@ -17,6 +17,7 @@ STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 .PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary bench-run
 .PHONY: bench-memory bench-onnxruntime bench-serving bench-recording soak-run lint-python
 .PHONY: test-pytorch bench-gpu-memory
+.PHONY: wheel test-manylinux
 
 build: configure
 	@cmake --build --preset $(PRESET)
@@ -87,8 +88,19 @@ test-pytorch: python
 	@$(STAND_IN) PYTHONPATH="$(SITE)" "$(ENV_PREFIX)-torch$(VERSION)/bin/python" -m pytest -q \
 	  tests/python/test_gpu.py
 
-# Slow: installs from a wheel, an sdist and git, and tests with two builds of PyTorch.
-test-wheels: configure
+# A manylinux wheel in dist/ for each of these versions of CPython.
+PYTHONS ?= 3.10 3.11 3.12 3.13 3.14 3.15
+wheel:
+	@tools/install-packages build
+	@tools/wheel dist $(PYTHONS)
+
+# The oldest, the newest that ONNX Runtime has a wheel for, and the newest.
+test-manylinux: PYTHONS = 3.10 3.14 3.15
+test-manylinux: wheel
+	@tests/package/use-manylinux dist $(PYTHONS)
+
+# Slow: installs from wheels, an sdist and git, and tests with two builds of PyTorch.
+test-wheels: configure test-manylinux
 	@tools/install-packages browser
 	@cmake --build --preset $(PRESET) --target cudart_stand_in
 	@$(STAND_IN) tests/python/test-wheels "$(ENV_PREFIX)"

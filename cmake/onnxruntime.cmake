@@ -1,14 +1,17 @@
 # Defines the target `onnxruntime::headers` if ONNX Runtime's headers can be had, and
 # `onnxruntime::onnxruntime` if its library came with them. Its wheels have no headers, so they come
 # from the system, from conda-forge where micromamba is installed, or else from its release on GitHub.
+# With FETCHCONTENT_FULLY_DISCONNECTED, nothing is fetched.
 
 # The oldest release that the adapter supports, so that it cannot come to need a later one.
 set(onnxruntime_release 1.16.3)
 set(onnxruntime_folder ${PROJECT_BINARY_DIR}/_deps/onnxruntime)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   set(onnxruntime_archive onnxruntime-linux-aarch64-${onnxruntime_release})
+  set(onnxruntime_sha256 784dbef93b40196aa668d29d78294a81c0d21361d36530b817bb24d87e8730e8)
 else()
   set(onnxruntime_archive onnxruntime-linux-x64-${onnxruntime_release})
+  set(onnxruntime_sha256 b072f989d6315ac0e22dcb4771b083c5156d974a3496ac3504c77f4062eb248e)
 endif()
 set(onnxruntime_prefixes ${onnxruntime_folder}/conda ${onnxruntime_folder}/${onnxruntime_archive})
 
@@ -19,21 +22,28 @@ endmacro()
 
 tenure_find_onnxruntime_headers()
 find_program(TENURE_MICROMAMBA micromamba)
-if(NOT TENURE_ONNXRUNTIME_INCLUDE_DIR AND TENURE_MICROMAMBA)
+if(NOT TENURE_ONNXRUNTIME_INCLUDE_DIR AND TENURE_MICROMAMBA AND NOT FETCHCONTENT_FULLY_DISCONNECTED)
   message(STATUS "ONNX Runtime's headers are not installed; fetching them from conda-forge")
   execute_process(COMMAND ${TENURE_MICROMAMBA} create --yes --quiet --no-deps
     --prefix ${onnxruntime_folder}/conda --override-channels --channel conda-forge
     "onnxruntime-cpp=${onnxruntime_release}=*cpu")
   tenure_find_onnxruntime_headers()
 endif()
-if(NOT TENURE_ONNXRUNTIME_INCLUDE_DIR)
+if(NOT TENURE_ONNXRUNTIME_INCLUDE_DIR AND NOT FETCHCONTENT_FULLY_DISCONNECTED)
   message(STATUS "ONNX Runtime's headers are not installed; fetching them from GitHub")
   set(releases https://github.com/microsoft/onnxruntime/releases/download)
   file(DOWNLOAD ${releases}/v${onnxruntime_release}/${onnxruntime_archive}.tgz
     ${onnxruntime_folder}/release.tgz TLS_VERIFY ON INACTIVITY_TIMEOUT 30 STATUS download)
   if(download MATCHES "^0;")
-    file(ARCHIVE_EXTRACT INPUT ${onnxruntime_folder}/release.tgz DESTINATION ${onnxruntime_folder})
-    tenure_find_onnxruntime_headers()
+    # EXPECTED_HASH would also end the build when there is no network.
+    file(SHA256 ${onnxruntime_folder}/release.tgz downloaded_sha256)
+    if(downloaded_sha256 STREQUAL onnxruntime_sha256)
+      file(ARCHIVE_EXTRACT INPUT ${onnxruntime_folder}/release.tgz DESTINATION ${onnxruntime_folder})
+      tenure_find_onnxruntime_headers()
+    else()
+      message(WARNING "${onnxruntime_archive}.tgz has the SHA-256 ${downloaded_sha256}, and not "
+        "${onnxruntime_sha256}, so it is not used; check what the network's proxy returns")
+    endif()
   endif()
 endif()
 

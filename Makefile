@@ -17,7 +17,7 @@ STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 .PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary bench-run
 .PHONY: bench-memory bench-onnxruntime bench-serving bench-recording soak-run lint-python
 .PHONY: test-pytorch bench-gpu-memory
-.PHONY: wheel test-manylinux
+.PHONY: wheel test-manylinux test-fetch
 
 build: configure
 	@cmake --build --preset $(PRESET)
@@ -104,6 +104,10 @@ test-wheels: configure test-manylinux
 	@tools/install-packages browser
 	@cmake --build --preset $(PRESET) --target cudart_stand_in
 	@$(STAND_IN) tests/python/test-wheels "$(ENV_PREFIX)"
+
+test-fetch:
+	@tools/install-packages build
+	@tests/package/fetch-dependencies
 
 # On a real GPU. Once build/gpu-kit is there, it needs no network.
 test-gpu: build/gpu-kit

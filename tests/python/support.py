@@ -46,6 +46,16 @@ def report_of(trace, folder):
     return json.loads(run("tenure", "report", "--json", folder / "trace.csv").stdout)
 
 
+def promised_values(value, path=""):
+    """Each value in a command's JSON by its path, with only the type of sentences and times."""
+    if isinstance(value, dict | list) and value:
+        members = value.items() if isinstance(value, dict) else enumerate(value)
+        return set().union(*(promised_values(member, f"{path}/{key}") for key, member in members))
+    return {
+        (path, repr(type(value) if path.endswith(("headline", "detail", "seconds")) else value))
+    }
+
+
 def data_of_page(page):
     return json.loads(re.search(r'application/json">(.*?)</script>', page.read_text(), re.S)[1])
 

@@ -9,15 +9,15 @@ ENV_PREFIX := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tenure-dev/python
 PYTHON_ENV ?= $(ENV_PREFIX)-$(PYTORCH_FROM)
 SITE := $(CURDIR)/build/$(PRESET)/site
 # Without cached bytecode, each of the many fresh interpreters would compile PyTorch again.
-PYTHON := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" PATH="$(CURDIR)/$(BIN):$$PATH" \
-  "$(PYTHON_ENV)/bin/python"
+PYTHON_PATHS := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" PATH="$(CURDIR)/$(BIN):$$PATH"
+PYTHON := $(PYTHON_PATHS) "$(PYTHON_ENV)/bin/python"
 STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
 .PHONY: build test test-sanitizers soak run bench lint format configure clean
 .PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary bench-run
 .PHONY: bench-memory bench-onnxruntime bench-serving bench-recording soak-run lint-python
 .PHONY: test-pytorch bench-gpu-memory
-.PHONY: wheel test-manylinux test-fetch
+.PHONY: wheel test-manylinux test-fetch test-release
 
 build: configure
 	@cmake --build --preset $(PRESET)
@@ -108,6 +108,12 @@ test-wheels: configure test-manylinux
 test-fetch:
 	@tools/install-packages build
 	@tests/package/fetch-dependencies
+
+RELEASE ?= ec07f2f
+test-release: python
+	@tools/install-packages browser
+	@cmake --build --preset $(PRESET) --target cudart_stand_in
+	@$(STAND_IN) $(PYTHON_PATHS) tests/release/run $(RELEASE) build/$(PRESET) "$(PYTHON_ENV)/bin/python"
 
 # On a real GPU. Once build/gpu-kit is there, it needs no network.
 test-gpu: build/gpu-kit

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(tenure VERSION 0.1.0 DESCRIPTION "A memory runtime for deep-learning loops" LANGUAGES C CXX)
+project(tenure VERSION 0.2.0 DESCRIPTION "A memory runtime for deep-learning loops" LANGUAGES C CXX)
 
 option(TENURE_DEVELOPER "Also build the examples, tests and benchmarks" OFF)
 option(TENURE_PYTHON "Also build the Python package, as the install component `python`" OFF)
@@ -40,7 +40,7 @@ include(cmake/dependencies.cmake)
 add_subdirectory(src)
 include(cmake/package.cmake)
 if(PROJECT_IS_TOP_LEVEL)
-  # The preloaded library is alone in its folder, which `tenure run` may add to a search path.
+  # The preloaded libraries are alone in their folder, which `tenure run` may add to a search path.
   set(preload_install_dir ${CMAKE_INSTALL_LIBDIR}/tenure)
   file(RELATIVE_PATH preload_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/tenure)
   add_subdirectory(cli)

@@ -95,7 +95,7 @@ ExitCode run_with_preload(const RunArguments& arguments) {
     add_to_preloads(library);  // a static command's children can still be served
   }
 
-  if (has_cap) set_variable("TENURE_FIRST_PID", std::to_string(getpid()));
+  if (has_cap) set_variable("TENURE_DETAIL_FIRST_PID", std::to_string(getpid()));
   if (arguments.keep_warm) set_variable("TENURE_KEEP_WARM", *arguments.keep_warm);
   set_variable("TENURE_SUMMARY_PID", std::to_string(getpid()));
   if (arguments.is_quiet) unsetenv("TENURE_SUMMARY_PID");

@@ -21,10 +21,10 @@ macro(tenure_find_onnxruntime_headers)
 endmacro()
 
 tenure_find_onnxruntime_headers()
-find_program(TENURE_MICROMAMBA micromamba)
-if(NOT TENURE_ONNXRUNTIME_INCLUDE_DIR AND TENURE_MICROMAMBA AND NOT FETCHCONTENT_FULLY_DISCONNECTED)
+find_program(micromamba micromamba NO_CACHE)
+if(NOT TENURE_ONNXRUNTIME_INCLUDE_DIR AND micromamba AND NOT FETCHCONTENT_FULLY_DISCONNECTED)
   message(STATUS "ONNX Runtime's headers are not installed; fetching them from conda-forge")
-  execute_process(COMMAND ${TENURE_MICROMAMBA} create --yes --quiet --no-deps
+  execute_process(COMMAND ${micromamba} create --yes --quiet --no-deps
     --prefix ${onnxruntime_folder}/conda --override-channels --channel conda-forge
     "onnxruntime-cpp=${onnxruntime_release}=*cpu")
   tenure_find_onnxruntime_headers()
@@ -67,9 +67,9 @@ endif()
 add_library(onnxruntime::headers INTERFACE IMPORTED)
 target_include_directories(onnxruntime::headers INTERFACE ${TENURE_ONNXRUNTIME_INCLUDE_DIR})
 
-find_library(TENURE_ONNXRUNTIME_LIBRARY onnxruntime PATHS ${onnxruntime_prefixes} PATH_SUFFIXES lib)
-if(TENURE_ONNXRUNTIME_LIBRARY)
+find_library(onnxruntime_library onnxruntime PATHS ${onnxruntime_prefixes} PATH_SUFFIXES lib NO_CACHE)
+if(onnxruntime_library)
   add_library(onnxruntime::onnxruntime INTERFACE IMPORTED)
   target_link_libraries(onnxruntime::onnxruntime INTERFACE
-    onnxruntime::headers ${TENURE_ONNXRUNTIME_LIBRARY})
+    onnxruntime::headers ${onnxruntime_library})
 endif()

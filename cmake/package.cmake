@@ -3,7 +3,9 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tenure)
 install(TARGETS tenure EXPORT tenure-targets)
-install(DIRECTORY include/tenure TYPE INCLUDE)
+# The headers that are left out serve only Tenure's own commands and Python package.
+install(DIRECTORY include/tenure TYPE INCLUDE
+  REGEX "/(duration|trace_file|driver_usage|framework|host_recording)\\.hpp$" EXCLUDE)
 install(EXPORT tenure-targets NAMESPACE tenure:: DESTINATION ${package_dir})
 write_basic_package_version_file(tenure-config-version.cmake COMPATIBILITY AnyNewerVersion)
 set(users_link_zlib OFF)

@@ -25,7 +25,6 @@ CONTENDERS = {
     "no arena": ("stock", "malloc"),
     "no arena, tcmalloc": ("tcmalloc", "malloc"),
     "Tenure": ("stock", "tenure"),
-    "Tenure, with patterns": ("stock", "tenure-patterns"),
 }
 
 

@@ -24,16 +24,10 @@ def serve(options: Any) -> None:
     tenure.serve_onnxruntime(tenure.Workspace(), options)
 
 
-def serve_with_patterns(options: Any) -> None:
-    serve(options)
-    options.enable_mem_pattern = True
-
-
 ALLOCATORS: dict[str, Callable[[Any], None]] = {
     "arena": lambda options: None,
     "malloc": turn_arena_off,
     "tenure": serve,
-    "tenure-patterns": serve_with_patterns,
 }
 
 

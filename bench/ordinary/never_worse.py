@@ -77,7 +77,7 @@ def main() -> None:
     options = parser.parse_args()
 
     print(f"Time / peak MiB / MiB {REST_SECONDS} seconds after the work\n")
-    print("| Program |", " | ".join(WAYS), "|\n|---|---|---|---|")
+    print("| Program |", " | ".join(WAYS), "|\n|" + "---|" * (len(WAYS) + 1))
     missed = []
     for name in options.programs:
         figures = measure(name, options.rounds)

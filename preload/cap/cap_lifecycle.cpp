@@ -43,7 +43,7 @@ constinit std::chrono::steady_clock::time_point started_at;
 
 /// The command's own process, rather than one of the many that it may start.
 bool is_first_process() noexcept {
-  for (const char* const name : {"TENURE_FIRST_PID", "TENURE_SUMMARY_PID"}) {
+  for (const char* const name : {"TENURE_DETAIL_FIRST_PID", "TENURE_SUMMARY_PID"}) {
     const char* const number = std::getenv(name);
     if (number != nullptr && std::strtol(number, nullptr, 10) == getpid()) return true;
   }

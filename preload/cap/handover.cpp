@@ -124,19 +124,6 @@ void start_swapper() noexcept try {
                   in_words_of_command(error));
 }
 
-bool measure_room_for(std::size_t bytes) noexcept {
-  Condition now{};
-  {
-    const detail::Uninterrupted uninterrupted;
-    const std::lock_guard guard(measuring);
-    if (swapper() != nullptr) return false;
-    now = make_room_without_paging(bytes);
-  }
-  watch_if_needed(now);
-  return now.standing.spare_bytes >=
-         static_cast<std::ptrdiff_t>(std::min(bytes, detail::kMaxBytes));
-}
-
 }  // namespace
 
 WorkspaceVisit::WorkspaceVisit() noexcept {
@@ -159,14 +146,25 @@ WorkspaceVisit::~WorkspaceVisit() {
 }
 
 bool has_room_for_promises() noexcept {
-  return is_under_ceiling(count_new_promises()) || measure_room_for(0);
+  return is_under_ceiling(count_new_promises()) || has_room_for(0);
 }
 
 void note_promises() noexcept {
   if (is_cap_on() && !detail::may_hold_locks && !has_room_for_promises()) hand_over();
 }
 
-bool has_room_for(std::size_t bytes) noexcept { return measure_room_for(bytes); }
+bool has_room_for(std::size_t bytes) noexcept {
+  Condition now{};
+  {
+    const detail::Uninterrupted uninterrupted;
+    const std::lock_guard guard(measuring);
+    if (swapper() != nullptr) return false;
+    now = make_room_without_paging(bytes);
+  }
+  watch_if_needed(now);
+  return now.standing.spare_bytes >=
+         static_cast<std::ptrdiff_t>(std::min(bytes, detail::kMaxBytes));
+}
 
 void note_other_memory(std::size_t bytes) noexcept {
   ceiling -= static_cast<std::ptrdiff_t>(std::min(bytes, detail::kMaxBytes));

@@ -11,7 +11,7 @@
 // NOLINTNEXTLINE(readability-identifier-naming): the name is ONNX Runtime's
 extern "C" TENURE_API OrtStatus* RegisterCustomOps(OrtSessionOptions* options,
                                                    const OrtApiBase* base) {
-  const OrtApi* const api = base->GetApi(TENURE_ONNXRUNTIME_API_VERSION);
+  const OrtApi* const api = base->GetApi(TENURE_DETAIL_ONNXRUNTIME_API_VERSION);
   OrtEnv* env = nullptr;
   // A process has one environment, so this only counts another reference to Python's.
   OrtStatus* status = api->CreateEnv(ORT_LOGGING_LEVEL_WARNING, "tenure", &env);

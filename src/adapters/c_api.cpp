@@ -70,6 +70,8 @@ T& required(T* pointer, const char* parameter) {
 }
 
 tenure::WorkspaceConfiguration configuration_of(const tenure_options& options) {
+  // A release that adds a field must go on accepting this size.
+  static_assert(sizeof(tenure_options) == 5 * sizeof(std::size_t));
   if (options.struct_bytes != sizeof(tenure_options)) {
     throw std::invalid_argument(
         "`options` was not set up for this release; start from TENURE_OPTIONS_INIT, with the "

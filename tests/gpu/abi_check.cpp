@@ -34,7 +34,6 @@ TENURE_CUDA_GREEN_FUNCTIONS(TENURE_CHECK)
 #endif
 
 static_assert(kSuccess == CUDA_SUCCESS && kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
-static_assert(kNotReady == CUDA_ERROR_NOT_READY);
 static_assert(kMapsMemoryForRdma == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
 static_assert(kOnDevice == CU_MEM_LOCATION_TYPE_DEVICE);
 static_assert(kOnNumaNode == CU_MEM_LOCATION_TYPE_HOST_NUMA);

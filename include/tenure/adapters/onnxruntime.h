@@ -7,7 +7,7 @@
 #include <tenure/adapters/onnxruntime_blocks.h>
 
 /* The oldest version of ONNX Runtime's interface that the adapter is tested with. */
-#define TENURE_ONNXRUNTIME_API_VERSION 16
+#define TENURE_DETAIL_ONNXRUNTIME_API_VERSION 16
 
 static const OrtMemoryInfo* tenure_detail_onnxruntime_cpu;
 
@@ -30,7 +30,7 @@ static inline OrtStatus* tenure_detail_register_with_onnxruntime(const OrtApi* a
     allocator.Alloc = tenure_detail_allocate_for_onnxruntime;
     allocator.Free = tenure_detail_free_for_onnxruntime;
     allocator.Info = tenure_detail_onnxruntime_info;
-    allocator.version = TENURE_ONNXRUNTIME_API_VERSION;
+    allocator.version = TENURE_DETAIL_ONNXRUNTIME_API_VERSION;
   }
 
   status = api->RegisterAllocator(env, &allocator);

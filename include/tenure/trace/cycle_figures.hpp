@@ -24,7 +24,7 @@ struct CycleFigures {
   std::size_t heap_bytes = 0;
   std::size_t mapped_file_bytes = 0;
   std::size_t shared_bytes = 0;
-  /// `heap_bytes` after the workspace's second cycle; 0 if unknown.
+  /// `heap_bytes` once the loop was warm, which is usually after its second cycle; 0 if unknown.
   std::size_t warm_heap_bytes = 0;
 
   // What may explain a growing heap, as 1 or 0. Only the latest figures have these.

@@ -14,7 +14,7 @@ struct Summary {
   std::size_t floor_bytes = 0;
   /// Of the running cycle, but the traffic with the disk counts from when the workspace was made.
   CycleFigures now = {};
-  /// Whether most cycles differ from the one before.
+  /// Whether most cycles differ from the one before. It counts in place of `now.shapes_vary`.
   bool shapes_vary = false;
 };
 

@@ -23,7 +23,7 @@ struct Trace {
   /// What each block is for, and the layer or module that made it. Any text; empty if unknown.
   std::vector<std::string> array_types = {};
   std::vector<std::string> labels = {};
-  /// The 2 MiB pages that placing each block took from the system, to be faulted in, or moved.
+  /// The memory that placing each block took from the system or moved, in units of 2 MiB.
   std::vector<std::size_t> pages_committed = {};
   std::vector<std::size_t> pages_moved = {};
 

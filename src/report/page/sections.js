@@ -128,7 +128,7 @@ function showPageUsers(map) {
   let summary = "This takes a workspace's recording of four cycles or more.";
   if (timeline.warm_cycles > 0) {
     summary = report.page_users.length
-      ? `The blocks that needed 2 MiB pages ${lately}. Fresh pages fault; moved ones do not.`
+      ? `The blocks that needed pages ${lately}, in units of 2 MiB. Fresh pages fault; moved ones do not.`
       : `No block needed a fresh or a moved page ${lately}.`;
   }
   section.append(html("p", {}, summary));

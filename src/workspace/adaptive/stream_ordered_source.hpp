@@ -48,10 +48,10 @@ class StreamOrderedSource final : public SourceWrapper {
   void close() noexcept;
 
   [[nodiscard]] HeldBack held_back() noexcept;
-  [[nodiscard]] bool holds_back(const void* block) noexcept;
   [[nodiscard]] StreamOrder& order() noexcept { return order_; }
 
  private:
+  [[nodiscard]] bool holds_back(const void* block) noexcept;
   /// Returns false if the caller has to free it.
   bool hold_back(Extent block) noexcept;
   /// Frees the oldest blocks for as long as `may_go(block)` says so. It is called under the lock.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
-#include <utility>
 
 #include "base/fork.hpp"
 
@@ -12,7 +11,7 @@ namespace {
 
 struct RegistrationList {
   ForkSafeLock lock{LockRank::Registry};
-  Registration* newest = nullptr;
+  LinkedList<Registration> entries;
 };
 
 /// Null until the first workspace is made.
@@ -25,15 +24,13 @@ Registration::Registration(Placement& placement, Context context)
   auto& list = process_wide<RegistrationList>();
   registrations = &list;
   const std::lock_guard guard(list.lock);
-  next_ = std::exchange(list.newest, this);
-  if (next_ != nullptr) next_->previous_ = this;
+  list.entries.push_front(*this);
 }
 
 Registration::~Registration() {
   RegistrationList& list = *registrations;
   const std::lock_guard guard(list.lock);
-  (previous_ != nullptr ? previous_->next_ : list.newest) = next_;
-  if (next_ != nullptr) next_->previous_ = previous_;
+  list.entries.erase(*this);
 }
 
 template <class Visit>
@@ -41,7 +38,7 @@ void Registration::for_each(Visit visit) noexcept {
   RegistrationList* const list = registrations;
   if (list == nullptr) return;
   const std::lock_guard guard(list->lock);
-  for (Registration* entry = list->newest; entry != nullptr; entry = entry->next_) visit(*entry);
+  list->entries.for_each(visit);
 }
 
 void Registration::trim_all(Context context) noexcept {

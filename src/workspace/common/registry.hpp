@@ -6,12 +6,13 @@
 
 #include <optional>
 
+#include "base/linked_list.hpp"
 #include "workspace/common/placement.hpp"
 
 namespace tenure::detail {
 
 /// Keeps a placement on the list for as long as it lives. Its end waits for a visit under way.
-class Registration {
+class Registration : public ListLinks<Registration> {
  public:
   Registration(Placement& placement, Context context);
   Registration(const Registration&) = delete;
@@ -30,8 +31,6 @@ class Registration {
 
   Placement& placement_;
   Context context_;
-  Registration* previous_ = nullptr;
-  Registration* next_ = nullptr;
 };
 
 }  // namespace tenure::detail

@@ -31,6 +31,11 @@ DebugMode debug_mode_from_environment() {
   }
 }
 
+bool is_adaptive_in_ram(const WorkspaceConfiguration& config) {
+  return std::holds_alternative<AdaptiveOptions>(config.placement) &&
+         config.location == LocationPolicy::Ram && config.context->type() == DeviceType::Cpu;
+}
+
 /// Each of these returns what is wrong and how to mend it, or null.
 const char* location_problem(const WorkspaceConfiguration& config) {
   if (config.location == LocationPolicy::Mmap) {
@@ -51,8 +56,7 @@ const char* location_problem(const WorkspaceConfiguration& config) {
 
 const char* budget_problem(const WorkspaceConfiguration& config) {
   if (config.ram_budget == 0) return nullptr;
-  if (!std::holds_alternative<AdaptiveOptions>(config.placement) ||
-      config.location != LocationPolicy::Ram || config.context->type() != DeviceType::Cpu) {
+  if (!is_adaptive_in_ram(config)) {
     return "`ram_budget` needs an adaptive workspace in RAM, on a cpu context; leave `placement`, "
            "`location` and `context` as they are by default";
   }
@@ -66,10 +70,7 @@ const char* keep_warm_problem(const WorkspaceConfiguration& config) {
   if (!(config.keep_warm->count() >= 0)) {
     return "`keep_warm` is negative or not a number; give seconds, or leave it unset to learn them";
   }
-  const bool is_private_ram = std::holds_alternative<AdaptiveOptions>(config.placement) &&
-                              config.location == LocationPolicy::Ram &&
-                              config.context->type() == DeviceType::Cpu;
-  return is_private_ram || std::isinf(config.keep_warm->count())
+  return is_adaptive_in_ram(config) || std::isinf(config.keep_warm->count())
              ? nullptr
              : "only an adaptive workspace in RAM, on a cpu context, releases pages by the clock; "
                "leave `keep_warm` unset, and call trim() instead";

@@ -40,8 +40,6 @@ class SurvivorRun {
     if (std::exchange(left_, 0) != 0) ranges_.give_back(std::exchange(next_, 0));
   }
 
-  [[nodiscard]] std::uintptr_t unused_end() const noexcept { return next_; }
-
  private:
   RangeAllocator& ranges_;
   std::uintptr_t next_ = 0;

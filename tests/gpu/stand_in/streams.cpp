@@ -207,6 +207,7 @@ Result cuEventRecord(CUevent_st* event, CUstream_st* handle) {
 
 Result cuEventQuery(CUevent_st* event) {
   STAND_IN_CALL;
+  constexpr Result kNotReady = 600;
   return event->stream == nullptr || event->stream->finished >= event->after ? kSuccess : kNotReady;
 }
 

@@ -8,6 +8,7 @@
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/handover.hpp"
 #include "preload/cap/next_call.hpp"
+#include "swap/fault_context.hpp"
 #include "swap/uninterrupted.hpp"
 
 namespace tenure::preload {
@@ -19,15 +20,6 @@ constinit std::atomic<bool> is_handler_installed = false;
 std::array<struct sigaction, 16> programs_actions;
 constinit std::atomic<unsigned> action_changes = 0;
 constinit std::atomic<const struct sigaction*> programs_action = programs_actions.data();
-
-/// Elsewhere a write is first taken for a read, and known by its second fault.
-bool is_known_as_write([[maybe_unused]] const ucontext_t& context) noexcept {
-#if defined(__x86_64__)
-  return (context.uc_mcontext.gregs[REG_ERR] & 2) != 0;
-#else
-  return false;
-#endif
-}
 
 void pass_to_program(siginfo_t* info, ucontext_t& context) {
   const struct sigaction action = *programs_action;
@@ -55,9 +47,9 @@ void on_fault(int /*signal*/, siginfo_t* info, void* raw_context) {
   // lock.
   int cancel_type = PTHREAD_CANCEL_DEFERRED;
   pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &cancel_type);
-  const bool is_ours =
-      info->si_code > 0 && swapper() != nullptr &&
-      swapper()->handle_fault(detail::address_of(info->si_addr), is_known_as_write(context));
+  const bool is_ours = info->si_code > 0 && swapper() != nullptr &&
+                       swapper()->handle_fault(detail::address_of(info->si_addr),
+                                               detail::is_known_as_write(context));
   pthread_setcanceltype(cancel_type, nullptr);
   if (!is_ours) pass_to_program(info, context);
 }

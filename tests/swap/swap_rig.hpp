@@ -87,7 +87,7 @@ class SwapRig final : detail::SwapLimit {
   detail::Swapper swapper;
 
  private:
-  /// It does not say whether the touch was a write, so that is found out as on AArch64.
+  /// It does not say whether the touch was a write, so that is found out by a further fault.
   static void on_fault(int /*signal*/, siginfo_t* info, void* /*context*/) {
     if (current_->swapper.handle_fault(detail::address_of(info->si_addr), false)) return;
     sigaction(SIGSEGV, &previous_action_, nullptr);

@@ -113,6 +113,16 @@ void end_fork_advice(const void* block, std::size_t bytes) noexcept {
   }
 }
 
+/// A program that asks for a block on a page may pass its size to `mprotect` or `madvise`, and the
+/// kernel rounds that up to its own page. No other block may lie there.
+std::size_t padded_size(const detail::Request& request, std::size_t padding) noexcept {
+  const std::size_t bytes = request.bytes + padding;
+  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  if (padding == 0 || request.alignment < page_bytes) return bytes;
+  const std::size_t whole_pages = detail::align_up(request.bytes, page_bytes);
+  return detail::align_up(bytes, detail::kPageBytes) < whole_pages ? whole_pages : bytes;
+}
+
 }  // namespace
 
 void abort_for_dead_block(const char* call, const void* block) noexcept {
@@ -147,9 +157,10 @@ void* allocate_large(const detail::Request& request, const void* caller) noexcep
   const ProcessWorkspace* const workspace = workspace_if_ready();
   if (workspace == nullptr) return nullptr;
   try {
-    void* const block = workspace->state.allocate({.bytes = request.bytes + workspace->padding,
-                                                   .alignment = request.alignment,
-                                                   .is_zeroed = request.is_zeroed});
+    void* const block =
+        workspace->state.allocate({.bytes = padded_size(request, workspace->padding),
+                                   .alignment = request.alignment,
+                                   .is_zeroed = request.is_zeroed});
     count_request(request);
     tend_glibc_heap(block, request.bytes);
     return block;

@@ -2,12 +2,12 @@
 
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <optional>
 
 #include "base/align.hpp"
-#include "device/region.hpp"
 #include "preload/cap/has_cap.hpp"
 #include "preload/cap/mapping_calls.hpp"
 #include "preload/large_blocks.hpp"
@@ -30,7 +30,8 @@ TENURE_INTERPOSE int madvise(void* first, std::size_t bytes, int advice) noexcep
   if constexpr (kHasCap) {
     if (const std::optional<int> result = advise_capped(first, bytes, advice)) return *result;
   }
-  const bool is_on_a_page = detail::address_of(first) % detail::kPageBytes == 0;
+  const bool is_on_a_page =
+      detail::address_of(first) % static_cast<std::size_t>(getpagesize()) == 0;
   if (advice == MADV_HUGEPAGE && is_on_a_page && advise_huge_pages(first, bytes)) return 0;
   if ((advice == MADV_DONTFORK || advice == MADV_WIPEONFORK) &&
       detail::owner_of(first) != nullptr) {

@@ -52,7 +52,7 @@ TEST(Releaser, GivesIdlePagesBackAndThenEnds) {
   EXPECT_FALSE(has_releaser());
   std::for_each(temporaries.begin(), temporaries.end(), deallocate);
 
-  EXPECT_TRUE(comes_down_to(workspace, kMiB + 4 * kKiB));
+  EXPECT_TRUE(comes_down_to(workspace, kMiB + in_whole_pages(4 * kKiB)));
   EXPECT_TRUE(eventually([] { return !has_releaser(); }));
   EXPECT_TRUE(is_filled(large, kMiB, 1));
   EXPECT_TRUE(is_filled(small, 4 * kKiB, 2));

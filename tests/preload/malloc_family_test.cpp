@@ -39,18 +39,21 @@ std::pair<bool, int> outcome_of(Call call) {
 TEST(PreloadAnyMalloc, EveryFunctionServesALargeRequest) {
   void* from_posix = nullptr;
   ASSERT_EQ(posix_memalign(&from_posix, 2 * kMiB, kLarge), 0);
+  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  // Where a page is more than 4 KiB, a block that starts on one gets all of its last, less padding.
+  const std::size_t on_a_page = page_bytes > 4 * kKiB ? kMiB + page_bytes - 64 : kLarge;
   using Made = std::pair<void*, std::size_t>;
   for (const auto& [block, alignment] :
        {Made(std::malloc(kLarge), 16), Made(std::calloc(kLarge, 1), 16),
         Made(std::realloc(nullptr, kLarge), 16), Made(reallocarray(nullptr, 1, kLarge), 16),
         Made(memalign(8192, kLarge), 8192), Made(std::aligned_alloc(64, kLarge), 64),
-        Made(valloc(kLarge), 4096), Made(from_posix, 2 * kMiB)}) {
-    EXPECT_TRUE(is_served(block, kLarge));
+        Made(valloc(kLarge), page_bytes), Made(from_posix, 2 * kMiB)}) {
+    EXPECT_TRUE(is_served(block, alignment >= page_bytes ? on_a_page : kLarge));
     EXPECT_TRUE(is_aligned_to(block, alignment));
     std::free(block);
   }
   void* const whole_pages = pvalloc(kLarge);
-  EXPECT_EQ(malloc_usable_size(whole_pages), kMiB + static_cast<std::size_t>(getpagesize()));
+  EXPECT_EQ(malloc_usable_size(whole_pages), kMiB + page_bytes);
   std::free(whole_pages);
 }
 

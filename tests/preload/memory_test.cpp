@@ -2,10 +2,10 @@
 
 #include <sys/mman.h>
 
-#include <fstream>
-#include <string>
+#include <cerrno>
 
 #include "preload/served.hpp"
+#include "support/huge_pages.hpp"
 #include "support/kernel.hpp"
 
 namespace tenure::test {
@@ -15,21 +15,6 @@ std::vector<void*> fill_small_blocks(std::size_t bytes_in_all) {
   std::vector<void*> blocks(bytes_in_all / 4000);
   for (void*& block : blocks) block = malloc_filled(4000, 1);
   return blocks;
-}
-
-/// Whether the kernel would give the mapping at this address huge pages on request.
-bool is_advised_huge(const void* address) {
-  std::ifstream mappings("/proc/self/smaps");
-  bool is_inside = false;
-  for (std::string line; std::getline(mappings, line);) {
-    char* rest = nullptr;
-    const auto* const start = reinterpret_cast<void*>(std::strtoull(line.c_str(), &rest, 16));
-    if (*rest == '-')
-      is_inside = start <= address &&
-                  address < reinterpret_cast<void*>(std::strtoull(rest + 1, nullptr, 16));
-    if (is_inside && line.starts_with("VmFlags:")) return line.find(" hg") != std::string::npos;
-  }
-  return false;
 }
 
 TEST(Preload, AWarmLoopTakesNoFaultsAndAnIdleProcessGivesItsPagesBack) {
@@ -86,14 +71,27 @@ TEST(Preload, ALargeBlockThatStaysDoesNotMakeGlibcKeepMore) {
 }
 
 TEST(Preload, AWishForHugePagesHoldsForWholeFramesOfTheBlockOnly) {
-  std::string modes;
-  std::getline(std::ifstream("/sys/kernel/mm/transparent_hugepage/enabled"), modes);
-  const bool has_huge_pages = !modes.empty() && modes.find("[never]") == std::string::npos;
   auto* const block = static_cast<char*>(memalign(2 * kMiB, 7 * kMiB));
   EXPECT_EQ(madvise(block, 7 * kMiB, MADV_HUGEPAGE), 0);
-  EXPECT_EQ(is_advised_huge(block + 5 * kMiB), has_huge_pages);
+  EXPECT_EQ(is_advised_huge(block + 5 * kMiB), has_huge_frames());
   EXPECT_FALSE(is_advised_huge(block + 6 * kMiB));  // other blocks will lie in this frame
   std::free(block);
+}
+
+TEST(Preload, AWishForHugePagesMustStartOnAPageOfTheKernels) {
+  auto* const block = static_cast<char*>(memalign(2 * kMiB, 7 * kMiB));
+  EXPECT_EQ(madvise(block + getpagesize() / 2, 4 * kMiB, MADV_HUGEPAGE), -1);
+  EXPECT_EQ(errno, EINVAL);
+  std::free(block);
+}
+
+TEST(Preload, ABlockThatStartsOnAPageSharesItsLastOneWithNoOther) {
+  void* const on_a_page = valloc(kLarge);
+  void* const next = malloc_filled(kLarge, 7);
+  ASSERT_EQ(madvise(on_a_page, kLarge, MADV_DONTNEED), 0);  // the kernel rounds the size up
+  EXPECT_TRUE(is_filled(next, kLarge, 7));
+  std::free(next);
+  std::free(on_a_page);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <tenure/tenure.hpp>
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -18,6 +19,12 @@ namespace tenure::test {
 inline constexpr std::size_t kKiB = 1024;
 inline constexpr std::size_t kMiB = 1024 * kKiB;
 inline constexpr std::size_t kGiB = 1024 * kMiB;
+
+/// What this many bytes keep resident, if they start on a page of the kernel's.
+inline std::size_t in_whole_pages(std::size_t bytes) {
+  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  return (bytes + page_bytes - 1) / page_bytes * page_bytes;
+}
 
 /// For `keep_warm`, in tests whose figures must not depend on the clock.
 inline constexpr std::chrono::duration<double> kForEver{std::numeric_limits<double>::infinity()};

@@ -158,7 +158,7 @@ TEST(Adaptive, TheLimitGivesPagesBackAndNamesTheLargestBlocks) {
   const std::array kept{allocate_filled(workspace, 1000, 1), workspace.allocate(3'000'000)};
   EXPECT_ERROR(workspace.allocate(19 * kMiB), OutOfMemory, "'model'", "19922944", "20971520",
                "largest are 3000000 bytes", "1000 bytes");
-  EXPECT_EQ(workspace.stats().resident_bytes, 4 * kKiB * (1 + 733));
+  EXPECT_EQ(workspace.stats().resident_bytes, in_whole_pages(1000) + in_whole_pages(3'000'000));
   run_cycle(workspace, 20 * kMiB - 3'001'000);
   EXPECT_TRUE(is_filled(kept[0], 1000, 1));
   for (void* const block : kept) deallocate(block);

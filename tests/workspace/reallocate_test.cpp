@@ -44,7 +44,7 @@ TEST(Reallocate, GrowsAndShrinksInPlaceWhereThereIsRoom) {
   EXPECT_EQ(reallocate(block, 20 * kMiB), block);
   EXPECT_EQ(reallocate(block, 100 * kKiB), block);
   workspace.trim();
-  EXPECT_EQ(workspace.stats().resident_bytes, 100 * kKiB);
+  EXPECT_EQ(workspace.stats().resident_bytes, in_whole_pages(100 * kKiB));
   EXPECT_EQ(workspace.stats().peak_live_bytes, 20 * kMiB);
   deallocate(block);
 }

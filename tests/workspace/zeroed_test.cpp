@@ -97,7 +97,7 @@ TEST(Zeroed, OrNotACacheThatIsHardlyFilledStaysSmallInALoop) {
       for (std::size_t head = 0; head < kBytes; head += kMiB) cache[head + step * 4 * kKiB] = 1;
       deallocate(cache);
     }
-    EXPECT_LE(peak_resident_bytes(), before + 6 * kMiB);
+    EXPECT_LE(peak_resident_bytes(), before + 256 * in_whole_pages(1) + 5 * kMiB);
   }
 }
 

@@ -86,9 +86,12 @@ void release_holds(detail::Extent block) noexcept {
   const auto page_bytes = static_cast<std::size_t>(getpagesize());
   // A program rounds the start of a block down to a page before it locks or protects it.
   const std::uintptr_t first = detail::align_down(block.address, page_bytes);
+  const std::uintptr_t last_page = detail::align_down(block.end(), page_bytes);
   holds.remove_if([&](const Hold& held) {
     if (!detail::Extent{first, block.end() - first}.contains(held.pinned.address)) return false;
     if (held.pinned.end() <= block.address) return false;
+    // So a hold that goes on from a last page which the block does not fill is the next block's.
+    if (held.pinned.address == last_page && held.pinned.bytes > page_bytes) return false;
     // These would otherwise stay with the memory, and pass to whichever block got it next.
     std::byte* const start =
         detail::pointer_to(detail::align_down(held.pinned.address, page_bytes));

@@ -3,6 +3,7 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <csignal>
@@ -92,6 +93,16 @@ TEST_F(Capped, MemoryThatIsTiedDownComesBackAndStaysUntilItIsFreed) {
       EXPECT_TRUE(is_filled(block.get(), kHeldBytes)) << name;
     }
   }
+}
+
+TEST_F(Capped, MemoryThatIsTiedDownStaysWhenABlockThatSharesItsFirstPageIsFreed) {
+  Block before = filled(kHeldBytes + 5000);
+  const Block block = filled(kHeldBytes + 5000);
+  const std::size_t rounded_off = reinterpret_cast<std::uintptr_t>(block.get()) % getpagesize();
+  ASSERT_EQ(
+      register_through_plugin("use_card", block.get() - rounded_off, rounded_off + kHeldBytes), 0);
+  before.reset();
+  EXPECT_TRUE(stays_open(block.get()));
 }
 
 TEST_F(Capped, MemoryThatIsUnlockedCanBePagedAgain) {

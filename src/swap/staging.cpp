@@ -10,6 +10,7 @@
 
 #include "base/align.hpp"
 #include "base/system_error.hpp"
+#include "device/machine.hpp"
 #include "swap/give_up.hpp"
 
 namespace tenure::detail {
@@ -59,7 +60,8 @@ void blank(Extent frames) noexcept {
           "mmap");
 }
 
-Staging::Staging(std::size_t most_buffers) {
+Staging::Staging(std::size_t most_buffers)
+    : has_huge_pages_(huge_page_setting() != HugePages::Never) {
   vacancies_.reserve(most_buffers);
   area_ = reserve_frames(most_buffers * kFrameBytes);
   if (move_frame(pointer_to(area_.address), pointer_to(area_.address + kFrameBytes))) return;
@@ -75,7 +77,8 @@ std::byte* Staging::make_buffer() noexcept {
   require(mmap(buffer, kFrameBytes, PROT_READ | PROT_WRITE, kPrivateMemory | MAP_FIXED, -1, 0) !=
               MAP_FAILED,
           "mmap");
-  madvise(buffer, kFrameBytes, MADV_HUGEPAGE);
+  // A huge page of many frames would keep its memory after some of those had been released.
+  madvise(buffer, kFrameBytes, has_huge_pages_ ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   // All of it must be resident now, or the kernel's count would lag behind ours.
   constexpr int kPopulateForWriting = 23;  // from Linux 5.14 on
   if (madvise(buffer, kFrameBytes, kPopulateForWriting) != 0) std::memset(buffer, 0, kFrameBytes);

@@ -21,9 +21,9 @@ void blank(Extent frames) noexcept;
 /// The place where the memory of a frame is while the program must not see it: when it is being
 /// filled, being written to the disk, or waiting for either. There it is called a *buffer*.
 ///
-/// A buffer is one huge page where the system has those. It moves to and from the program's
-/// addresses by `mremap`, so it is never copied, and never has to be faulted in again. Not
-/// thread-safe.
+/// A buffer is one huge page where the system has those of its size. It moves to and from the
+/// program's addresses by `mremap`, so it is never copied, and never has to be faulted in again.
+/// Not thread-safe.
 class Staging {
  public:
   /// Throws if the kernel cannot move pages.
@@ -45,6 +45,7 @@ class Staging {
  private:
   std::byte* take_vacancy() noexcept;
 
+  bool has_huge_pages_;
   Extent area_;
   std::size_t used_bytes_ = 0;
   SwapVector<std::byte*> vacancies_;

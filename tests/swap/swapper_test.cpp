@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/child.hpp"
+#include "support/huge_pages.hpp"
 #include "swap/give_up.hpp"
 #include "swap/swap_rig.hpp"
 
@@ -28,6 +29,14 @@ std::size_t bytes_on_disk() {
   struct stat status {};
   EXPECT_EQ(fstat(detail::PrivateFile::first_descriptor_from(0), &status), 0);
   return static_cast<std::size_t>(status.st_blocks) * 512;
+}
+
+TEST(Swapper, AsksForHugePagesOnlyWhereOneIsAFrame) {
+  SwapRig rig(40);
+  std::byte* const block = rig.allocate(kFrame);
+  mark(block, kFrame, 7);
+  EXPECT_EQ(is_advised_huge(block), has_huge_frames());
+  rig.free(block);
 }
 
 TEST(Swapper, HoldsNoMoreThanItsBudgetAndFollowsItDown) {

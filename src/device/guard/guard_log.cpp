@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <csignal>
 #include <mutex>
@@ -71,7 +72,10 @@ void GuardLog::add(std::span<std::byte> reserved, std::span<std::byte> block,
 
 void GuardLog::quarantine(std::span<std::byte> reserved) noexcept {
   const Stack stack = Stack::here();
-  const std::size_t most_bytes = std::min(kMostQuarantinedBytes, most_to_reserve_ahead());
+  // Some kernels for AArch64 give a process only 512 GiB of addresses. Mappings start near the top.
+  const std::size_t all_addresses = std::bit_ceil(address_of(reserved.data()));
+  const std::size_t most_bytes =
+      std::min({kMostQuarantinedBytes, all_addresses / 4, most_to_reserve_ahead()});
   const std::lock_guard guard(lock_);
   Entry& entry = entries_.find(address_of(reserved.data()))->second;
   entry.freed = stack;

@@ -3,6 +3,7 @@
 #include <tenure/base/bytes.hpp>
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -58,7 +59,10 @@ std::size_t Cap::headroom(std::size_t mapped_bytes) noexcept {
   if (mapped_bytes > most_mapped_bytes_) most_mapped_bytes_ = mapped_bytes;
   const std::size_t burst = std::min({most_mapped_bytes_ / 4, kLargestBurst, bytes_ / 8});
   const std::size_t tolerated = bytes_ / 40;
-  return std::max({burst - std::min(burst, tolerated), bytes_ / 128, detail::kFrameBytes});
+  // The kernel's count lags by up to 64 pages for each thread or core, which shows with large ones.
+  const std::size_t uncounted = 128 * static_cast<std::size_t>(getpagesize());
+  return std::max(
+      {burst - std::min(burst, tolerated), bytes_ / 128, detail::kFrameBytes, uncounted});
 }
 
 /// A larger mapping is most likely a reservation, or a file that is read bit by bit.

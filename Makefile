@@ -115,6 +115,14 @@ test-release: python
 	@cmake --build --preset $(PRESET) --target cudart_stand_in
 	@$(STAND_IN) $(PYTHON_PATHS) tests/release/run $(RELEASE) build/$(PRESET) "$(PYTHON_ENV)/bin/python"
 
+# Slow: the C++ tests on an emulated AArch64 machine, once for each page size.
+PAGE_KIB ?= 64
+.PHONY: test-aarch64
+test-aarch64:
+	@tools/install-packages build
+	@tools/install-packages aarch64
+	@tests/aarch64/run "$(PAGE_KIB)" $(ARGS)
+
 # On a real GPU. Once build/gpu-kit is there, it needs no network.
 test-gpu: build/gpu-kit
 	@tools/test-gpu $< $(ARGS)

@@ -8,7 +8,7 @@ add_test(NAME Layers.IncludesPointDownward
 
 if(TENURE_SANITIZE)
   add_compile_definitions(TENURE_SANITIZED)
-else()  # a user's project would have to be built with the same sanitizer
+elseif(NOT CMAKE_CROSSCOMPILING)  # a user's project would have to be built in the same way
   foreach(way find_package pkg-config subdirectory)
     add_test(NAME Package.${way}
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/consume ${way} ${PROJECT_BINARY_DIR})
@@ -83,9 +83,11 @@ tenure_add_tests(trace_tests FOLDERS trace plan report cli
 target_compile_definitions(trace_tests PRIVATE TENURE_COMMAND="$<TARGET_FILE:tenure_command>")
 add_dependencies(trace_tests tenure_command)
 
-if(NOT TENURE_SANITIZE)
+if(tests_onnxruntime)
   add_subdirectory(adapters/onnxruntime)
   add_subdirectory(docs)
+endif()
+if(NOT TENURE_SANITIZE)
   add_subdirectory(preload)
 endif()
 add_subdirectory(examples/train)

@@ -27,7 +27,7 @@ TEST(Adaptive, SmallSurvivorsPinOnlyTheirOwnPages) {
   }
   for (void* const block : large) deallocate(block);
   workspace.trim();
-  EXPECT_EQ(workspace.stats().resident_bytes, 8 * kKiB);
+  EXPECT_EQ(workspace.stats().resident_bytes, in_whole_pages(8 * kKiB));
   for (void* const block : small) deallocate(block);
 }
 
@@ -40,7 +40,7 @@ TEST(Adaptive, OneBlockInSixteenPinsOnlyItsOwnPages) {
       if (i % 16 != 0) deallocate(std::exchange(blocks[i], nullptr));
     }
     workspace.trim();
-    EXPECT_EQ(workspace.stats().resident_bytes, 2 * kMiB);
+    EXPECT_EQ(workspace.stats().resident_bytes, 2 * kMiB / bytes * in_whole_pages(bytes));
     for (void* const block : blocks) {
       EXPECT_TRUE(block == nullptr || is_filled(block, bytes, 5));
       deallocate(block);

@@ -107,7 +107,7 @@ const ProcessWorkspace* workspace_if_ready() noexcept try {
 /// Otherwise a later block on these pages would be missing from a forked child, or zeroed there.
 void end_fork_advice(const void* block, std::size_t bytes) noexcept {
   const std::uintptr_t first =
-      detail::align_down(detail::address_of(block), static_cast<std::size_t>(getpagesize()));
+      detail::align_down(detail::address_of(block), detail::kernel_page_bytes());
   for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK}) {
     next().madvise(detail::pointer_to(first), detail::address_of(block) + bytes - first, advice);
   }
@@ -117,7 +117,7 @@ void end_fork_advice(const void* block, std::size_t bytes) noexcept {
 /// kernel rounds that up to its own page. No other block may lie there.
 std::size_t padded_size(const detail::Request& request, std::size_t padding) noexcept {
   const std::size_t bytes = request.bytes + padding;
-  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  const std::size_t page_bytes = detail::kernel_page_bytes();
   if (padding == 0 || request.alignment < page_bytes) return bytes;
   const std::size_t whole_pages = detail::align_up(request.bytes, page_bytes);
   return detail::align_up(bytes, detail::kPageBytes) < whole_pages ? whole_pages : bytes;

@@ -97,8 +97,7 @@ void change_symbols(const LoadedObject& libc, const SymbolTable& theirs, Change 
   const LoadedObject::Segment* const segment = libc.segment_at(theirs.address());
   if (segment == nullptr) return;
   const std::uintptr_t start = libc.bias + segment->p_vaddr;
-  const std::uintptr_t first_page =
-      detail::align_down(start, static_cast<std::size_t>(getpagesize()));
+  const std::uintptr_t first_page = detail::align_down(start, detail::kernel_page_bytes());
   const auto protect = [&](int more_access) {
     const int access = PROT_READ | ((segment->p_flags & PF_X) != 0 ? PROT_EXEC : 0) |
                        ((segment->p_flags & PF_W) != 0 ? PROT_WRITE : 0);

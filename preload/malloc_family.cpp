@@ -34,8 +34,6 @@ template <class Call>
   return with_retry(call_next);
 }
 
-std::size_t page_bytes() noexcept { return static_cast<std::size_t>(getpagesize()); }
-
 /// A block moves to the workspace when it grows large. One that is well past that stays, since
 /// the next malloc may be able to grow it without a copy, unless a cap needs to page it.
 void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noexcept {
@@ -129,14 +127,15 @@ TENURE_INTERPOSE int posix_memalign(void** result, std::size_t alignment,
 }
 
 TENURE_INTERPOSE void* valloc(std::size_t bytes) noexcept {
-  return serve(bytes, page_bytes(), false, __builtin_return_address(0),
+  return serve(bytes, tenure::detail::kernel_page_bytes(), false, __builtin_return_address(0),
                [=] { return next().valloc(bytes); });
 }
 
 TENURE_INTERPOSE void* pvalloc(std::size_t bytes) noexcept {
   // A size that overflows becomes 0, and is thus left to the next.
-  return serve(detail::align_up(bytes, page_bytes()), page_bytes(), false,
-               __builtin_return_address(0), [=] { return next().pvalloc(bytes); });
+  return serve(detail::align_up(bytes, tenure::detail::kernel_page_bytes()),
+               tenure::detail::kernel_page_bytes(), false, __builtin_return_address(0),
+               [=] { return next().pvalloc(bytes); });
 }
 
 TENURE_INTERPOSE void free(void* block) noexcept { free_any(block); }

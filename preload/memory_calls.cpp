@@ -30,8 +30,7 @@ TENURE_INTERPOSE int madvise(void* first, std::size_t bytes, int advice) noexcep
   if constexpr (kHasCap) {
     if (const std::optional<int> result = advise_capped(first, bytes, advice)) return *result;
   }
-  const bool is_on_a_page =
-      detail::address_of(first) % static_cast<std::size_t>(getpagesize()) == 0;
+  const bool is_on_a_page = detail::address_of(first) % detail::kernel_page_bytes() == 0;
   if (advice == MADV_HUGEPAGE && is_on_a_page && advise_huge_pages(first, bytes)) return 0;
   if ((advice == MADV_DONTFORK || advice == MADV_WIPEONFORK) &&
       detail::owner_of(first) != nullptr) {

@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/align.hpp"
 #include "base/clock.hpp"
 #include "swap/give_up.hpp"
 #include "swap/own_process.hpp"
@@ -60,7 +61,7 @@ std::size_t Cap::headroom(std::size_t mapped_bytes) noexcept {
   const std::size_t burst = std::min({most_mapped_bytes_ / 4, kLargestBurst, bytes_ / 8});
   const std::size_t tolerated = bytes_ / 40;
   // The kernel's count lags by up to 64 pages for each thread or core, which shows with large ones.
-  const std::size_t uncounted = 128 * static_cast<std::size_t>(getpagesize());
+  const std::size_t uncounted = 128 * detail::kernel_page_bytes();
   return std::max(
       {burst - std::min(burst, tolerated), bytes_ / 128, detail::kFrameBytes, uncounted});
 }

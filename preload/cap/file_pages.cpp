@@ -9,6 +9,7 @@
 #include <mutex>
 #include <span>
 
+#include "base/align.hpp"
 #include "preload/cap/shared_list.hpp"
 #include "swap/own_process.hpp"
 
@@ -32,7 +33,7 @@ void drop_unchanged_pages(detail::Extent pages) noexcept {
 /// No library can be unloaded during the walk.
 void drop_pages_of_libraries() noexcept {
   const auto drop_object = [](dl_phdr_info* object, std::size_t /*size*/, void* /*unused*/) {
-    const auto page_bytes = static_cast<std::size_t>(getpagesize());
+    const std::size_t page_bytes = detail::kernel_page_bytes();
     for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
       if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
       const std::uintptr_t start = object->dlpi_addr + segment.p_vaddr;

@@ -5,6 +5,7 @@
 
 #include <exception>
 
+#include "base/align.hpp"
 #include "preload/cap/handover.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/pins.hpp"
@@ -83,7 +84,7 @@ bool hold_rest_of_block(const void* address, const char* call) noexcept {
 bool has_holds() noexcept { return holds.size() != 0; }
 
 void release_holds(detail::Extent block) noexcept {
-  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  const std::size_t page_bytes = detail::kernel_page_bytes();
   // A program rounds the start of a block down to a page before it locks or protects it.
   const std::uintptr_t first = detail::align_down(block.address, page_bytes);
   const std::uintptr_t last_page = detail::align_down(block.end(), page_bytes);

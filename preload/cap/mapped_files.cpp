@@ -11,6 +11,8 @@
 #include <exception>
 #include <optional>
 
+#include "base/align.hpp"
+#include "device/host_region.hpp"
 #include "preload/cap/file_pages.hpp"
 #include "preload/cap/handover.hpp"
 #include "preload/cap/holds.hpp"
@@ -56,7 +58,7 @@ bool is_locked(int descriptor) noexcept {
 /// Nothing unless the pages all lie within a regular file that we can open.
 std::optional<detail::MappedFile> open_mapped_file(std::size_t bytes, int descriptor,
                                                    std::size_t offset) noexcept {
-  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  const std::size_t page_bytes = detail::kernel_page_bytes();
   struct stat status {};
   if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
   const auto file_bytes = static_cast<std::size_t>(status.st_size);

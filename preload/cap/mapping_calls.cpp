@@ -1,6 +1,7 @@
 // The calls that make, change and end mappings. Tenure's own pass straight through.
 
 #include "preload/cap/mapping_calls.hpp"
+#include "base/align.hpp"
 
 #include <linux/magic.h>
 #include <sys/mman.h>
@@ -26,11 +27,11 @@ namespace {
 bool is_programs_call() noexcept { return is_cap_on() && !detail::may_hold_locks; }
 
 bool is_on_a_page(const void* address) noexcept {
-  return detail::address_of(address) % static_cast<std::size_t>(getpagesize()) == 0;
+  return detail::address_of(address) % detail::kernel_page_bytes() == 0;
 }
 
 detail::Extent pages_of(const void* first, std::size_t bytes) noexcept {
-  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  const std::size_t page_bytes = detail::kernel_page_bytes();
   return {detail::address_of(first),
           detail::align_up(std::min(bytes, detail::kMaxBytes), page_bytes)};
 }

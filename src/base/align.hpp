@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -7,6 +9,9 @@ namespace tenure::detail {
 
 /// No machine has this much, and sums of a few sizes up to it cannot overflow.
 inline constexpr std::size_t kMaxBytes = std::size_t{1} << 47;
+
+/// What the kernel's calls on memory go by: 4 KiB on x86-64, and up to 64 KiB on AArch64.
+inline std::size_t kernel_page_bytes() noexcept { return static_cast<std::size_t>(getpagesize()); }
 
 /// `alignment` is a power of two.
 constexpr std::size_t align_up(std::size_t value, std::size_t alignment) noexcept {

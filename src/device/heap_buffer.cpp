@@ -25,7 +25,7 @@ HeapBuffer::HeapBuffer(Context context, std::size_t bytes, std::size_t alignment
   if (is_from_driver_) {
     allocate_from_driver(alignment <= kGpuAlignment ? bytes : bytes + alignment);
   } else if (context.type() == DeviceType::CpuShared) {
-    mapped_bytes_ = align_up(bytes + alignment, static_cast<std::size_t>(getpagesize()));
+    mapped_bytes_ = align_up(bytes + alignment, kernel_page_bytes());
     allocation_ =
         mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     failed = allocation_ == MAP_FAILED;

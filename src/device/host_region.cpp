@@ -11,9 +11,8 @@
 #include "base/align.hpp"
 
 namespace tenure::detail {
-namespace {
 
-std::byte* reserve_aligned(std::size_t bytes) {
+Extent reserve_frames(std::size_t bytes) {
   void* const mapping = mmap(nullptr, bytes + kFrameBytes, PROT_NONE,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) {
@@ -25,17 +24,16 @@ std::byte* reserve_aligned(std::size_t bytes) {
   const std::size_t head = address_of(aligned) - address_of(mapping);
   if (head != 0) munmap(mapping, head);
   munmap(aligned + bytes, kFrameBytes - head);
-  return aligned;
+  return {address_of(aligned), bytes};
 }
-
-}  // namespace
 
 std::size_t HostRegion::frames_for(std::size_t bytes) noexcept {
   return align_up(bytes, kFrameBytes) / kFrameBytes;
 }
 
 HostRegion::HostRegion(std::vector<bool> frames)
-    : Region(reserve_aligned(frames.size() * kFrameBytes), frames.size() * kFrameBytes),
+    : Region(pointer_to(reserve_frames(frames.size() * kFrameBytes).address),
+             frames.size() * kFrameBytes),
       is_unmapped(std::move(frames)) {}
 
 HostRegion::~HostRegion() { for_each_mapped(0, size(), munmap); }

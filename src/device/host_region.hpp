@@ -4,9 +4,13 @@
 #include <cstddef>
 #include <vector>
 
+#include "device/extent.hpp"
 #include "device/region.hpp"
 
 namespace tenure::detail {
+
+/// Addresses in whole frames that hold no memory and allow no access. Throws OutOfMemory.
+[[nodiscard]] Extent reserve_frames(std::size_t bytes);
 
 /// A region whose addresses come from the kernel.
 class HostRegion : public Region {

@@ -11,6 +11,7 @@
 #include <array>
 #include <string_view>
 
+#include "base/align.hpp"
 #include "base/hard_limit.hpp"
 #include "device/kernel_file.hpp"
 
@@ -76,7 +77,7 @@ ResidentMemory parse_statm(std::string_view fields) noexcept {
     return number_in(fields, "", 0);
   };
   if (fields.empty()) return {};
-  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  const std::size_t page_bytes = kernel_page_bytes();
   const std::size_t resident_pages = next_field();
   return {resident_pages * page_bytes, std::min(next_field(), resident_pages) * page_bytes};
 }

@@ -23,8 +23,6 @@ namespace {
 /// kernel's limit is per process.
 constinit std::atomic<std::size_t> split_count = 0;
 
-std::size_t kernel_page_bytes() noexcept { return static_cast<std::size_t>(getpagesize()); }
-
 /// Not libc's wrapper, because that is a cancellation point and `malloc` must not be one.
 bool is_mapped(void* frame) noexcept {
   return syscall(SYS_msync, frame, kFrameBytes, MS_ASYNC) == 0 || errno != ENOMEM;

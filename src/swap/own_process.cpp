@@ -11,6 +11,7 @@
 #include <optional>
 #include <span>
 
+#include "base/align.hpp"
 #include "base/fork.hpp"
 #include "swap/private_file.hpp"
 
@@ -81,7 +82,7 @@ ResidentMemory measure_resident_memory() noexcept {
 }
 
 PageCensus take_census(Extent extent) noexcept {
-  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  const std::size_t page_bytes = kernel_page_bytes();
   const std::size_t end = align_up(extent.end(), page_bytes) / page_bytes;
   std::array<std::uint64_t, 512> entries;
   PageCensus census;

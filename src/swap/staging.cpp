@@ -10,6 +10,7 @@
 
 #include "base/align.hpp"
 #include "base/system_error.hpp"
+#include "device/host_region.hpp"
 #include "device/machine.hpp"
 #include "swap/give_up.hpp"
 
@@ -33,19 +34,6 @@ bool move_frame(void* source, void* target) noexcept {
 }
 
 }  // namespace
-
-Extent reserve_frames(std::size_t bytes) {
-  void* const mapped = mmap(nullptr, bytes + kFrameBytes, PROT_NONE, kPrivateMemory, -1, 0);
-  if (mapped == MAP_FAILED) {
-    throw OutOfMemory(fmt::format(
-        "the kernel refused {} of addresses to page in; check `ulimit -v`", format_bytes(bytes)));
-  }
-  const Extent frames{align_up(address_of(mapped), kFrameBytes), bytes};
-  const std::size_t before = frames.address - address_of(mapped);
-  if (before != 0) munmap(mapped, before);
-  munmap(pointer_to(frames.end()), kFrameBytes - before);
-  return frames;
-}
 
 void set_access(Extent frames, Access access) noexcept {
   const int protection = access == Access::Write  ? PROT_READ | PROT_WRITE

@@ -9,9 +9,6 @@
 
 namespace tenure::detail {
 
-/// Addresses in whole frames that hold no memory and allow no access. Throws OutOfMemory.
-[[nodiscard]] Extent reserve_frames(std::size_t bytes);
-
 // These end the process if the kernel refuses, since the program could not go on.
 
 void set_access(Extent frames, Access access) noexcept;

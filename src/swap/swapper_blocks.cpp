@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/system_error.hpp"
+#include "device/host_region.hpp"
 #include "swap/swapper.hpp"
 #include "swap/swapper_guard.hpp"
 

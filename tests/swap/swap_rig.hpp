@@ -11,6 +11,7 @@
 #include <mutex>
 #include <vector>
 
+#include "device/host_region.hpp"
 #include "support/require.hpp"
 #include "swap/swapper.hpp"
 

@@ -5,6 +5,7 @@
 
 #include <cstdio>
 
+#include "base/align.hpp"
 #include "preload/cap/calls/windows.hpp"
 #include "preload/cap/next_call.hpp"
 
@@ -21,7 +22,7 @@ ssize_t move_for_stream(std::FILE* stream, void* buffer, ssize_t bytes) {
 
 /// The pages of libc that the loader has made read-only after relocating them.
 detail::Extent protected_data_of(const LoadedObject& libc) noexcept {
-  const auto page_bytes = static_cast<std::size_t>(getpagesize());
+  const std::size_t page_bytes = detail::kernel_page_bytes();
   for (const LoadedObject::Segment& segment : libc.segments) {
     if (segment.p_type != PT_GNU_RELRO) continue;
     const std::uintptr_t first = detail::align_down(libc.bias + segment.p_vaddr, page_bytes);

@@ -39,7 +39,7 @@ void* map_inaccessible(void* address, std::size_t bytes, int flags) noexcept {
 GuardedBuffer::GuardedBuffer(std::string_view workspace_name, Context context, std::size_t bytes,
                              std::size_t alignment) {
   check_machine_has(bytes);
-  const auto page = static_cast<std::size_t>(getpagesize());
+  const std::size_t page = kernel_page_bytes();
   const std::size_t length = align_up(bytes, page);
   const std::size_t total = length + 2 * kGuardBytes + (alignment > page ? alignment : 0);
   void* const mapping = map_inaccessible(nullptr, total, 0);

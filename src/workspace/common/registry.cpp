@@ -21,24 +21,24 @@ constinit std::atomic<RegistrationList*> registrations = nullptr;
 
 Registration::Registration(Placement& placement, Context context)
     : placement_(placement), context_(context) {
-  auto& list = process_wide<RegistrationList>();
-  registrations = &list;
-  const std::lock_guard guard(list.lock);
-  list.entries.push_front(*this);
+  auto& all = process_wide<RegistrationList>();
+  registrations = &all;
+  const std::lock_guard guard(all.lock);
+  all.entries.push_front(*this);
 }
 
 Registration::~Registration() {
-  RegistrationList& list = *registrations;
-  const std::lock_guard guard(list.lock);
-  list.entries.erase(*this);
+  RegistrationList& all = *registrations;
+  const std::lock_guard guard(all.lock);
+  all.entries.erase(*this);
 }
 
 template <class Visit>
 void Registration::for_each(Visit visit) noexcept {
-  RegistrationList* const list = registrations;
-  if (list == nullptr) return;
-  const std::lock_guard guard(list->lock);
-  list->entries.for_each(visit);
+  RegistrationList* const all = registrations;
+  if (all == nullptr) return;
+  const std::lock_guard guard(all->lock);
+  all->entries.for_each(visit);
 }
 
 void Registration::trim_all(Context context) noexcept {

@@ -122,6 +122,7 @@ void bind_gpus(nb::module_& module) {
   module.def("gpu_info", &gpu_info, nb::arg("device_id"), "Raises OSError if there is none.");
   module.def("empty_cache", &empty_cache, nb::arg("context"), nb::call_guard<WithoutGil>(),
              "Trims every workspace on that context.");
+  module.def("refuse_cuda_pool", &refuse_pool, "Raises the error for CUDA graphs and MemPools.");
   module.def("cuda_functions", &cuda_functions, nb::arg("workspace"), nb::arg("thrower"),
              "Binds the functions for PyTorch to a workspace, and returns their addresses.");
 }

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import warnings
 
-from tenure._core import Workspace, cuda_functions, gpu_info
+from tenure._core import Workspace, cuda_functions, gpu_info, refuse_cuda_pool
 
 _served: Workspace | None = None
 _TOO_LATE = (
@@ -52,6 +52,20 @@ def serve_cuda(workspace: Workspace) -> None:
         if not install(ctypes.c_void_p(cuda_functions(workspace, 0)["hooks"])):
             raise RuntimeError(_TOO_LATE)
     _served = workspace
+    _refuse_graphs_early()
+
+
+def _refuse_graphs_early() -> None:
+    """The allocator refuses them too, but by then PyTorch has changed its stream and generators."""
+    import torch
+
+    def refuse(*arguments: object, **options: object) -> None:
+        refuse_cuda_pool()
+
+    entrances = {"graph": "__enter__", "CUDAGraph": "capture_begin", "MemPool": "__init__"}
+    for name, method in entrances.items():
+        if hasattr(torch.cuda, name):
+            setattr(getattr(torch.cuda, name), method, refuse)
 
 
 def _install_without_shim(workspace: Workspace) -> None:

@@ -63,6 +63,7 @@ void StreamOrder::begin_use(const void* block, std::size_t bytes) {
 
 void StreamOrder::wait_for_whole_device(std::unique_lock<ForkSafeLock>& guard) {
   const std::size_t frees_before = frees_;
+  ++device_waits_;
   {
     const Unlocked unlocked(guard);
     cuda::Device(context_.device_id()).synchronize();

@@ -3,6 +3,7 @@
 #include <tenure/device/context.hpp>
 #include <tenure/device/gpu.hpp>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -41,6 +42,8 @@ class StreamOrder {
   /// For such a block, whose addresses have not been handed out since: whether that wait is over.
   [[nodiscard]] bool have_others_finished(const void* block) noexcept;
 
+  [[nodiscard]] std::size_t device_waits() const noexcept { return device_waits_; }
+
  private:
   struct Use {
     std::optional<Stream> stream;
@@ -67,6 +70,7 @@ class StreamOrder {
   Mark mark(const cuda::Device& device, Stream stream);
 
   Context context_;
+  std::atomic<std::size_t> device_waits_ = 0;
   ForkSafeLock lock_{LockRank::Leaf};  // guards the rest
   bool has_served_default_ = false;
   /// Whether `freed_` misses some work, so that the next block must wait for the whole device.

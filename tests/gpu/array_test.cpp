@@ -1,3 +1,5 @@
+#include <tenure/workspace/framework.hpp>
+
 #include <thread>
 
 #include "gpu/support.hpp"
@@ -106,6 +108,7 @@ TEST(GpuArray, AStreamThatItIsSharedWithMayGoFirst) {
   standard.finish();
   finish_all();
   EXPECT_TRUE(standard.reads(array.data(), 64, 0));
+  EXPECT_EQ(detail::driver_usage(ws).device_waits, 1);
 }
 
 TEST(GpuShape, KeepsOneCopyOfItsWordsOnEachDevice) {

@@ -19,8 +19,7 @@ class Chunks : public testing::Test {
 
   /// Best fit leaves a hole of 30 MiB beside each of 32 small blocks, and then needs 32 larger
   /// ones.
-  static void run_sprawling_step(Workspace& workspace) {
-    const Scope cycle = workspace.enter();
+  static void run_sprawling_requests(Workspace& workspace) {
     std::deque<PagedBlock> holes;
     std::deque<PagedBlock> kept;
     for (int i = 0; i < 32; ++i) {
@@ -31,6 +30,11 @@ class Chunks : public testing::Test {
     for (int i = 0; i < 32; ++i) kept.emplace_back(workspace.allocate(32 * kMiB));
   }
 
+  static void run_sprawling_step(Workspace& workspace) {
+    const Scope cycle = workspace.enter();
+    run_sprawling_requests(workspace);
+  }
+
   Workspace ws{"gpu", on_gpu()};
 };
 
@@ -39,7 +43,7 @@ TEST_F(Chunks, GrowWithTheWorkspaceWhateverTheSizeOfItsBlocks) {
     const CallCount handles{"cuMemCreate"};
     std::deque<PagedBlock> blocks;
     while (blocks.size() * bytes < 3 * kGiB) blocks.emplace_back(ws.allocate(bytes));
-    EXPECT_LE(handles.since(), 3 * kGiB / (8 * kMiB)) << bytes;
+    EXPECT_LE(handles.since(), 400) << bytes;  // of 1,536 frames
     EXPECT_EQ(detail::driver_usage(ws).chunks, handles.since());
     EXPECT_LE(ws.stats().resident_bytes, ws.stats().live_bytes + 16 * kMiB);
     blocks.clear();
@@ -87,12 +91,37 @@ TEST_F(Chunks, AreMovedRatherThanMadeAgainOnAFullDevice) {
   EXPECT_EQ(detail::driver_usage(fixed_pages).retries, 1);
 }
 
-TEST_F(Chunks, ARefusedRequestLeavesNoneBehind) {
-  const PagedBlock held(ws.allocate(2 * kGiB));
+TEST_F(Chunks, ARefusedRequestLeavesNoneBehindAndAHopelessOneMakesNone) {
+  Workspace other("other", on_gpu());
+  const PagedBlock held(other.allocate(2 * kGiB));
   const std::size_t free_before = free_on_gpu();
   EXPECT_ERROR(ws.allocate(3 * kGiB), OutOfMemory, "no room for 3.0 GiB", "2.0 GiB free");
   EXPECT_EQ(free_on_gpu(), free_before);
+  const CallCount handles{"cuMemCreate"};
+  EXPECT_ERROR(other.allocate(3 * kGiB), OutOfMemory, "no room for 3.0 GiB");
+  EXPECT_EQ(handles.since(), 0);
   deallocate(ws.allocate(free_before));
+}
+
+TEST_F(Chunks, AreNotHeldEachByOneSmallBlock) {
+  const PagedBlock model(ws.allocate(kGiB));
+  std::deque<PagedBlock> temporaries;
+  std::deque<PagedBlock> kept;
+  for (int i = 0; i < 160; ++i) {
+    temporaries.emplace_back(ws.allocate(15 * kMiB));
+    kept.emplace_back(ws.allocate(128 * kKiB));
+  }
+  temporaries.clear();
+  ws.trim();
+  EXPECT_LE(ws.stats().resident_bytes, kGiB + 10 * 16 * kMiB);
+}
+
+TEST_F(Chunks, StopMovingInALoopThatNobodyMarks) {
+  for (int step = 0; step < 100; ++step) run_sprawling_requests(ws);
+  EXPECT_GT(ws.stats().pages_moved, 0);
+  const CallCount calls{""};
+  run_sprawling_requests(ws);
+  EXPECT_EQ(calls.since(), 0);
 }
 
 TEST_F(Chunks, AreAskedForEvenIfTheDriverSaysThatNothingIsFree) {

@@ -1,5 +1,8 @@
 // Streams have addresses of their own, so that none waits for another.
 
+#include <tenure/workspace/framework.hpp>
+
+#include <array>
 #include <deque>
 #include <optional>
 #include <random>
@@ -56,6 +59,26 @@ TEST_P(Lanes, APrefetchingStreamNeverWaitsWhileTheHostIsAFewStepsAhead) {
   EXPECT_LE(ws.stats().resident_bytes, 72 * kMiB + 6 * bytes);
 }
 
+TEST_P(Lanes, ABatchOfManyBlocksIsHeldBackWholeUntilAnyStreamFindsItDone) {
+  SKIP_ON_HARDWARE();
+  const CallCount waits{"cuStreamWaitEvent", "cuCtxSynchronize"};
+  for (int i = 0; i < 12; ++i) {
+    std::array<void*, 8> batch{};
+    for (void*& block : batch) block = side.allocate(ws, 5 * bytes);
+    if (i % 3 == 0) standard.finish();
+    for (void* const block : batch) {
+      standard.fill(block, 1, 1);
+      record_stream(block, *standard);
+      deallocate(block);
+    }
+  }
+  EXPECT_EQ(waits.since(), 0);
+  EXPECT_GE(detail::driver_usage(ws).held_back_blocks, 8);
+  standard.finish();
+  deallocate(standard.allocate(ws, 1));
+  EXPECT_EQ(detail::driver_usage(ws).held_back_blocks, 0);
+}
+
 TEST_P(Lanes, AHostThatNeverWaitsHoldsBackOnlySoMuchAndLosesNoData) {
   void* const seen = standard.allocate(ws, 256);
   for (unsigned char i = 0; i < 100; ++i) {
@@ -108,6 +131,21 @@ TEST_P(Lanes, TheLimitAndThePeakCountAllStreamsAndNothingThatIsHeldBack) {
   const PagedBlock second(standard.allocate(capped, bytes));
   EXPECT_ERROR(side.allocate(capped, 1), OutOfMemory, "limit", "of 2 live blocks");
   EXPECT_EQ(capped.stats().peak_live_bytes, 2 * bytes);
+}
+
+TEST_P(Lanes, ABlockThatAnotherStreamResizesWaitsForItsLanesOwnStream) {
+  void* const block = standard.allocate(ws, bytes);
+  standard.fill(block, bytes, 1);
+  standard.finish();
+  void* const earlier = standard.allocate(ws, 2 * bytes);
+  standard.stall();
+  standard.fill(earlier, 2 * bytes, 9);
+  deallocate(earlier);
+  void* const resized = side->with_scope([&] { return reallocate(block, 2 * bytes); });
+  ASSERT_EQ(resized, earlier);
+  finish_all();
+  EXPECT_TRUE(side.reads(resized, bytes, 1));
+  deallocate(resized);
 }
 
 TEST_P(Lanes, AreSharedOnlyBeyondAllOfPyTorchsStreams) {

@@ -105,7 +105,7 @@ class Statistics {
     add(stats_.requested_bytes, pool, sign * static_cast<std::int64_t>(bytes));
   }
 
-  /// Memory is taken only by requests, and this follows each of them, so it sees every peak.
+  /// Memory is taken only by requests, and this follows each that succeeds.
   void follow(const detail::DriverUsage& usage) noexcept {
     const std::int64_t made = rise(chunks_made_, usage.chunks + usage.released_chunks);
     const std::int64_t released = rise(seen_.released_chunks, usage.released_chunks);

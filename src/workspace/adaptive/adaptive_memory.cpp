@@ -37,9 +37,7 @@ AdaptiveMemory::AdaptiveMemory(std::unique_ptr<Backing> backing, Settings settin
       shared_ledger_(std::move(ledger)),
       pool_(std::move(backing), settings_, *this) {
   const Context context = *settings_.configuration.context;
-  if (cuda::is_from_driver(context)) {
-    top_ = &stream_ordered_.emplace(pool_, context, shared_ledger_.get());
-  }
+  if (cuda::is_from_driver(context)) top_ = &stream_ordered_.emplace(pool_, context);
   if (shared_ledger_) top_ = &counted_.emplace(*top_, pool_.large_heap(), *shared_ledger_);
   if (settings_.recorder) top_ = &recording_.emplace(*top_, pool_, *settings_.recorder);
   if (settings_.configuration.ram_budget != 0) top_ = &pager_.emplace(*top_, pool_, settings_);
@@ -133,6 +131,7 @@ void AdaptiveMemory::add_driver_usage(DriverUsage& sum) noexcept {
   sum.retries += retries_;
   if (!stream_ordered_) return;
   const StreamOrderedSource::HeldBack held = stream_ordered_->held_back();
+  sum.device_waits += stream_ordered_->order().device_waits();
   sum.held_back_blocks += held.blocks;
   sum.held_back_bytes += held.bytes;
 }

@@ -44,6 +44,9 @@ class AdaptiveMemory final : public Owner {
 
   void begin_cycle(bool is_alone) noexcept;
   void trim() noexcept;
+  void let_go_of_old_blocks() noexcept {
+    if (stream_ordered_) stream_ordered_->let_go_of_old_blocks();
+  }
   /// For when the workspace has gone: gives back all that is idle, now and whenever a block goes.
   void close() noexcept;
   [[nodiscard]] WorkspaceStats stats() noexcept;

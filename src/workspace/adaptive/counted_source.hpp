@@ -43,7 +43,7 @@ class CountedSource final : public SourceWrapper {
       shared_.settings.throw_over_limit(request.bytes, ledger.live(), "");
     }
     ledger.promise(request.bytes);
-    // A move stalls every stream, which is too high a price for what a minor pool could save.
+    // A move stalls every stream. A pool that needs under half of the peak saves too little by it.
     const bool is_minor = 2 * std::max(peak_, live_ + request.bytes) < ledger.peak();
     void* block = nullptr;
     try {

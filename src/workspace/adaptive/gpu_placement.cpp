@@ -51,12 +51,16 @@ class GpuPlacement final : public Placement {
     // A framework runs the backward pass of a GPU on a thread of its own, which never enters.
     Request in_open_cycle = request;
     in_open_cycle.is_in_cycle = cycles_.is_any_open();
+    if (request.bytes >= ResidencyPolicy::kLargestChunk) refuse_if_hopeless(request.bytes);
     try {
-      return memory_for(Stream::current()).allocate(in_open_cycle);
+      void* const block = memory_for(Stream::current()).allocate(in_open_cycle);
+      for (const Lane& lane : lanes()) lane.memory->let_go_of_old_blocks();
+      return block;
     } catch (const HardLimit&) {
       trim();
       settings_.throw_over_limit(request.bytes, shared_->copy().live(), describe_largest(blocks()));
-    } catch (const cuda::DeviceFull&) {  // its figures are those of one chunk
+    } catch (const cuda::DeviceFull&) {
+      // That error names one chunk, and counts those that were made before it as used.
       device().throw_full(request.bytes);
     }
   }
@@ -114,6 +118,14 @@ class GpuPlacement final : public Placement {
     return cuda::Device(settings_.configuration.context->device_id());
   }
 
+  /// Otherwise the driver decides, which may fill the GPU before it fails. Its figure of free
+  /// memory is no guide, because a GPU that shares RAM counts the page cache as used.
+  void refuse_if_hopeless(std::size_t bytes) {
+    if (total_bytes_ == 0) total_bytes_ = device().info().total_bytes;
+    const Ledger ledger = shared_->copy();
+    if (bytes <= ledger.room() && ledger.live() + bytes > total_bytes_) device().throw_full(bytes);
+  }
+
   [[nodiscard]] AdaptiveMemory::Handle make_memory() const {
     return AdaptiveMemory::make(settings_.open_backing(), shared_);
   }
@@ -163,6 +175,7 @@ class GpuPlacement final : public Placement {
   const Settings& settings_;
   std::shared_ptr<SharedLedger> shared_;
   OpenCycles cycles_;
+  std::atomic<std::size_t> total_bytes_ = 0;  // of the GPU, once that is known
 
   ForkSafeLock lock_{LockRank::Placement};  // guards changes to the rest
   std::array<Lane, kMostLanes> lanes_;

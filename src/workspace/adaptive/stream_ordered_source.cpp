@@ -9,27 +9,20 @@
 namespace tenure::detail {
 namespace {
 
-/// A host that runs far ahead of the GPU must not fill it with blocks that are held back. Past this
-/// bound the oldest is used again, and a stream then waits for work that was queued long ago.
+/// A host that runs far ahead of the GPU must not fill it with blocks that are held back. A step's
+/// batch is live all at once, so this leaves room for four, and a stream that gets the oldest block
+/// waits for a step that is at least as far back.
 bool holds_too_much(std::size_t blocks, std::size_t bytes, std::size_t peak_live_bytes) noexcept {
-  constexpr std::size_t kLeastBlocks = 4;
-  constexpr std::size_t kMostBlocks = 4096;
+  constexpr std::size_t kMostBlocks = 4096;  // each has events
   constexpr std::size_t kLeastBytes = 32 * kFrameBytes;
-  return blocks > kMostBlocks ||
-         (blocks > kLeastBlocks && bytes > std::max(kLeastBytes, peak_live_bytes / 8));
+  return blocks > kMostBlocks || bytes > std::max(kLeastBytes, 4 * peak_live_bytes);
 }
 
 }  // namespace
 
 void* StreamOrderedSource::allocate(const Request& request) {
   order_.check_current_stream();
-  if (holds_any_) {
-    const std::size_t peak = ledger_->copy().peak();
-    let_go_while([&](Extent oldest) {
-      return order_.have_others_finished(pointer_to(oldest.address)) ||
-             holds_too_much(held_.size(), held_bytes_, peak);
-    });
-  }
+  let_go_of_old_blocks();
   Request untouched = request;
   untouched.is_zeroed = false;  // earlier work may still be using the addresses
   void* const block = inner.allocate(untouched);
@@ -66,6 +59,8 @@ bool StreamOrderedSource::hold_back(Extent block) noexcept {
     held_addresses_.erase(block.address);
     return false;
   }
+  const std::size_t in_pool = pool_.large_heap().live_bytes();
+  peak_live_bytes_ = std::max(peak_live_bytes_, in_pool - std::min(in_pool, held_bytes_));
   held_bytes_ += block.bytes;
   holds_any_ = true;
   // When it goes depends on the GPU's pace, which no plan can predict.
@@ -83,6 +78,14 @@ void StreamOrderedSource::let_go_while(MayGo may_go) noexcept {
     inner.free(pointer_to(held_.front().address));
   }
   holds_any_ = !held_.empty();
+}
+
+void StreamOrderedSource::let_go_of_old_blocks() noexcept {
+  if (!holds_any_) return;
+  let_go_while([&](Extent oldest) {
+    return order_.have_others_finished(pointer_to(oldest.address)) ||
+           holds_too_much(held_.size(), held_bytes_, peak_live_bytes_);
+  });
 }
 
 void StreamOrderedSource::trim() noexcept {

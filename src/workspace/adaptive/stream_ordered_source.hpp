@@ -9,7 +9,6 @@
 
 #include "base/fork.hpp"
 #include "device/stream_order.hpp"
-#include "workspace/adaptive/counted_source.hpp"
 #include "workspace/common/block_source.hpp"
 #include "workspace/pool/pool.hpp"
 
@@ -27,14 +26,12 @@ class StreamOrderedSource final : public SourceWrapper {
     std::size_t bytes = 0;
   };
 
-  /// Without a ledger, it holds nothing back.
-  StreamOrderedSource(Pool& pool, Context context, SharedLedger* ledger)
+  StreamOrderedSource(Pool& pool, Context context)
       : SourceWrapper(pool),
         pool_(pool),
         context_(context),
         order_(context),
-        ledger_(ledger),
-        may_hold_(ledger != nullptr) {}
+        may_hold_(context.type() == DeviceType::Gpu) {}
 
   void* allocate(const Request& request) override;
   FreeResult free(void* block) noexcept override;
@@ -42,7 +39,9 @@ class StreamOrderedSource final : public SourceWrapper {
   /// A copy goes through `allocate` and `free`, which order it.
   void* resize(void* /*block*/, std::size_t /*bytes*/) override { return nullptr; }
 
-  /// Frees the blocks that are held back.
+  /// Frees the blocks that need no longer be held back.
+  void let_go_of_old_blocks() noexcept;
+  /// Frees all of them.
   void trim() noexcept;
   /// The same, and from now on it holds none back.
   void close() noexcept;
@@ -61,7 +60,6 @@ class StreamOrderedSource final : public SourceWrapper {
   Pool& pool_;
   Context context_;
   StreamOrder order_;
-  SharedLedger* ledger_;
 
   std::atomic<bool> holds_any_ = false;
   ForkSafeLock lock_{LockRank::Placement};  // guards the rest
@@ -69,6 +67,7 @@ class StreamOrderedSource final : public SourceWrapper {
   std::deque<Extent> held_;  // the oldest first
   std::unordered_set<std::uintptr_t> held_addresses_;
   std::size_t held_bytes_ = 0;
+  std::size_t peak_live_bytes_ = 0;  // at the times when a block was held back
 };
 
 }  // namespace tenure::detail

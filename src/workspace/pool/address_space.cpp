@@ -53,7 +53,10 @@ std::uintptr_t AddressSpace::take(std::size_t size, std::size_t alignment, const
     address = survivors_.take(size, note, log_.survivor_bytes());
   }
   if (address == 0) address = take_best_fit(size, alignment, note);
-  if (note.log_index == BlockNote::kUnlogged) count_unlogged(size, 0);
+  if (note.log_index == BlockNote::kUnlogged) {
+    count_unlogged(size, 0);
+    if (policy_.ends_unmarked_cycle(size)) policy_.note_warm_moves(newly_moved_bytes());
+  }
   return address;
 }
 
@@ -246,12 +249,16 @@ void AddressSpace::end_cycle(CycleOverlap overlap, std::size_t floor) noexcept {
   if (has_plan_settled()) policy_.note_plan(table_.last_span());
 }
 
+std::size_t AddressSpace::newly_moved_bytes() noexcept {
+  const std::size_t in_all = table_.traffic().moved;
+  return in_all - std::exchange(moved_before_cycle_, in_all);
+}
+
 /// It leaves out the moves that will end by themselves: those of the first cycles, which make an
 /// optimizer's state, those that a plan is about to cure, and those that bring the pages to a plan.
 void AddressSpace::watch_moves() noexcept {
   constexpr std::size_t kUnsettledCycles = 4;
-  const std::size_t in_all = table_.traffic().moved;
-  const std::size_t moved = in_all - std::exchange(moved_before_cycle_, in_all);
+  const std::size_t moved = newly_moved_bytes();
   const bool is_settling = plan_ ? table_.cycle() - plan_cycle_ <= 2
                                  : log_.run_length() > 1 && log_.run_length() < kUnsettledCycles;
   if (cycles_ > kUnsettledCycles && !is_settling) policy_.note_warm_moves(moved);

@@ -99,6 +99,7 @@ class AddressSpace {
   [[nodiscard]] std::ptrdiff_t excess(std::size_t floor) const noexcept;
   void drop_plan();
   void watch_moves() noexcept;
+  std::size_t newly_moved_bytes() noexcept;
 
   Backing& backing_;
   PageTable& table_;

@@ -117,6 +117,7 @@ Extent ChunkSupply::make_at(std::uintptr_t frame, std::size_t most_bytes) {
     throw;
   }
   ++chunks_made_;
+  largest_chunk_ = std::max(largest_chunk_, chunk.bytes);
   if (table_.holdings().resident > most_that_fitted_) most_that_fitted_ = SIZE_MAX;
   return chunk;
 }

@@ -34,6 +34,7 @@ class ChunkSupply {
   [[nodiscard]] std::uint32_t start_epoch() noexcept { return ++epoch_; }
   void settle(std::uint32_t epoch) noexcept { settled_epoch_ = std::max(settled_epoch_, epoch); }
 
+  [[nodiscard]] std::size_t largest_chunk() const noexcept { return largest_chunk_; }
   [[nodiscard]] std::size_t epochs() const noexcept { return epoch_; }
   [[nodiscard]] std::size_t chunks_made() const noexcept { return chunks_made_; }
   [[nodiscard]] std::size_t chunks_held() const noexcept { return chunks_.size(); }
@@ -55,6 +56,7 @@ class ChunkSupply {
   PageTable& table_;
   std::map<std::uintptr_t, Chunk> chunks_;
   std::size_t chunks_made_ = 0;
+  std::size_t largest_chunk_ = 0;  // that it has ever made
   /// What it held when the device was last found full. Beyond that, moving comes before asking.
   std::size_t most_that_fitted_ = SIZE_MAX;
   std::uint32_t epoch_ = 0;

@@ -132,6 +132,9 @@ bool LargeHeap::occupy(const PageSupply::Order& order, Guard& guard) {
   const std::size_t committed_before = table_.traffic().committed;
   const bool fits_budget = supply_.occupy(order);
   const std::size_t fresh_bytes = table_.traffic().committed - committed_before;
+  if (fresh_bytes != 0 && supply_.chunks().largest_chunk() > kFrameBytes) {
+    most_to_pack_ = supply_.chunks().largest_chunk() / 16;
+  }
   unobserved_bytes_ += fresh_bytes;
   // Such a block is about to be filled. If its pages did not count yet, the peak would look lower
   // than it is, and filling them would then look like growth in the rest of the process.

@@ -74,6 +74,11 @@ class LargeHeap {
   /// Has the releaser come by, although the idle pages that this heap knows of are few.
   void ask_for_poll() noexcept;
 
+  /// Blocks up to this size should go to a small heap too. Among the driver's large chunks, each
+  /// one that is kept would otherwise hold a whole chunk.
+  [[nodiscard]] std::size_t most_to_pack() const noexcept {
+    return most_to_pack_.load(std::memory_order_relaxed);
+  }
   /// Whether threads keep meeting at the lock, so that they had better use their small heaps more.
   [[nodiscard]] bool is_contended() const noexcept {
     return is_contended_.load(std::memory_order_relaxed);
@@ -135,6 +140,7 @@ class LargeHeap {
   const std::size_t alignment_;
   std::atomic<std::size_t> cycles_ = 0;
   std::atomic<bool> is_contended_ = false;
+  std::atomic<std::size_t> most_to_pack_ = 0;
   std::atomic<bool> keeps_pages_in_place_ = false;  // as the policy was last told
 
   alignas(64) ForkSafeLock lock_{LockRank::LargeHeap};  // guards the rest

@@ -64,6 +64,7 @@ void* Pool::allocate(const Request& request) {
 }
 
 bool Pool::is_for_a_small_heap(const Request& request) const noexcept {
+  if (request.bytes <= large_heap_.most_to_pack() && request.alignment < kSmallBytes) return true;
   // With its alignment, it must fit an empty frame at any address.
   return request.is_small() ||
          (large_heap_.is_contended() && request.alignment < kSmallBytes &&

@@ -254,6 +254,13 @@ void ResidencyPolicy::note_warm_moves(std::size_t bytes) noexcept {
   learnt_slack_ = std::min(learnt_slack_ + std::min(bytes, floor / 64), floor);
 }
 
+bool ResidencyPolicy::ends_unmarked_cycle(std::size_t bytes) noexcept {
+  unmarked_bytes_ += bytes;
+  if (unmarked_bytes_ < 2 * by_cycle_.total().busy) return false;
+  unmarked_bytes_ = 0;
+  return true;
+}
+
 /// A chunk that is partly busy wastes its rest, so chunks grow with the workspace.
 std::size_t ResidencyPolicy::chunk_bytes(std::size_t busy_bytes) noexcept {
   return std::clamp(std::bit_floor(busy_bytes / 64), kFrameBytes, kLargestChunk);

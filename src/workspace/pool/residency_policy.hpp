@@ -67,6 +67,9 @@ class ResidencyPolicy {
   void end_cycle(const Holdings& now) noexcept;
   /// A cycle of a warm loop has had so many bytes moved.
   void note_warm_moves(std::size_t bytes) noexcept;
+  /// Counts a request that no marked cycle covers. Twice the peak in such requests stands for a
+  /// cycle.
+  [[nodiscard]] bool ends_unmarked_cycle(std::size_t bytes) noexcept;
   /// While the loop follows a plan: the bytes that it spans, or 0 until that is known.
   void note_plan(std::optional<std::size_t> span_bytes) noexcept { plan_span_ = span_bytes; }
   /// Moves the clock on. A poll that comes far too late means that the process was stopped.
@@ -149,6 +152,7 @@ class ResidencyPolicy {
   bool keeps_pages_in_place_ = false;
   std::size_t learnt_slack_ = 0;  // of the driver's memory
   std::size_t cycles_with_moves_ = 0;
+  std::size_t unmarked_bytes_ = 0;
   std::size_t cycles_ = 0;
 
   std::optional<Observation> last_seen_;

@@ -19,7 +19,7 @@ import tenure
 
 os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
 IS_STAND_IN = "Stand-in" in tenure.gpu_info(0).name
-STEPS = 6
+STEPS = 12
 ws = tenure.Workspace(context=tenure.Context("gpu"))
 if is_served := sys.argv[1] == "tenure":
     tenure.serve_cuda(ws)
@@ -147,3 +147,6 @@ JOBS = {
 }
 for name in sys.argv[2:] or JOBS:
     print(name, JOBS[name](), flush=True)
+
+# PyTorch's thread for backward may still want the GIL while Python exits, and then aborts.
+os._exit(0)

@@ -62,6 +62,12 @@ with pytest.raises(torch.OutOfMemoryError, match=r"^CUDA out of memory\. .*limit
     torch.empty(1 << 30, device="cuda")
 with pytest.raises(RuntimeError, match="CUDA graphs"):
     torch._C._cuda_beginAllocateToPool(0, (0, 1))
+with pytest.raises(RuntimeError, match="CUDA graphs"):
+    torch.cuda.MemPool()
+with pytest.raises(RuntimeError, match="CUDA graphs"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+    pass
+assert torch.cuda.current_stream() == torch.cuda.default_stream()
+torch.randn(1, device="cuda")  # which fails if a capture was left half begun
 with pytest.raises(RuntimeError, match="limit_bytes"):
     torch.cuda.set_per_process_memory_fraction(0.5)
 for nothing in [torch.cuda.caching_allocator_alloc(0) for _ in range(2)]:

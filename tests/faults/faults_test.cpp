@@ -156,24 +156,27 @@ TEST(Faults, OnAGpu) {
 }
 
 TEST(Faults, BetweenStreams) {
-  const std::array<TestStream, 2> streams;
+  const TestStream own;
+  const TestStream late;
   const auto scenario = [&] {
     Workspace workspace("w", on_gpu());
-    for (const int byte : {0, 1, 2, 3}) {
-      const TestStream& stream = streams[byte % 2];
+    // Five blocks are more than can be held back, so the last takes the place of the first.
+    for (int number = 1; number <= 6; ++number) {
       void* block = nullptr;
-      if (!survives([&] { block = stream.allocate(workspace, kKiB); })) continue;
-      stream.fill(block, kKiB, static_cast<unsigned char>(byte));
-      if (byte == 3) {
-        stream.finish();
-        streams[0].finish();  // had it not been waited for, its fill would land now
-        EXPECT_TRUE(stream.reads(block, kKiB, byte));
+      if (!survives([&] { block = own.allocate(workspace, 14 * kMiB); })) continue;
+      if (number == 6) {
+        own.fill(block, kKiB, 2);
+        own.finish();
+        late.finish();  // had it not been waited for, its fill would land now
+        EXPECT_TRUE(own.reads(block, kKiB, 2));
+      } else if (survives([&] { record_stream(block, *late); })) {
+        late.fill(block, kKiB, 1);
       }
       EXPECT_TRUE(survives([&] { deallocate(block); }));
     }
     expect_usable(workspace);
   };
-  fail_each_call(scenario, {"cuEventCreate", "cuEventRecord", "cuStreamWaitEvent"});
+  fail_each_call(scenario, {"cuEventCreate", "cuEventRecord", "cuEventQuery", "cuStreamWaitEvent"});
 }
 
 TEST(Faults, WhilePaging) {

@@ -158,6 +158,7 @@ TEST(Stream, AnotherDevicesIsRefused) {
 }
 
 TEST(Stream, OneOfASeparateContextIsRefusedWithTheRemedy) {
+  ASSERT_GE(gpu_count(), 1);
   Workspace ws("gpu", on_gpu());
   CUctx_st* separate = nullptr;
   CUstream_st* stream = nullptr;

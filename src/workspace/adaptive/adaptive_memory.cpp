@@ -8,6 +8,7 @@
 #include "base/align.hpp"
 #include "base/hard_limit.hpp"
 #include "device/cuda/device.hpp"
+#include "device/gpu_bytes.hpp"
 #include "workspace/common/registry.hpp"
 
 namespace tenure::detail {

@@ -41,8 +41,8 @@ def serve_cuda(workspace: Workspace) -> None:
         install = _cuda_shim.find().load().tenure_install_cuda_allocator
     except (ShimError, OSError) as error:
         warnings.warn(
-            f"{error}\nTenure serves CUDA tensors without that shim, so PyTorch's memory statistics, "
-            "cudnn.benchmark and, from PyTorch 2.15, NCCL will not work.",
+            f"{error}\nTenure serves CUDA tensors without that shim, so PyTorch's memory "
+            "statistics, cudnn.benchmark and, from PyTorch 2.15, NCCL will not work.",
             RuntimeWarning,
             stacklevel=2,
         )

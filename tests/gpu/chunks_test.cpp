@@ -113,7 +113,7 @@ TEST_F(Chunks, AreNotHeldEachByOneSmallBlock) {
   }
   temporaries.clear();
   ws.trim();
-  EXPECT_LE(ws.stats().resident_bytes, kGiB + 10 * 16 * kMiB);
+  EXPECT_LE(ws.stats().resident_bytes, kGiB + 160 * kMiB);  // they fill ten frames
 }
 
 TEST_F(Chunks, StopMovingInALoopThatNobodyMarks) {

@@ -5,7 +5,9 @@
 #include <tenure/base/api.h>
 #include <torch/csrc/cuda/CUDAPluggableAllocator.h>
 
+#include <cstddef>
 #include <memory>
+#include <new>
 
 #include "hooks.hpp"
 #include "statistics.hpp"
@@ -98,9 +100,11 @@ extern "C" TENURE_API bool tenure_install_cuda_allocator(CudaHooks* hooks) noexc
     C10_THROW_ERROR(OutOfMemoryError, message);
   };
   // It is never destroyed, because tensors are freed during exit.
-  static auto* const allocator = new std::shared_ptr(std::make_shared<CudaAllocator>(*hooks));
-  pluggable::changeCurrentAllocator(*allocator);
-  c10::SetAllocator(c10::kCUDA, allocator->get());  // which is where torch.accelerator looks
+  alignas(CudaAllocator) static std::byte place[sizeof(CudaAllocator)];
+  static auto* const allocator = new (place) CudaAllocator(*hooks);
+  const std::shared_ptr<void> no_owner;
+  pluggable::changeCurrentAllocator({no_owner, allocator});
+  c10::SetAllocator(c10::kCUDA, allocator);  // which is where torch.accelerator looks
   return true;
 }
 

@@ -1,4 +1,6 @@
-"""The first steps of real training jobs, which print their losses: cuda_jobs.py tenure|stock [JOB...]
+"""The first steps of real training jobs, which print their losses.
+
+Usage: cuda_jobs.py tenure|stock [JOB...]
 
 On the stand-in no kernel runs, so the losses mean nothing, but all else is as on a GPU.
 """

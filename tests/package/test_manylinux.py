@@ -46,6 +46,14 @@ def test_no_binary_names_the_folder_of_its_build():
     assert not [name for name, content in binaries.items() if b"/toolchain/lib" in content]
 
 
+def test_the_notices_of_the_code_that_it_holds_go_with_it():
+    files = importlib.metadata.files("tenure")
+    notices = {file.stem: file.read_text() for file in files if file.parent.name == "licenses"}
+    others = "fmt cli11 nlohmann_json fast-cpp-csv-parser nanobind robin-map onnxruntime-cpp"
+    assert notices.keys() == {"LICENSE", *others.split()}
+    assert all("Copyright" in text and "AS IS" in text for text in notices.values())
+
+
 def test_tenure_run_serves_a_program():
     peak, summary = sum_arrays_under_tenure_run()
     assert peak > 380 * MIB

@@ -253,6 +253,27 @@ TEST_F(ResidencyPolicy, BlocksThatArePartlyUsedOrOnlySomeOfThemKeepTheirPages) {
   EXPECT_EQ(policy.fill_for(kPeak, false), Fill::Lazy);
 }
 
+TEST_F(ResidencyPolicy, ASparseBlockIsBriefUntilTimePassesOrOthersGrow) {
+  constexpr std::uintptr_t kBlock = 4096;
+  policy.note_sparse_block(kBlock, now);
+  use(kMiB);
+  EXPECT_TRUE(policy.is_brief(kBlock));
+  EXPECT_FALSE(policy.is_brief(2 * kBlock));
+  use(16 * kMiB);
+  EXPECT_FALSE(policy.is_brief(kBlock));
+  policy.note_sparse_block(kBlock, now);
+  compute(2);
+  EXPECT_FALSE(policy.is_brief(kBlock));
+}
+
+TEST_F(ResidencyPolicy, BriefSparseBlocksAreScratchUnlessTheyAreZeroed) {
+  for (const bool is_zeroed : {false, true}) policy.note_density(kPeak, is_zeroed, 0, true);
+  EXPECT_EQ(policy.fill_for(kPeak, false), Fill::Scratch);
+  EXPECT_EQ(policy.fill_for(kPeak, true), Fill::Lazy);
+  policy.note_density(kPeak, false, 0, false);
+  EXPECT_EQ(policy.fill_for(kPeak, false), Fill::Lazy);
+}
+
 TEST_F(ResidencyPolicy, PollsSlowlyWhileTheProcessSleeps) {
   SimulatedPool pool({.memory = kRam, .keep_warm = Seconds(100)});
   pool.use(40 * kMiB);

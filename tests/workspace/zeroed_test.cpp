@@ -101,5 +101,51 @@ TEST(Zeroed, OrNotACacheThatIsHardlyFilledStaysSmallInALoop) {
   }
 }
 
+/// Fills 64 MiB in tensors, and then touches a scratch block at a place that changes with the step.
+void step_with_scratch(Workspace& workspace, std::size_t step, std::size_t scratch_bytes,
+                       std::size_t touched_bytes) {
+  const Scope cycle = workspace.enter();
+  std::array<void*, 8> tensors{};
+  for (void*& tensor : tensors) tensor = allocate_filled(workspace, 8 * kMiB, 1);
+  std::for_each(tensors.begin(), tensors.end(), deallocate);
+  auto* const scratch = static_cast<char*>(workspace.allocate(scratch_bytes));
+  std::memset(scratch + step * 7 * touched_bytes % scratch_bytes, 1, touched_bytes);
+  deallocate(scratch);
+}
+
+TEST(Scratch, ThatIsHardlyTouchedLeavesTheLoopsPagesWarm) {
+  SKIP_IF_SANITIZED();
+  for (const std::size_t bytes : {36 * kMiB, 512 * kMiB}) {
+    Workspace workspace("w", {.keep_warm = kForEver});
+    for (std::size_t step = 0; step < 5; ++step) step_with_scratch(workspace, step, bytes, 64);
+    const std::size_t faults_when_warm = page_faults();
+    for (std::size_t step = 5; step < 10; ++step) step_with_scratch(workspace, step, bytes, 64);
+    EXPECT_LE(page_faults(), faults_when_warm + 8) << bytes;
+  }
+}
+
+TEST(Scratch, DoesNotKeepWhatItAloneHasTouched) {
+  SKIP_IF_SANITIZED();
+  Workspace workspace("w", {.keep_warm = kForEver});
+  reset_peak_resident();
+  const std::size_t before = resident_bytes();
+  for (std::size_t step = 0; step < 40; ++step) {
+    step_with_scratch(workspace, step, 512 * kMiB, kMiB);
+  }
+  EXPECT_LE(peak_resident_bytes(), before + 72 * kMiB);
+}
+
+TEST(Scratch, GetsWarmOnceItIsFilled) {
+  SKIP_IF_SANITIZED();
+  constexpr std::size_t kBytes = 128 * kMiB;
+  Workspace workspace("w", {.keep_warm = kForEver});
+  for (std::size_t step = 0; step < 3; ++step) step_with_scratch(workspace, step, kBytes, 64);
+  for (std::size_t step = 0; step < 5; ++step) step_with_scratch(workspace, 0, kBytes, kBytes);
+  const std::size_t faults_when_warm = page_faults();
+  for (std::size_t step = 0; step < 3; ++step) step_with_scratch(workspace, 0, kBytes, kBytes);
+  // Each frame may still be made huge, for one fault.
+  EXPECT_LE(page_faults(), faults_when_warm + kBytes / (2 * kMiB));
+}
+
 }  // namespace
 }  // namespace tenure::test

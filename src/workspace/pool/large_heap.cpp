@@ -119,9 +119,12 @@ bool LargeHeap::occupy_for_block(std::uintptr_t block, const PageSupply::Order& 
                                  Guard& guard) {
   const std::size_t committed_before = table_.traffic().committed;
   if (!occupy(order, guard)) return false;
-  if (table_.traffic().committed != committed_before || order.fill == Fill::Lazy) {
-    addresses_.note_of(block)->has_cold_pages = true;
+  if (table_.traffic().committed != committed_before || is_sparse(order.fill)) {
+    BlockNote& note = *addresses_.note_of(block);
+    note.has_cold_pages = true;
+    note.is_scratch |= order.fill == Fill::Scratch;
   }
+  if (is_sparse(order.fill)) policy_.note_sparse_block(block, table_.holdings());
   return true;
 }
 
@@ -160,16 +163,25 @@ FreeResult LargeHeap::free(void* block) noexcept {
 void LargeHeap::learn_density(std::uintptr_t address, const BlockNote& note) noexcept {
   if (note.requested < kFrameBytes || !memory_.is_private_ram) return;
   if (!note.has_cold_pages && !note.is_zeroed) return;  // warm pages would all look touched
-  const double touched =
-      note.has_cold_pages ? table_.touched_share(Extent::under(address, note.requested)) : 1;
+  const double touched = note.has_cold_pages ? touched_share(address, note) : 1;
+  // Without a poll, the policy does not know how long the block has lived.
+  if (touched < 1.0 / 4 && policy_.is_brief(address) && !policy_.is_polled()) observe();
   // Reading pages that were never touched would fault them in.
   const bool needs_reading = note.is_zeroed && touched > 1.0 / 8;
   policy_.note_density(note.requested, note.is_zeroed,
                        needs_reading
                            ? std::min(touched, written_share(pointer_to(address), note.requested))
-                           : touched);
+                           : touched,
+                       policy_.is_brief(address));
   // The process is at a peak that a poll might miss.
   if (touched * static_cast<double>(unobserved_bytes_) >= kBytesBetweenObservations) observe();
+}
+
+/// Borrowed frames look touched, so only the others count.
+double LargeHeap::touched_share(std::uintptr_t address, const BlockNote& note) noexcept {
+  const Extent pages = Extent::under(address, note.requested);
+  const Extent sampled = note.is_scratch ? supply_.own_frames(pages) : pages;
+  return sampled.bytes != 0 ? table_.touched_share(sampled) : 0;
 }
 
 void LargeHeap::displace(std::uintptr_t address, const BlockNote& note) noexcept {

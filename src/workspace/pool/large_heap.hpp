@@ -126,6 +126,7 @@ class LargeHeap {
   bool occupy_added(Extent block, Extent added, Guard& guard);
   void displace(std::uintptr_t address, const BlockNote& note) noexcept;
   void learn_density(std::uintptr_t address, const BlockNote& note) noexcept;
+  [[nodiscard]] double touched_share(std::uintptr_t address, const BlockNote& note) noexcept;
   void* relocate(std::uintptr_t address, BlockNote note, std::size_t bytes, Guard& guard);
   void copy_moved_frames_back(Extent moved, std::uintptr_t origin);
   void change_size(BlockNote& note, std::size_t bytes) noexcept;

@@ -124,7 +124,10 @@ void LargeHeap::copy_moved_frames_back(Extent moved, std::uintptr_t origin) {
 void LargeHeap::change_size(BlockNote& note, std::size_t bytes) noexcept {
   young_.remove(note);
   ledger_.refund(note.requested);
-  note = {.requested = bytes, .cycle = cycle(), .has_cold_pages = note.has_cold_pages};
+  note = {.requested = bytes,
+          .cycle = cycle(),
+          .has_cold_pages = note.has_cold_pages,
+          .is_scratch = note.is_scratch};
   ledger_.charge(bytes);
   young_.add(note);
 }

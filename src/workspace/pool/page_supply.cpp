@@ -106,10 +106,37 @@ bool PageSupply::needs_wait(Extent extent) {
 
 /// Before a block is laid on them, idle frames can lose their memory or get a huge page.
 void PageSupply::renew_idle_frames(const Order& order) {
-  if (order.fill == Fill::Lazy) return table_.release_frames(order.extent.whole_frames());
+  if (is_sparse(order.fill)) return release_for_sparse_block(order);
   table_.for_each_frame(order.extent, [&](Frame& frame, std::uintptr_t address, PageRange pages) {
     make_huge_if_earned(frame, address, pages.size());
+    frame.last_used = policy_.time();
   });
+}
+
+void PageSupply::release_for_sparse_block(const Order& order) noexcept {
+  const Extent frames = order.extent.whole_frames();
+  Extent run{frames.end(), 0};
+  table_.for_each_frame(frames, [&](Frame& frame, std::uintptr_t address, PageRange) {
+    if (order.fill == Fill::Scratch && frame.resident_pages != 0 &&
+        policy_.is_recent(frame.last_used)) {
+      table_.release_frames(std::exchange(run, {address, 0}));
+    } else {
+      frame.last_used.reset();
+      run = {address, run.bytes + kFrameBytes};
+    }
+  });
+  table_.release_frames(run);
+}
+
+Extent PageSupply::own_frames(Extent block) noexcept {
+  Extent longest;
+  Extent run;
+  table_.for_each_frame(block.whole_frames(),
+                        [&](const Frame& frame, std::uintptr_t address, PageRange) {
+                          run = {address, frame.last_used ? 0 : run.bytes + kFrameBytes};
+                          if (run.bytes > longest.bytes) longest = run;
+                        });
+  return longest;
 }
 
 /// The small pages go first, so that the kernel can make the huge page out of them.

@@ -46,6 +46,9 @@ class PageSupply {
   /// As `wants_huge_pages`, but for whole frames that are busy already.
   void advise_huge(Extent frames) noexcept;
 
+  /// The longest run of whole frames under a sparse block that it has not borrowed.
+  [[nodiscard]] Extent own_frames(Extent block) noexcept;
+
   /// Whether `occupy` needs idle memory that the device may still be using.
   [[nodiscard]] bool needs_wait(Extent extent);
   /// Only the driver's memory has any.
@@ -63,6 +66,7 @@ class PageSupply {
   /// Returns false if that does not fit the budget.
   bool fill(const Order& order, const PageTable::Shortfall& shortfall);
   void renew_idle_frames(const Order& order);
+  void release_for_sparse_block(const Order& order) noexcept;
   void make_huge_if_earned(PageTable::Frame& frame, std::uintptr_t address, std::size_t used_pages);
   void move_idle_frames_in(Extent extent, std::size_t needed, std::size_t allowed);
   void commit(const Order& order, std::size_t allowed);

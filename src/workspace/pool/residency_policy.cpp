@@ -48,6 +48,7 @@ void ResidencyPolicy::note_request(const Holdings& now, std::size_t cold_bytes) 
   unobserved_.merge(Demand::of(now));
   by_cycle_.add(Demand::of(now));
   has_request_ = true;
+  latest_sparse_.most_busy = std::max(latest_sparse_.most_busy, now.busy);
   if (cold_bytes != 0) patience_.note_commit(cold_bytes, now.busy, now_);
 }
 
@@ -56,16 +57,24 @@ void ResidencyPolicy::note_free(const Holdings& now) noexcept {
   by_cycle_.add({.trough = now.busy});
 }
 
-void ResidencyPolicy::note_density(std::size_t bytes, bool is_zeroed, double used_share) noexcept {
+void ResidencyPolicy::note_sparse_block(std::uintptr_t block, const Holdings& now) noexcept {
+  latest_sparse_ = {block, now_, now.busy, now.busy};
+}
+
+void ResidencyPolicy::note_density(std::size_t bytes, bool is_zeroed, double used_share,
+                                   bool was_brief) noexcept {
   SizeClass& known = size_classes_[is_zeroed ? 1 : 0][std::bit_width(bytes)];
   if (used_share >= 3.0 / 4) {
     known = {Fill::Warm, now_};
     return;
   }
   // Fresh pages for every block would cost a loop more in faults than they save it in memory.
-  const bool is_partly_used =
-      used_share >= 1.0 / 4 || (known.last_filled && now_ - *known.last_filled <= window());
-  known.fill = is_partly_used || bytes < kMostThatMallocRecycles ? Fill::AsIs : Fill::Lazy;
+  if (used_share >= 1.0 / 4 || is_recent(known.last_filled) || bytes < kMostThatMallocRecycles) {
+    known.fill = Fill::AsIs;
+    return;
+  }
+  // A zeroed block would have to clear all that it borrows.
+  known.fill = was_brief && !is_zeroed ? Fill::Scratch : Fill::Lazy;
 }
 
 void ResidencyPolicy::note_shrink(std::size_t bytes, const Holdings& now) noexcept {
@@ -295,6 +304,16 @@ std::optional<Seconds> ResidencyPolicy::next_poll(const Holdings& now, bool can_
 Fill ResidencyPolicy::fill_for(std::size_t bytes, bool is_zeroed) const noexcept {
   if (!memory_.is_private_ram || bytes < kFrameBytes) return Fill::Warm;
   return size_classes_[is_zeroed ? 1 : 0][std::bit_width(bytes)].fill;
+}
+
+bool ResidencyPolicy::is_brief(std::uintptr_t block) const noexcept {
+  const SparseBlock& latest = latest_sparse_;
+  return block == latest.address && is_recent(latest.placed) &&
+         latest.most_busy - latest.busy_when_placed < kIdleWorthHaste;
+}
+
+bool ResidencyPolicy::is_recent(std::optional<Seconds> time) const noexcept {
+  return time && now_ - *time <= window();
 }
 
 bool ResidencyPolicy::is_worth_moving(std::size_t resident_pages) noexcept {

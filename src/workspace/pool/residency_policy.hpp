@@ -18,7 +18,11 @@ enum class Fill {
   Warm,  ///< idle frames are moved under it, rather than taking more from the system
   AsIs,  ///< it keeps the idle pages that lie under it, and the rest come when they are touched
   Lazy,  ///< even the idle frames under it are released, so it costs only what is touched
+  /// As `Lazy`, but it borrows the idle frames under it that other blocks have just used.
+  Scratch,
 };
+
+constexpr bool is_sparse(Fill fill) noexcept { return fill == Fill::Lazy || fill == Fill::Scratch; }
 
 /// The most resident bytes at which idle pages of each kind are still kept.
 struct Allowance {
@@ -56,8 +60,11 @@ class ResidencyPolicy {
   /// A block has been placed, on `cold_bytes` that idle pages could have spared it.
   void note_request(const Holdings& now, std::size_t cold_bytes) noexcept;
   void note_free(const Holdings& now) noexcept;
+  /// A block has just been placed as `Fill::Lazy` or `Fill::Scratch`.
+  void note_sparse_block(std::uintptr_t block, const Holdings& now) noexcept;
   /// A block has just been freed, of which this share of the pages had been used.
-  void note_density(std::size_t bytes, bool is_zeroed, double used_share) noexcept;
+  void note_density(std::size_t bytes, bool is_zeroed, double used_share,
+                    bool was_brief = false) noexcept;
   /// Idle pages above the allowance were released, although no request needed their room.
   void note_shrink(std::size_t bytes, const Holdings& now) noexcept;
   /// All idle pages were released, so the demand that they were kept for is forgotten.
@@ -97,6 +104,12 @@ class ResidencyPolicy {
   [[nodiscard]] std::optional<Seconds> next_poll(const Holdings& now, bool can_release) noexcept;
 
   [[nodiscard]] Fill fill_for(std::size_t bytes, bool is_zeroed) const noexcept;
+  /// Whether this is the latest sparse block, and has so far lived so briefly, beside so little
+  /// growth, that nothing would have missed the idle pages under it.
+  [[nodiscard]] bool is_brief(std::uintptr_t block) const noexcept;
+  /// The time as of the last observation.
+  [[nodiscard]] Seconds time() const noexcept { return now_; }
+  [[nodiscard]] bool is_recent(std::optional<Seconds> time) const noexcept;
   /// How much of the driver's memory to take at a time, when so many bytes are busy.
   [[nodiscard]] static std::size_t chunk_bytes(std::size_t busy_bytes) noexcept;
   /// Whether an idle frame with so many resident pages is moved, or else released.
@@ -128,6 +141,13 @@ class ResidencyPolicy {
   struct SizeClass {
     Fill fill = Fill::Lazy;
     std::optional<Seconds> last_filled;
+  };
+
+  struct SparseBlock {
+    std::uintptr_t address = 0;
+    Seconds placed{};
+    std::size_t busy_when_placed = 0;
+    std::size_t most_busy = 0;
   };
 
   [[nodiscard]] Seconds window() const noexcept;
@@ -169,6 +189,7 @@ class ResidencyPolicy {
   bool is_polled_ = false;
   std::size_t idle_that_needs_poll_;
   std::array<std::array<SizeClass, 64>, 2> size_classes_{};  // by zeroed or not, then by bits
+  SparseBlock latest_sparse_;
 };
 
 }  // namespace tenure::detail

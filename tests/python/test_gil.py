@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 import pytest
-import torch
 
 import tenure
 from support import DRIVER, MIB, SCRIPTS, array_of, run_code
@@ -51,6 +50,8 @@ def test_a_request_lets_go_only_under_a_budget(name, ws, disk):
 
 def test_numpy_lets_go_only_while_it_pages(disk):
     """Otherwise `np.array(list)` would fail whenever another thread appends to the list."""
+    # Another test imports this module beside the stand-in, whose libstdc++ is too old for conda's.
+    import torch
 
     def lets_go_under_pressure():
         with tenure.Workspace(ram_budget="24MiB", directory=disk):

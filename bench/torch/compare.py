@@ -23,6 +23,7 @@ MODELS = [
 ]
 SCHEDULES = dict.fromkeys(MODELS, Schedule()) | {
     "tiny-mlp-train": Schedule(500, 100, 100),
+    "resnet18-short-steps": Schedule(steps_per_turn=5),
     "big-relu": Schedule(steps_per_turn=5),
     "resnext-random-batch": Schedule(warm_up=2),
     "kept-deque": Schedule(steps_per_turn=1200),

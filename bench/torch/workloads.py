@@ -84,6 +84,17 @@ def resnet18_train(keeps_losses: bool = False) -> Step:
     return training(torch.optim.Adam(model.parameters()), loss)
 
 
+def resnet18_short_steps() -> Step:
+    """On one thread, oneDNN asks for 36 MiB of scratch space at a time, and hardly touches it."""
+    from torchvision.models import resnet18
+
+    torch.set_num_threads(1)
+    model = resnet18()
+    images, labels = torch.randn(2, 3, 32, 32), torch.randint(1000, (2,))
+    optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+    return training(optimizer, lambda _: F.cross_entropy(model(images), labels))
+
+
 def mobilenet_train() -> Step:
     from torchvision.models import mobilenet_v2
 
@@ -205,6 +216,7 @@ WORKLOADS: dict[str, Callable[[], Step]] = {
     "gpt-long-train": gpt_long_train,
     "gpt-long-train-checkpointed": lambda: gpt_long_train(checkpointed=True),
     "tiny-mlp-train": tiny_mlp_train,
+    "resnet18-short-steps": resnet18_short_steps,
     "big-relu": big_relu,
     "resnext-random-batch": resnext_random_batch,
     "kept-deque": kept_deque,

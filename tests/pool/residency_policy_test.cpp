@@ -264,14 +264,30 @@ TEST_F(ResidencyPolicy, ASparseBlockIsBriefUntilTimePassesOrOthersGrow) {
   policy.note_sparse_block(kBlock, now);
   compute(2);
   EXPECT_FALSE(policy.is_brief(kBlock));
+  policy.note_sparse_block(kBlock, now);
+  poll_after(0.01);
+  EXPECT_TRUE(policy.is_brief(kBlock));
+  seen.other_bytes = 16 * kMiB;
+  poll_after(0.01);
+  EXPECT_FALSE(policy.is_brief(kBlock));
 }
 
-TEST_F(ResidencyPolicy, BriefSparseBlocksAreScratchUnlessTheyAreZeroed) {
-  for (const bool is_zeroed : {false, true}) policy.note_density(kPeak, is_zeroed, 0, true);
+TEST_F(ResidencyPolicy, TwoBriefSparseBlocksMakeScratchUnlessTheyAreZeroed) {
+  for (const Fill expected : {Fill::Lazy, Fill::Scratch}) {
+    for (const bool is_zeroed : {false, true}) policy.note_density(kPeak, is_zeroed, 0, true);
+    EXPECT_EQ(policy.fill_for(kPeak, false), expected);
+    EXPECT_EQ(policy.fill_for(kPeak, true), Fill::Lazy);
+  }
+}
+
+TEST_F(ResidencyPolicy, ALoopWithALastingSparseBlockAmongBriefOnesIsMisjudgedOnce) {
+  for (int step = 0; step < 4; ++step) {
+    for (int brief = 0; brief < 10; ++brief) policy.note_density(kPeak, false, 0, true);
+    EXPECT_EQ(policy.fill_for(kPeak, false), step == 0 ? Fill::Scratch : Fill::Lazy);
+    policy.note_density(kPeak, false, 0, false);
+  }
+  for (int brief = 0; brief < 22; ++brief) policy.note_density(kPeak, false, 0, true);
   EXPECT_EQ(policy.fill_for(kPeak, false), Fill::Scratch);
-  EXPECT_EQ(policy.fill_for(kPeak, true), Fill::Lazy);
-  policy.note_density(kPeak, false, 0, false);
-  EXPECT_EQ(policy.fill_for(kPeak, false), Fill::Lazy);
 }
 
 TEST_F(ResidencyPolicy, PollsSlowlyWhileTheProcessSleeps) {

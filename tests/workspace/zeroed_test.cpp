@@ -117,9 +117,9 @@ TEST(Scratch, ThatIsHardlyTouchedLeavesTheLoopsPagesWarm) {
   SKIP_IF_SANITIZED();
   for (const std::size_t bytes : {36 * kMiB, 512 * kMiB}) {
     Workspace workspace("w", {.keep_warm = kForEver});
-    for (std::size_t step = 0; step < 5; ++step) step_with_scratch(workspace, step, bytes, 64);
+    for (std::size_t step = 0; step < 12; ++step) step_with_scratch(workspace, step, bytes, 64);
     const std::size_t faults_when_warm = page_faults();
-    for (std::size_t step = 5; step < 10; ++step) step_with_scratch(workspace, step, bytes, 64);
+    for (std::size_t step = 12; step < 17; ++step) step_with_scratch(workspace, step, bytes, 64);
     EXPECT_LE(page_faults(), faults_when_warm + 8) << bytes;
   }
 }
@@ -133,6 +133,21 @@ TEST(Scratch, DoesNotKeepWhatItAloneHasTouched) {
     step_with_scratch(workspace, step, 512 * kMiB, kMiB);
   }
   EXPECT_LE(peak_resident_bytes(), before + 72 * kMiB);
+}
+
+TEST(Scratch, DoesNotBorrowFramesThatOthersHardlyTouched) {
+  SKIP_IF_SANITIZED();
+  Workspace workspace("w", {.keep_warm = kForEver});
+  const std::size_t before = resident_bytes();
+  for (std::size_t step = 0; step < 40; ++step) {
+    std::array<void*, 8> buffers{};
+    for (void*& buffer : buffers) buffer = workspace.allocate(16 * kMiB);
+    std::for_each(buffers.begin(), buffers.end(), deallocate);
+    auto* const scratch = static_cast<char*>(workspace.allocate(128 * kMiB));
+    std::memset(scratch + step * 3 * kMiB, 1, kMiB);
+    deallocate(scratch);
+  }
+  EXPECT_LE(resident_bytes(), before + 8 * kMiB);
 }
 
 TEST(Scratch, GetsWarmOnceItIsFilled) {

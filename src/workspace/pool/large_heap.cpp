@@ -46,6 +46,7 @@ Placed LargeHeap::allocate(const Request& request) {
   }
   ledger_.withdraw(request.bytes);
   if (address == 0) return {};
+  if (is_sparse(fill)) policy_.note_sparse_block(address, table_.holdings());
   ledger_.charge(request.bytes);
   young_.add(note);
   heap_watch_.note_large_block(request.bytes);
@@ -122,9 +123,8 @@ bool LargeHeap::occupy_for_block(std::uintptr_t block, const PageSupply::Order& 
   if (table_.traffic().committed != committed_before || is_sparse(order.fill)) {
     BlockNote& note = *addresses_.note_of(block);
     note.has_cold_pages = true;
-    note.is_scratch |= order.fill == Fill::Scratch;
+    note.is_scratch = order.fill == Fill::Scratch;
   }
-  if (is_sparse(order.fill)) policy_.note_sparse_block(block, table_.holdings());
   return true;
 }
 
@@ -153,31 +153,39 @@ FreeResult LargeHeap::free(void* block) noexcept {
   const BlockNote* const live = addresses_.note_of(address);
   if (live == nullptr || live->requested == 0) return FreeResult::NotLive;
   const BlockNote note = *live;
-  learn_density(address, note);
+  learn_density(address, note, ends_brief_life(address));
   displace(address, note);
   young_.remove(note);
   ledger_.refund(note.requested);
   return finish_free(guard);
 }
 
-void LargeHeap::learn_density(std::uintptr_t address, const BlockNote& note) noexcept {
+bool LargeHeap::ends_brief_life(std::uintptr_t address) noexcept {
+  if (!policy_.is_brief(address)) return false;
+  if (!policy_.is_polled()) observe();  // nothing else has told the policy the time
+  const bool is_brief = policy_.is_brief(address);
+  policy_.forget_sparse_block();
+  return is_brief;
+}
+
+void LargeHeap::learn_density(std::uintptr_t address, const BlockNote& note,
+                              bool was_brief) noexcept {
   if (note.requested < kFrameBytes || !memory_.is_private_ram) return;
   if (!note.has_cold_pages && !note.is_zeroed) return;  // warm pages would all look touched
   const double touched = note.has_cold_pages ? touched_share(address, note) : 1;
-  // Without a poll, the policy does not know how long the block has lived.
-  if (touched < 1.0 / 4 && policy_.is_brief(address) && !policy_.is_polled()) observe();
   // Reading pages that were never touched would fault them in.
   const bool needs_reading = note.is_zeroed && touched > 1.0 / 8;
   policy_.note_density(note.requested, note.is_zeroed,
                        needs_reading
                            ? std::min(touched, written_share(pointer_to(address), note.requested))
                            : touched,
-                       policy_.is_brief(address));
+                       was_brief);
   // The process is at a peak that a poll might miss.
   if (touched * static_cast<double>(unobserved_bytes_) >= kBytesBetweenObservations) observe();
 }
 
-/// Borrowed frames look touched, so only the others count.
+/// Borrowed frames look touched, so only the others count. Without any, what was known of
+/// the block's class stands, which is that it is hardly touched.
 double LargeHeap::touched_share(std::uintptr_t address, const BlockNote& note) noexcept {
   const Extent pages = Extent::under(address, note.requested);
   const Extent sampled = note.is_scratch ? supply_.own_frames(pages) : pages;

@@ -125,7 +125,9 @@ class LargeHeap {
   bool occupy_for_block(std::uintptr_t block, const PageSupply::Order& order, Guard& guard);
   bool occupy_added(Extent block, Extent added, Guard& guard);
   void displace(std::uintptr_t address, const BlockNote& note) noexcept;
-  void learn_density(std::uintptr_t address, const BlockNote& note) noexcept;
+  bool ends_brief_life(std::uintptr_t address) noexcept;
+  void learn_density(std::uintptr_t address, const BlockNote& note,
+                     bool was_brief = false) noexcept;
   [[nodiscard]] double touched_share(std::uintptr_t address, const BlockNote& note) noexcept;
   void* relocate(std::uintptr_t address, BlockNote note, std::size_t bytes, Guard& guard);
   void copy_moved_frames_back(Extent moved, std::uintptr_t origin);

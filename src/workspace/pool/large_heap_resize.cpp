@@ -42,7 +42,8 @@ Placed LargeHeap::resize(void* block, std::size_t bytes) {
 
 /// `block` has the size that it is growing to.
 bool LargeHeap::occupy_added(Extent block, Extent added, Guard& guard) {
-  const Fill fill = added.bytes < kFrameBytes ? Fill::Warm : policy_.fill_for(block.bytes, false);
+  Fill fill = added.bytes < kFrameBytes ? Fill::Warm : policy_.fill_for(block.bytes, false);
+  if (fill == Fill::Scratch) fill = Fill::Lazy;  // a block that grows is not brief
   return added.bytes == 0 ||
          occupy_for_block(block.address, {.extent = added, .fill = fill, .is_last_resort = true},
                           guard);
@@ -124,10 +125,7 @@ void LargeHeap::copy_moved_frames_back(Extent moved, std::uintptr_t origin) {
 void LargeHeap::change_size(BlockNote& note, std::size_t bytes) noexcept {
   young_.remove(note);
   ledger_.refund(note.requested);
-  note = {.requested = bytes,
-          .cycle = cycle(),
-          .has_cold_pages = note.has_cold_pages,
-          .is_scratch = note.is_scratch};
+  note = {.requested = bytes, .cycle = cycle(), .has_cold_pages = note.has_cold_pages};
   ledger_.charge(bytes);
   young_.add(note);
 }

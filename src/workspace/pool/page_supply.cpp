@@ -109,7 +109,7 @@ void PageSupply::renew_idle_frames(const Order& order) {
   if (is_sparse(order.fill)) return release_for_sparse_block(order);
   table_.for_each_frame(order.extent, [&](Frame& frame, std::uintptr_t address, PageRange pages) {
     make_huge_if_earned(frame, address, pages.size());
-    frame.last_used = policy_.time();
+    if (order.fill == Fill::Warm) frame.last_placed = policy_.time();
   });
 }
 
@@ -118,10 +118,10 @@ void PageSupply::release_for_sparse_block(const Order& order) noexcept {
   Extent run{frames.end(), 0};
   table_.for_each_frame(frames, [&](Frame& frame, std::uintptr_t address, PageRange) {
     if (order.fill == Fill::Scratch && frame.resident_pages != 0 &&
-        policy_.is_recent(frame.last_used)) {
+        policy_.is_recent(frame.last_placed)) {
       table_.release_frames(std::exchange(run, {address, 0}));
     } else {
-      frame.last_used.reset();
+      frame.last_placed.reset();
       run = {address, run.bytes + kFrameBytes};
     }
   });
@@ -133,7 +133,7 @@ Extent PageSupply::own_frames(Extent block) noexcept {
   Extent run;
   table_.for_each_frame(block.whole_frames(),
                         [&](const Frame& frame, std::uintptr_t address, PageRange) {
-                          run = {address, frame.last_used ? 0 : run.bytes + kFrameBytes};
+                          run = {address, frame.last_placed ? 0 : run.bytes + kFrameBytes};
                           if (run.bytes > longest.bytes) longest = run;
                         });
   return longest;

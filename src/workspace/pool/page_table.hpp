@@ -46,8 +46,9 @@ class PageTable {
     std::uint16_t resident_pages = 0;
     std::uint32_t last_busy_cycle = 0;  ///< 0 if it has never been idle after being busy
     FrameReuse reuse;
-    /// When a block that is not sparse was last laid here, unless a sparse one has evicted it.
-    std::optional<Seconds> last_used;
+    /// When a block was last placed here as `Fill::Warm`. A sparse block clears it on the frames
+    /// that it does not borrow.
+    std::optional<Seconds> last_placed;
     PageSize page_size = PageSize::Small;
     bool may_release = true;   ///< false if that has been tried since its pages last changed
     bool is_unmapped = false;  ///< another region may have its address

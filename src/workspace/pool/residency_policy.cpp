@@ -48,7 +48,7 @@ void ResidencyPolicy::note_request(const Holdings& now, std::size_t cold_bytes) 
   unobserved_.merge(Demand::of(now));
   by_cycle_.add(Demand::of(now));
   has_request_ = true;
-  latest_sparse_.most_busy = std::max(latest_sparse_.most_busy, now.busy);
+  if (latest_sparse_) latest_sparse_->note_busy(now.busy);
   if (cold_bytes != 0) patience_.note_commit(cold_bytes, now.busy, now_);
 }
 
@@ -58,14 +58,15 @@ void ResidencyPolicy::note_free(const Holdings& now) noexcept {
 }
 
 void ResidencyPolicy::note_sparse_block(std::uintptr_t block, const Holdings& now) noexcept {
-  latest_sparse_ = {block, now_, now.busy, now.busy};
+  latest_sparse_.emplace(block, now_, now.busy);
 }
 
 void ResidencyPolicy::note_density(std::size_t bytes, bool is_zeroed, double used_share,
                                    bool was_brief) noexcept {
   SizeClass& known = size_classes_[is_zeroed ? 1 : 0][std::bit_width(bytes)];
   if (used_share >= 3.0 / 4) {
-    known = {Fill::Warm, now_};
+    known.fill = Fill::Warm;
+    known.last_filled = now_;
     return;
   }
   // Fresh pages for every block would cost a loop more in faults than they save it in memory.
@@ -73,8 +74,9 @@ void ResidencyPolicy::note_density(std::size_t bytes, bool is_zeroed, double use
     known.fill = Fill::AsIs;
     return;
   }
+  known.brief_run.note(was_brief);
   // A zeroed block would have to clear all that it borrows.
-  known.fill = was_brief && !is_zeroed ? Fill::Scratch : Fill::Lazy;
+  known.fill = known.brief_run.convinces() && !is_zeroed ? Fill::Scratch : Fill::Lazy;
 }
 
 void ResidencyPolicy::note_shrink(std::size_t bytes, const Holdings& now) noexcept {
@@ -121,6 +123,7 @@ void ResidencyPolicy::observe(const Observation& seen, const Holdings& now) noex
   if (seen.other_bytes) {
     // The peak came at an unknown moment, so it is paired with the lesser of the two readings.
     const std::ptrdiff_t other = *seen.other_bytes;
+    if (latest_sparse_) latest_sparse_->note_other(other);
     present.process = with_sign(now.busy) + other;
     unobserved_.process =
         with_sign(unobserved_.busy) + std::min(other, last.other_bytes.value_or(other));
@@ -307,9 +310,8 @@ Fill ResidencyPolicy::fill_for(std::size_t bytes, bool is_zeroed) const noexcept
 }
 
 bool ResidencyPolicy::is_brief(std::uintptr_t block) const noexcept {
-  const SparseBlock& latest = latest_sparse_;
-  return block == latest.address && is_recent(latest.placed) &&
-         latest.most_busy - latest.busy_when_placed < kIdleWorthHaste;
+  return latest_sparse_ && latest_sparse_->block() == block && is_recent(latest_sparse_->start()) &&
+         latest_sparse_->growth() < kIdleWorthHaste;
 }
 
 bool ResidencyPolicy::is_recent(std::optional<Seconds> time) const noexcept {

@@ -10,6 +10,7 @@
 #include "workspace/pool/demand_history.hpp"
 #include "workspace/pool/holdings.hpp"
 #include "workspace/pool/patience.hpp"
+#include "workspace/pool/scratch_evidence.hpp"
 
 namespace tenure::detail {
 
@@ -22,6 +23,7 @@ enum class Fill {
   Scratch,
 };
 
+/// Whether the block is expected to be hardly touched, as the first of each size class is too.
 constexpr bool is_sparse(Fill fill) noexcept { return fill == Fill::Lazy || fill == Fill::Scratch; }
 
 /// The most resident bytes at which idle pages of each kind are still kept.
@@ -60,8 +62,9 @@ class ResidencyPolicy {
   /// A block has been placed, on `cold_bytes` that idle pages could have spared it.
   void note_request(const Holdings& now, std::size_t cold_bytes) noexcept;
   void note_free(const Holdings& now) noexcept;
-  /// A block has just been placed as `Fill::Lazy` or `Fill::Scratch`.
+  /// A block that `is_sparse` has just been placed.
   void note_sparse_block(std::uintptr_t block, const Holdings& now) noexcept;
+  void forget_sparse_block() noexcept { latest_sparse_.reset(); }
   /// A block has just been freed, of which this share of the pages had been used.
   void note_density(std::size_t bytes, bool is_zeroed, double used_share,
                     bool was_brief = false) noexcept;
@@ -141,13 +144,7 @@ class ResidencyPolicy {
   struct SizeClass {
     Fill fill = Fill::Lazy;
     std::optional<Seconds> last_filled;
-  };
-
-  struct SparseBlock {
-    std::uintptr_t address = 0;
-    Seconds placed{};
-    std::size_t busy_when_placed = 0;
-    std::size_t most_busy = 0;
+    BriefRun brief_run;
   };
 
   [[nodiscard]] Seconds window() const noexcept;
@@ -189,7 +186,7 @@ class ResidencyPolicy {
   bool is_polled_ = false;
   std::size_t idle_that_needs_poll_;
   std::array<std::array<SizeClass, 64>, 2> size_classes_{};  // by zeroed or not, then by bits
-  SparseBlock latest_sparse_;
+  std::optional<SparseLife> latest_sparse_;
 };
 
 }  // namespace tenure::detail

@@ -16,6 +16,7 @@ import torch.distributed as dist
 import transformers
 from torch import nn
 from torch.distributed import fsdp
+from torch_exit import exit_without_finalizing
 
 import tenure
 
@@ -149,6 +150,4 @@ JOBS = {
 }
 for name in sys.argv[2:] or JOBS:
     print(name, JOBS[name](), flush=True)
-
-# PyTorch's thread for backward may still want the GIL while Python exits, and then aborts.
-os._exit(0)
+exit_without_finalizing()

@@ -5,6 +5,7 @@ import contextlib
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch_exit import exit_without_finalizing
 
 import tenure
 
@@ -37,3 +38,4 @@ assert workspace.stats().peak_live_bytes > 2 << 20
 print(f"rank {dist.get_rank()} is identical\n", end="", flush=True)
 dist.barrier()
 dist.destroy_process_group()
+exit_without_finalizing()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch_exit import exit_without_finalizing
 
 FLOATS = 6 << 20
 
@@ -93,3 +94,5 @@ torch.manual_seed(0)
 torch.set_num_threads(1 if "RANK" in os.environ else 2)
 with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
     sys.stdout.write(f"{globals()[sys.argv[1]](Path(name))}\n")
+if "RANK" in os.environ:
+    exit_without_finalizing()

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 from served import is_served
+from torch_exit import exit_without_finalizing
 
 SEEDS = range(8)
 
@@ -95,6 +96,7 @@ def rank():
     os.write(1, json.dumps([digest, os.getpid(), is_served()]).encode() + b"\n")
     dist.barrier()
     dist.destroy_process_group()
+    exit_without_finalizing()
 
 
 if __name__ == "__main__" and (answers := globals()[sys.argv[1]]()):

@@ -5,6 +5,7 @@ Each run is a fresh process, and the ways to run a program take turns.
 
 import argparse
 import json
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -40,11 +41,15 @@ def run(name: str, way: str, rest_seconds: int) -> Figures:
 
 
 def measure(name: str, rounds: int) -> dict[str, Figures]:
-    """Medians of the rounds. Only the last one waits to see what is given back."""
+    """Medians of the rounds. Only the last one waits to see what is given back.
+
+    The order is shuffled because, on a virtual machine, the cost of touching fresh memory depends
+    on which process ran before.
+    """
+    order = random.Random(name)
     runs: dict[str, list[Figures]] = {way: [] for way in WAYS}
     for turn in range(rounds):
-        first = turn % len(WAYS)
-        for way in [*WAYS][first:] + [*WAYS][:first]:
+        for way in order.sample([*WAYS], len(WAYS)):
             runs[way].append(run(name, way, REST_SECONDS if turn == rounds - 1 else 0))
     return {
         way: Figures(

@@ -195,7 +195,8 @@ def test_auto_keeps_separate_commands_under_the_limit_together(in_container):
                 part += 1
         assert all(part.min() == part.max() == 6 for part in parts)
     """
-    # They are stopped for each look, so that the sum is that of one moment.
+    # They are stopped for each look, so that the sum is that of one moment. They map the same
+    # libraries, whose pages a cgroup is charged for only once.
     watcher = """
         import os, signal, subprocess, sys, time
         command = ["tenure", "run", "--quiet", "--memory", "auto", *sys.argv[1:]]
@@ -204,10 +205,12 @@ def test_auto_keeps_separate_commands_under_the_limit_together(in_container):
         while running := [worker for worker in workers if worker.poll() is None]:
             for worker in running:
                 os.kill(worker.pid, signal.SIGSTOP)
-            pages = [int(open(f"/proc/{worker.pid}/statm").read().split()[1]) for worker in running]
+            statm = [open(f"/proc/{worker.pid}/statm").read().split() for worker in running]
             for worker in running:
                 os.kill(worker.pid, signal.SIGCONT)
-            most = max(most, sum(pages) * os.sysconf("SC_PAGE_SIZE"))
+            resident, of_files = ([int(fields[index]) for fields in statm] for index in (1, 2))
+            pages = sum(resident) - sum(of_files) + max(of_files)
+            most = max(most, pages * os.sysconf("SC_PAGE_SIZE"))
             time.sleep(0.01)
         print(most, *(worker.returncode for worker in workers))
     """

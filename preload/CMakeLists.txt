@@ -34,7 +34,7 @@ function(tenure_add_preload target has_cap)
 endfunction()
 
 # A cap takes a library of its own, so that without one no signal or I/O call passes through us.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp core/*.cpp)
 file(GLOB cap_sources CONFIGURE_DEPENDS cap/*.cpp)
 tenure_add_preload(tenure_preload false ${sources})
 tenure_add_preload(tenure_capped true ${sources} ${cap_sources})

@@ -19,10 +19,11 @@
 #include <string_view>
 
 #include "device/machine.hpp"
-#include "preload/arena_hints.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/handover.hpp"
-#include "preload/cap/has_cap.hpp"
+#include "preload/core/arena_hints.hpp"
+#include "preload/core/request_counts.hpp"
+#include "preload/has_cap.hpp"
 #include "workspace/common/observation.hpp"
 
 namespace tenure::preload {
@@ -31,8 +32,6 @@ namespace {
 /// 0 unless this process, or the one that it was forked from, has a summary to print.
 constinit std::atomic<pid_t> summary_process = 0;
 constinit bool is_process_served = false;
-constinit std::atomic<std::size_t> request_count = 0;
-constinit std::atomic<std::size_t> requested_bytes = 0;
 
 constinit int error_stream = STDERR_FILENO;
 struct stat error_stream_at_start;
@@ -78,15 +77,16 @@ void compose(fmt::memory_buffer& line, Ending ending) {
   const auto out = fmt::appender(line);
   const detail::ProcessMemory process = detail::process_memory();
   const std::size_t held = detail::peak_bytes_in_workspaces();
+  const RequestCounts served = request_counts();
   bool has_paged = false;  // the workspace's figures then tell only of the time before
   if constexpr (kHasCap) has_paged = swapper() != nullptr;
   if (!is_process_served) {
     fmt::format_to(out, "tenure: served nothing, because the program has a malloc of its own");
-  } else if (request_count == 0) {
+  } else if (served.requests == 0) {
     fmt::format_to(out, "tenure: served no large request");
   } else {
-    fmt::format_to(out, "tenure: served {} large request{}, {} in all", request_count.load(),
-                   request_count == 1 ? "" : "s", format_bytes(requested_bytes));
+    fmt::format_to(out, "tenure: served {} large request{}, {} in all", served.requests,
+                   served.requests == 1 ? "" : "s", format_bytes(served.bytes));
     // The workspace also counts pages that were never touched, which the kernel does not.
     const std::size_t touched = std::min(held, process.peak_bytes);
     if (touched != 0 && !has_paged) fmt::format_to(out, ", from at most {}", format_bytes(touched));
@@ -113,20 +113,8 @@ void prepare_summary(bool is_served) noexcept {
   if (fstat(STDERR_FILENO, &error_stream_at_start) != 0) return;
   is_process_served = is_served;
   summary_process = getpid();
+  start_counting_requests();
   thread_local const ErrorStreamKeeper keeper;
-}
-
-void count_request(const detail::Request& request) noexcept {
-  if (summary_process.load(std::memory_order_relaxed) == 0) return;
-  request_count.fetch_add(1, std::memory_order_relaxed);
-  requested_bytes.fetch_add(request.bytes, std::memory_order_relaxed);
-  count_for_hints(request);
-}
-
-void uncount_request(const detail::Request& request) noexcept {
-  if (summary_process.load(std::memory_order_relaxed) == 0) return;
-  request_count.fetch_sub(1, std::memory_order_relaxed);
-  requested_bytes.fetch_sub(request.bytes, std::memory_order_relaxed);
 }
 
 void print_summary(Ending ending) noexcept try {

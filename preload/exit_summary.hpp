@@ -2,16 +2,10 @@
 
 // The line that the process named by TENURE_SUMMARY_PID prints when it ends.
 
-#include "workspace/common/request.hpp"
-
 namespace tenure::preload {
 
 /// Call on the main thread, before the program starts.
 void prepare_summary(bool is_served) noexcept;
-
-void count_request(const detail::Request& request) noexcept;
-/// The request will be served afresh, and counted again.
-void uncount_request(const detail::Request& request) noexcept;
 
 enum class Ending {
   Exit,

@@ -7,12 +7,13 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "preload/cap/calls/stdio_calls.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
-#include "preload/cap/has_cap.hpp"
+#include "preload/core/large_blocks.hpp"
+#include "preload/core/loaded_object.hpp"
+#include "preload/core/next_functions.hpp"
 #include "preload/exit_summary.hpp"
-#include "preload/large_blocks.hpp"
-#include "preload/loaded_object.hpp"
-#include "preload/next_functions.hpp"
+#include "preload/has_cap.hpp"
 #include "workspace/common/releaser.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are glibc's and the sanitizers'
@@ -45,12 +46,12 @@ void register_fork_handlers_once() noexcept {
   const bool can_serve = __sanitizer_get_allocated_size == nullptr && is_first_malloc();
   prepare_summary(can_serve);
   if (can_serve) start_serving();
-  if constexpr (kHasCap) start_cap(can_serve);
+  if constexpr (kHasCap) start_cap(can_serve, pin_buffers_of_stdio);
   errno = errno_before;
 }
 
 [[gnu::destructor]] void finish() {
-  if constexpr (kHasCap) fail_if_cap_was_passed(Ending::Exit);
+  if constexpr (kHasCap) fail_if_cap_was_passed(/*may_flush=*/true);
   print_summary(Ending::Exit);
 }
 
@@ -71,7 +72,7 @@ TENURE_INTERPOSE int __register_atfork(void (*prepare)(), void (*parent)(), void
 
 /// Shells end this way.
 TENURE_INTERPOSE void _exit(int status) {
-  if constexpr (kHasCap) fail_if_cap_was_passed(Ending::AtOnce);
+  if constexpr (kHasCap) fail_if_cap_was_passed(/*may_flush=*/false);
   print_summary(Ending::AtOnce);
   next().exit_at_once(status);
   __builtin_unreachable();

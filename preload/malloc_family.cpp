@@ -10,7 +10,7 @@
 #include <cstring>
 
 #include "base/align.hpp"
-#include "preload/next_functions.hpp"
+#include "preload/core/next_functions.hpp"
 #include "preload/served_blocks.hpp"
 #include "workspace/common/observation.hpp"
 
@@ -28,7 +28,7 @@ template <class Call>
 [[gnu::always_inline]] inline void* serve(std::size_t bytes, std::size_t alignment, bool is_zeroed,
                                           const void* caller, Call call_next) noexcept {
   if (is_large(bytes, alignment)) [[unlikely]] {
-    if (const Answer block = allocate_served({bytes, alignment, is_zeroed}, caller)) return *block;
+    if (void* const block = allocate_served({bytes, alignment, is_zeroed}, caller)) return block;
   }
   note_unserved(bytes, caller);
   return with_retry(call_next);
@@ -39,13 +39,11 @@ template <class Call>
 void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noexcept {
   if (is_large(bytes)) {
     const std::size_t old_bytes = block != nullptr ? next().malloc_usable_size(block) : 0;
-    if (const Answer grown =
-            is_large(old_bytes / 2) && !kHasCap ? Answer() : allocate_served({bytes}, caller)) {
-      if (*grown == nullptr) return nullptr;
-      std::copy_n(static_cast<char*>(block), std::min(old_bytes, bytes),
-                  static_cast<char*>(*grown));
+    if (void* const grown =
+            is_large(old_bytes / 2) && !kHasCap ? nullptr : allocate_served({bytes}, caller)) {
+      std::copy_n(static_cast<char*>(block), std::min(old_bytes, bytes), static_cast<char*>(grown));
       next().free(block);
-      return *grown;
+      return grown;
     }
   }
   note_unserved(bytes, caller);
@@ -57,7 +55,7 @@ void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noe
 void* reallocate_ours(void* block, std::size_t bytes, const void* caller) noexcept {
   if (bytes == 0) return free_served(block), nullptr;
   if (is_large(bytes)) {
-    if (const Answer resized = resize_served(block, bytes, caller)) return *resized;
+    if (void* const resized = resize_served(block, bytes, caller)) return resized;
   }
   const std::size_t old_bytes = size_of_served(block);
   if (old_bytes == 0) return errno = ENOMEM, nullptr;
@@ -113,10 +111,8 @@ TENURE_INTERPOSE void* aligned_alloc(std::size_t alignment, std::size_t bytes) n
 TENURE_INTERPOSE int posix_memalign(void** result, std::size_t alignment,
                                     std::size_t bytes) noexcept {
   if (is_large(bytes, alignment) && alignment >= sizeof(void*)) {
-    const int errno_before = errno;
-    if (const Answer block = allocate_served({bytes, alignment}, __builtin_return_address(0))) {
-      if (*block == nullptr) return errno = errno_before, ENOMEM;
-      *result = *block;
+    if (void* const block = allocate_served({bytes, alignment}, __builtin_return_address(0))) {
+      *result = block;
       return 0;
     }
   }

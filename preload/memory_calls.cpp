@@ -8,10 +8,10 @@
 #include <optional>
 
 #include "base/align.hpp"
-#include "preload/cap/has_cap.hpp"
 #include "preload/cap/mapping_calls.hpp"
-#include "preload/large_blocks.hpp"
-#include "preload/next_functions.hpp"
+#include "preload/core/large_blocks.hpp"
+#include "preload/core/next_functions.hpp"
+#include "preload/has_cap.hpp"
 
 namespace tenure::preload {
 namespace {

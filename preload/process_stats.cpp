@@ -7,9 +7,9 @@
 #include <type_traits>
 
 #include "preload/cap/handover.hpp"
-#include "preload/cap/has_cap.hpp"
-#include "preload/large_blocks.hpp"
-#include "preload/next_functions.hpp"
+#include "preload/core/large_blocks.hpp"
+#include "preload/core/next_functions.hpp"
+#include "preload/has_cap.hpp"
 
 namespace tenure::preload {
 namespace {

@@ -8,8 +8,8 @@
 #include <cerrno>
 
 #include "preload/cap/cap_threads.hpp"
-#include "preload/cap/has_cap.hpp"
-#include "preload/next_functions.hpp"
+#include "preload/core/next_functions.hpp"
+#include "preload/has_cap.hpp"
 #include "workspace/common/releaser.hpp"
 
 namespace tenure::preload {

@@ -17,7 +17,6 @@
 
 #include "base/fatal.hpp"
 #include "disk/page_file.hpp"
-#include "preload/cap/calls/stdio_calls.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/fault_handler.hpp"
 #include "preload/cap/file_pages.hpp"
@@ -25,9 +24,9 @@
 #include "preload/cap/holds.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/overdraft.hpp"
-#include "preload/libc_symbols.hpp"
-#include "preload/loaded_object.hpp"
-#include "preload/next_functions.hpp"
+#include "preload/core/libc_symbols.hpp"
+#include "preload/core/loaded_object.hpp"
+#include "preload/core/next_functions.hpp"
 #include "swap/own_process.hpp"
 #include "swap/uninterrupted.hpp"
 
@@ -160,7 +159,7 @@ void resume_cap_in_child() noexcept {
 
 }  // namespace
 
-void start_cap(bool is_served) noexcept try {
+void start_cap(bool is_served, bool (*pin_buffers_of_stdio)(const LoadedObject&)) noexcept try {
   own_process = getpid();
   libc_object = LoadedObject::at(gnu_get_libc_version());
   next_malloc_object = LoadedObject::at(next().malloc);
@@ -187,9 +186,9 @@ void register_cap_fork_handlers() noexcept {
   pthread_atfork(prepare_cap_for_fork, resume_cap_in_parent, resume_cap_in_child);
 }
 
-void fail_if_cap_was_passed(Ending ending) noexcept {
+void fail_if_cap_was_passed(bool may_flush) noexcept {
   if (!is_overdrawn() || !is_own_process()) return;
-  if (ending == Ending::Exit) std::fflush(nullptr);
+  if (may_flush) std::fflush(nullptr);
   end_overdraft();
 }
 

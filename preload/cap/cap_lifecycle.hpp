@@ -7,17 +7,17 @@
 #include <exception>
 #include <string>
 
-#include "preload/exit_summary.hpp"
+#include "preload/core/loaded_object.hpp"
 
 namespace tenure::preload {
 
 /// Reads the settings. If they are bad, it ends the process as for a mistake in the options.
-void start_cap(bool is_served) noexcept;
+void start_cap(bool is_served, bool (*pin_buffers_of_stdio)(const LoadedObject&)) noexcept;
 
 void register_cap_fork_handlers() noexcept;
 
 /// A process that has passed its cap fails, whether or not it got to its end first.
-void fail_if_cap_was_passed(Ending ending) noexcept;
+void fail_if_cap_was_passed(bool may_flush) noexcept;
 
 /// Adds to the summary. It does not allocate.
 void describe_paging(fmt::memory_buffer& line);

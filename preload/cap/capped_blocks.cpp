@@ -1,21 +1,18 @@
 #include "preload/cap/capped_blocks.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <cerrno>
 #include <cstring>
 #include <exception>
+#include <optional>
 #include <utility>
 
-#include "base/fatal.hpp"
 #include "preload/cap/cap.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/handover.hpp"
 #include "preload/cap/holds.hpp"
-#include "preload/exit_summary.hpp"
-#include "preload/large_blocks.hpp"
-#include "preload/served_blocks.hpp"
+#include "preload/core/large_blocks.hpp"
+#include "preload/core/request_counts.hpp"
 #include "swap/uninterrupted.hpp"
 
 namespace tenure::preload {
@@ -31,19 +28,15 @@ bool is_swapped(const void* block) noexcept {
   return detail::FrameGate::is_swapped(detail::address_of(block));
 }
 
-void* allocate_swapped(const detail::Request& request, detail::Site site) noexcept {
-  static constinit std::atomic<bool> has_complained = false;
-  try {
-    void* const block =
-        swapper()->allocate(request.bytes, request.alignment, request.is_zeroed, site);
-    count_request(request);
-    start_cap_threads();
-    return block;
-  } catch (const std::exception& error) {
-    // The program will only learn that it is out of memory.
-    if (!has_complained.exchange(true)) detail::complain("tenure: {}", error.what());
-    return errno = ENOMEM, nullptr;
-  }
+/// Null if the swapper cannot serve it.
+void* allocate_swapped(const detail::Request& request, detail::Site site) noexcept try {
+  void* const block =
+      swapper()->allocate(request.bytes, request.alignment, request.is_zeroed, site);
+  count_request(request);
+  start_cap_threads();
+  return block;
+} catch (const std::exception&) {
+  return nullptr;
 }
 
 /// libc hands the buffers that it makes for itself, such as that of `readdir`, straight to the
@@ -59,18 +52,16 @@ bool is_for_the_swapper(const detail::Request& request) noexcept {
 }
 
 /// Nothing if the request does not fit the workspace or the cap, and the swapper has taken over.
-std::optional<Answer> allocate_before_handover(const detail::Request& request,
-                                               const void* caller) noexcept {
+std::optional<void*> allocate_before_handover(const detail::Request& request,
+                                              const void* caller) noexcept {
   void* block = nullptr;
   {
     const WorkspaceVisit visit;
     if (!visit.is_admitted()) return std::nullopt;
     block = allocate_large(request, caller);
   }
-  if (!is_for_the_swapper(request)) return note_promises(), unless_null(block);
-  if (block != nullptr ? has_room_for_promises() : has_room_for(request.bytes)) {
-    return unless_null(block);
-  }
+  if (!is_for_the_swapper(request)) return note_promises(), block;
+  if (block != nullptr ? has_room_for_promises() : has_room_for(request.bytes)) return block;
   if (block != nullptr) {
     free_capped(block);  // it is untouched, and the swapper must first find it a place on the disk
     uncount_request(request);
@@ -81,14 +72,15 @@ std::optional<Answer> allocate_before_handover(const detail::Request& request,
 
 }  // namespace
 
-Answer allocate_capped(const detail::Request& request, const void* caller) noexcept {
-  if (!is_cap_on() || detail::may_hold_locks) return unless_null(allocate_large(request, caller));
-  if (!serves(caller) || is_buffer_of_libc(request, caller)) return std::nullopt;
-  if (const std::optional<Answer> answer = allocate_before_handover(request, caller))
-    return *answer;
-  if (is_for_the_swapper(request)) return allocate_swapped(request, site_of(caller));
+void* allocate_capped(const detail::Request& request, const void* caller) noexcept {
+  if (!is_cap_on() || detail::may_hold_locks) return allocate_large(request, caller);
+  if (!serves(caller) || is_buffer_of_libc(request, caller)) return nullptr;
+  if (const std::optional<void*> block = allocate_before_handover(request, caller)) return *block;
+  if (is_for_the_swapper(request)) {
+    if (void* const block = allocate_swapped(request, site_of(caller))) return block;
+  }
   count_other_memory(request.bytes, caller);
-  return unless_null(allocate_large(request, caller));
+  return allocate_large(request, caller);
 }
 
 void free_capped(void* block) noexcept {
@@ -110,22 +102,21 @@ std::size_t size_of_capped(const void* block) noexcept {
   return bytes;
 }
 
-Answer resize_capped(void* block, std::size_t bytes, const void* caller) noexcept {
+void* resize_capped(void* block, std::size_t bytes, const void* caller) noexcept {
   if (!has_holds() && swapper() == nullptr) {
     void* resized = nullptr;
     if (const WorkspaceVisit visit; visit.is_admitted()) resized = resize_large(block, bytes);
     if (resized != nullptr) return note_promises(), resized;
   }
   const std::size_t old_bytes = size_of_capped(block);
-  if (old_bytes == 0 || bytes > detail::kMaxBytes) return std::nullopt;
+  if (old_bytes == 0 || bytes > detail::kMaxBytes) return nullptr;
   if (bytes <= old_bytes && bytes >= old_bytes / 2) return block;
   // Pages that are not touched cost nothing, and a block that grows once tends to grow again.
   const bool is_growing_in_steps =
       swapper() != nullptr && bytes > old_bytes && bytes < 2 * old_bytes;
-  const Answer moved = allocate_capped({is_growing_in_steps ? bytes + bytes / 2 : bytes}, caller);
-  if (!moved) return std::nullopt;
-  if (*moved == nullptr) return bytes <= old_bytes ? block : nullptr;
-  std::memcpy(*moved, block, std::min(old_bytes, bytes));
+  void* const moved = allocate_capped({is_growing_in_steps ? bytes + bytes / 2 : bytes}, caller);
+  if (moved == nullptr) return nullptr;
+  std::memcpy(moved, block, std::min(old_bytes, bytes));
   free_capped(block);
   return moved;
 }

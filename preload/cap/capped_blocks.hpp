@@ -4,19 +4,16 @@
 // after it. The calls are as in served_blocks.hpp.
 
 #include <cstddef>
-#include <optional>
 
 #include "preload/cap/pins.hpp"
 #include "workspace/common/request.hpp"
 
 namespace tenure::preload {
 
-[[nodiscard]] std::optional<void*> allocate_capped(const detail::Request& request,
-                                                   const void* caller) noexcept;
+[[nodiscard]] void* allocate_capped(const detail::Request& request, const void* caller) noexcept;
 void free_capped(void* block) noexcept;
 [[nodiscard]] std::size_t size_of_capped(const void* block) noexcept;
-[[nodiscard]] std::optional<void*> resize_capped(void* block, std::size_t bytes,
-                                                 const void* caller) noexcept;
+[[nodiscard]] void* resize_capped(void* block, std::size_t bytes, const void* caller) noexcept;
 
 /// What this thread has asked of others since it last told the cap.
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local std::size_t untold_bytes = 0;

@@ -10,7 +10,7 @@
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/pins.hpp"
 #include "preload/cap/shared_list.hpp"
-#include "preload/large_blocks.hpp"
+#include "preload/core/large_blocks.hpp"
 #include "swap/give_up.hpp"
 
 namespace tenure::preload {

@@ -19,7 +19,7 @@
 #include "preload/cap/holds.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/next_call.hpp"
-#include "preload/next_functions.hpp"
+#include "preload/core/next_functions.hpp"
 
 namespace tenure::preload {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "preload/libc_symbols.hpp"
+#include "preload/core/libc_symbols.hpp"
 
 namespace tenure::preload {
 namespace {

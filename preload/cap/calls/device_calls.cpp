@@ -15,7 +15,7 @@
 #include "preload/cap/calls/pinned_call.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/next_call.hpp"
-#include "preload/loaded_object.hpp"
+#include "preload/core/loaded_object.hpp"
 
 namespace tenure::preload {
 namespace {

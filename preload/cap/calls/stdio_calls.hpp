@@ -1,6 +1,6 @@
 #pragma once
 
-#include "preload/loaded_object.hpp"
+#include "preload/core/loaded_object.hpp"
 
 namespace tenure::preload {
 

@@ -1,4 +1,4 @@
-#include "preload/arena_hints.hpp"
+#include "preload/core/arena_hints.hpp"
 
 #include <link.h>
 

@@ -1,4 +1,4 @@
-#include "preload/libc_symbols.hpp"
+#include "preload/core/libc_symbols.hpp"
 
 #include <dlfcn.h>
 #include <sys/mman.h>

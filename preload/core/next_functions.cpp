@@ -1,4 +1,4 @@
-#include "preload/next_functions.hpp"
+#include "preload/core/next_functions.hpp"
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <new>
 
-#include "preload/libc_symbols.hpp"
-#include "preload/loaded_object.hpp"
+#include "preload/core/libc_symbols.hpp"
+#include "preload/core/loaded_object.hpp"
 
 namespace tenure::preload {
 namespace {

@@ -1,10 +1,10 @@
-#include "preload/glibc_heap.hpp"
+#include "preload/core/glibc_heap.hpp"
 
 #include <array>
 #include <atomic>
 #include <bit>
 
-#include "preload/next_functions.hpp"
+#include "preload/core/next_functions.hpp"
 #include "workspace/common/heap_trim.hpp"
 
 namespace tenure::preload {

@@ -1,4 +1,4 @@
-#include "preload/loaded_object.hpp"
+#include "preload/core/loaded_object.hpp"
 
 #include <dlfcn.h>
 

@@ -1,4 +1,4 @@
-#include "preload/large_blocks.hpp"
+#include "preload/core/large_blocks.hpp"
 
 #include <tenure/base/duration.hpp>
 
@@ -17,11 +17,11 @@
 #include "base/align.hpp"
 #include "base/fatal.hpp"
 #include "base/fork.hpp"
-#include "preload/exit_summary.hpp"
-#include "preload/glibc_heap.hpp"
-#include "preload/grown_blocks.hpp"
-#include "preload/loaded_object.hpp"
-#include "preload/next_functions.hpp"
+#include "preload/core/glibc_heap.hpp"
+#include "preload/core/grown_blocks.hpp"
+#include "preload/core/loaded_object.hpp"
+#include "preload/core/next_functions.hpp"
+#include "preload/core/request_counts.hpp"
 #include "workspace/common/releaser.hpp"
 #include "workspace/workspace_state.hpp"
 

@@ -6,14 +6,18 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <exception>
 
+#include "base/fatal.hpp"
 #include "preload/cap/calls/stdio_calls.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
+#include "preload/core/cap_settings.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/loaded_object.hpp"
 #include "preload/core/next_functions.hpp"
 #include "preload/exit_summary.hpp"
 #include "preload/has_cap.hpp"
+#include "preload/private_calls.hpp"
 #include "workspace/common/releaser.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are glibc's and the sanitizers'
@@ -39,14 +43,28 @@ void register_fork_handlers_once() noexcept {
   pthread_atfork(_IO_list_lock, _IO_list_unlock, _IO_list_resetlock);
 }
 
+void say_if_cap_is_asked_for() noexcept try {
+  const CapSettings settings = CapSettings::from_environment();
+  if (*settings.memory == '\0' || !settings.claim_first_use()) return;
+  detail::complain(
+      "tenure: TENURE_MEMORY is ignored, because libtenure_preload.so keeps no cap; name "
+      "libtenure_capped.so, from the same folder, in LD_PRELOAD instead");
+} catch (const std::exception&) {
+  return;  // there is no memory to say it with
+}
+
 [[gnu::constructor]] void start() {
   const int errno_before = errno;
   register_fork_handlers_once();
   // A sanitizer must see every block.
   const bool can_serve = __sanitizer_get_allocated_size == nullptr && is_first_malloc();
   prepare_summary(can_serve);
-  if (can_serve) start_serving();
+  if (can_serve) {
+    take_over_private_calls();
+    start_serving();
+  }
   if constexpr (kHasCap) start_cap(can_serve, pin_buffers_of_stdio);
+  if constexpr (!kHasCap) say_if_cap_is_asked_for();
   errno = errno_before;
 }
 

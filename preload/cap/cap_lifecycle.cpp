@@ -86,14 +86,11 @@ std::unique_ptr<Cap> cap_from_environment(bool is_served) {
 /// The program's static arrays, which grow as they are touched.
 std::size_t static_bytes() noexcept {
   std::size_t bytes = 0;
-  const auto add_object = [](dl_phdr_info* object, std::size_t /*size*/, void* sum) {
-    for (const LoadedObject::Segment& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-      if (segment.p_type == PT_LOAD)
-        *static_cast<std::size_t*>(sum) += segment.p_memsz - segment.p_filesz;
+  LoadedObject::for_each([&](const LoadedObject& object) {
+    for (const LoadedObject::Segment& segment : object.segments) {
+      if (segment.p_type == PT_LOAD) bytes += segment.p_memsz - segment.p_filesz;
     }
-    return 0;
-  };
-  dl_iterate_phdr(add_object, &bytes);
+  });
   return bytes;
 }
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "base/align.hpp"
 
@@ -23,19 +24,10 @@ class SymbolTable {
  public:
   using Symbol = ElfW(Sym);
 
-  explicit SymbolTable(const LoadedObject& object) noexcept {
-    for (const LoadedObject::Segment& segment : object.segments) {
-      if (segment.p_type != PT_DYNAMIC) continue;
-      // glibc has already added the bias to these entries.
-      for (const auto* entry = reinterpret_cast<const ElfW(Dyn)*>(object.bias + segment.p_vaddr);
-           entry->d_tag != DT_NULL; ++entry) {
-        const std::uintptr_t address = entry->d_un.d_ptr;
-        if (entry->d_tag == DT_SYMTAB) symbols_ = reinterpret_cast<Symbol*>(address);
-        if (entry->d_tag == DT_STRTAB) names_ = reinterpret_cast<const char*>(address);
-        if (entry->d_tag == DT_GNU_HASH) header_ = reinterpret_cast<const Header*>(address);
-      }
-    }
-  }
+  explicit SymbolTable(const LoadedObject& object) noexcept
+      : symbols_(reinterpret_cast<Symbol*>(object.dynamic_entry(DT_SYMTAB))),
+        names_(reinterpret_cast<const char*>(object.dynamic_entry(DT_STRTAB))),
+        header_(reinterpret_cast<const Header*>(object.dynamic_entry(DT_GNU_HASH))) {}
 
   [[nodiscard]] std::uintptr_t address() const noexcept { return detail::address_of(symbols_); }
 
@@ -79,9 +71,9 @@ class SymbolTable {
     std::uint32_t filter_shift;
   };
 
-  Symbol* symbols_ = nullptr;
-  const char* names_ = nullptr;
-  const Header* header_ = nullptr;
+  Symbol* symbols_;
+  const char* names_;
+  const Header* header_;
 };
 
 struct Redirection {
@@ -109,7 +101,49 @@ void change_symbols(const LoadedObject& libc, const SymbolTable& theirs, Change 
   protect(0);
 }
 
+/// Changes the addresses that the loader has already put into an object.
+void replace_bindings(const LoadedObject& object, Redirection change) noexcept {
+  const detail::Extent protected_data = object.protected_data();
+  for (const auto& [table, table_bytes] :
+       {std::pair(DT_RELA, DT_RELASZ), std::pair(DT_JMPREL, DT_PLTRELSZ)}) {
+    const std::span relocations(reinterpret_cast<const ElfW(Rela)*>(object.dynamic_entry(table)),
+                                object.dynamic_entry(table_bytes) / sizeof(ElfW(Rela)));
+    for (const ElfW(Rela) & relocation : relocations) {
+      const std::uintptr_t place = object.bias + relocation.r_offset;
+      if (ELF64_R_SYM(relocation.r_info) == 0 || place % sizeof(void*) != 0) continue;
+      const LoadedObject::Segment* const segment = object.segment_at(place);
+      auto* const binding = reinterpret_cast<std::uintptr_t*>(place);
+      if (segment == nullptr || (segment->p_flags & PF_W) == 0 || *binding != change.original)
+        continue;
+      const auto protect = [&](int access) {
+        return !protected_data.contains(place) ||
+               mprotect(detail::pointer_to(protected_data.address), protected_data.bytes, access) ==
+                   0;
+      };
+      if (!protect(PROT_READ | PROT_WRITE)) continue;
+      *binding = change.replacement;
+      protect(PROT_READ);
+    }
+  }
+}
+
 }  // namespace
+
+void* redirect_function(const LoadedObject& library, const char* name, void* replacement) noexcept {
+  const SymbolTable theirs(library);
+  Redirection change{detail::address_of(replacement), 0};
+  change_symbols(library, theirs, [&] {
+    theirs.for_each_named(name, [&](SymbolTable::Symbol& symbol) {
+      change.original =
+          library.bias + std::exchange(symbol.st_value, change.replacement - library.bias);
+    });
+  });
+  if (change.original == 0) return nullptr;
+  LoadedObject::for_each([&](const LoadedObject& object) {
+    if (object.bias != library.bias) replace_bindings(object, change);
+  });
+  return detail::pointer_to(change.original);
+}
 
 void redirect_malloc_symbols(const LoadedObject& libc) noexcept {
   const LoadedObject self = LoadedObject::self();
@@ -130,6 +164,7 @@ void redirect_other_symbols(const LoadedObject& libc) noexcept {
   const LoadedObject self = LoadedObject::self();
   const SymbolTable theirs(libc);
   const auto redirect = [&](const char* name, const SymbolTable::Symbol& replacement) {
+    if (ELF64_ST_TYPE(replacement.st_info) != STT_FUNC) return;
     theirs.for_each_named(name, [&](SymbolTable::Symbol& symbol) {
       const Redirection change{self.bias + replacement.st_value, libc.bias + symbol.st_value};
       if (redirection_count == redirections.size() || change.original == change.replacement ||

@@ -16,6 +16,11 @@ void redirect_malloc_symbols(const LoadedObject& libc) noexcept;
 /// too. Such a library could look libc's up later, and must not find ours.
 void redirect_other_symbols(const LoadedObject& libc) noexcept;
 
+/// Has every call of one of a library's functions from outside it go to `replacement`, whether that
+/// is bound already or later. Returns the original, or null if there is none.
+[[nodiscard]] void* redirect_function(const LoadedObject& library, const char* name,
+                                      void* replacement) noexcept;
+
 /// For what `dlsym` has found in libc: the function that it would have found without that.
 [[nodiscard]] void* function_before_redirection(void* function) noexcept;
 

@@ -36,4 +36,26 @@ const LoadedObject::Segment* LoadedObject::segment_at(std::uintptr_t address) co
   return nullptr;
 }
 
+std::uintptr_t LoadedObject::dynamic_entry(long tag) const noexcept {
+  for (const Segment& segment : segments) {
+    if (segment.p_type != PT_DYNAMIC) continue;
+    for (const auto* entry = reinterpret_cast<const ElfW(Dyn)*>(bias + segment.p_vaddr);
+         entry->d_tag != DT_NULL; ++entry) {
+      if (entry->d_tag == tag) return entry->d_un.d_val;
+    }
+  }
+  return 0;
+}
+
+detail::Extent LoadedObject::protected_data() const noexcept {
+  const std::size_t page_bytes = detail::kernel_page_bytes();
+  for (const Segment& segment : segments) {
+    if (segment.p_type != PT_GNU_RELRO) continue;
+    const std::uintptr_t start = bias + segment.p_vaddr;
+    const std::uintptr_t first = detail::align_down(start, page_bytes);
+    return {first, detail::align_down(start + segment.p_memsz, page_bytes) - first};
+  }
+  return {};
+}
+
 }  // namespace tenure::preload

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <span>
 
+#include "device/extent.hpp"
+
 namespace tenure::preload {
 
 /// A library or program as the loader has mapped it. Nothing here allocates.
@@ -30,6 +32,25 @@ struct LoadedObject {
   template <class T>
   [[nodiscard]] bool contains(T* pointer) const noexcept {
     return segment_at(reinterpret_cast<std::uintptr_t>(pointer)) != nullptr;
+  }
+
+  /// The value of an entry in the dynamic section, or 0. glibc has added the bias to addresses.
+  [[nodiscard]] std::uintptr_t dynamic_entry(long tag) const noexcept;
+
+  /// The pages that the loader has made read-only after relocating them.
+  [[nodiscard]] detail::Extent protected_data() const noexcept;
+
+  /// Calls `visit(object)` for each one that is loaded. None can be unloaded meanwhile.
+  template <class Visit>
+  static void for_each(Visit visit) noexcept {
+    const auto visit_one = [](dl_phdr_info* loaded, std::size_t /*size*/, void* visitor) {
+      LoadedObject object;
+      object.bias = loaded->dlpi_addr;
+      object.segments = {loaded->dlpi_phdr, loaded->dlpi_phnum};
+      (*static_cast<Visit*>(visitor))(object);
+      return 0;
+    };
+    dl_iterate_phdr(visit_one, &visit);
   }
 
   /// What the loader has added to the addresses in the file.

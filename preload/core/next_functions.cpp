@@ -35,6 +35,8 @@ void look_up_next_functions() noexcept {
   const int saved_errno = errno;
   NextFunctions& found = next_functions;
   found.is_looked_up = true;
+  look_up(found.libc_free, "__libc_free");
+  look_up(found.libc_realloc, "__libc_realloc");
   look_up(found.free, "free");
   look_up(found.malloc, "malloc");
   look_up(found.calloc, "calloc");

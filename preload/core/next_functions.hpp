@@ -14,14 +14,16 @@ namespace tenure::preload {
 
 /// They are glibc's, or those of a library that comes later in LD_PRELOAD.
 struct NextFunctions {
-  // An older `dlsym` allocates while these three are being looked up, and copes with a refusal.
+  // An older `dlsym` allocates while these four are being looked up, and copes with a refusal.
   void* (*malloc)(std::size_t) = [](std::size_t) -> void* { return nullptr; };
   void* (*calloc)(std::size_t, std::size_t) = [](std::size_t, std::size_t) -> void* {
     return nullptr;
   };
   void (*free)(void*) = [](void*) {};
+  void (*libc_free)(void*) = [](void*) {};
 
   void* (*realloc)(void*, std::size_t) = nullptr;
+  void* (*libc_realloc)(void*, std::size_t) = nullptr;
   void* (*memalign)(std::size_t, std::size_t) = nullptr;
   void* (*aligned_alloc)(std::size_t, std::size_t) = nullptr;
   int (*posix_memalign)(void**, std::size_t, std::size_t) = nullptr;

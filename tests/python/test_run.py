@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import SCRIPTS, tenure_run
+from support import SCRIPTS, run, tenure_run
 
 COMMAND = Path(shutil.which("tenure")).resolve()
 LOADER = re.search(r"/\S*ld-linux\S*", Path("/proc/self/maps").read_text())[0]
@@ -149,6 +149,70 @@ def test_a_command_for_another_c_library_is_not_given_ours(tmp_path):
     source = '#include <stdlib.h>\nint main() { return getenv("LD_PRELOAD") != 0; }'
     program = compiled(tmp_path, "foreign", source, f"-Wl,--dynamic-linker={tmp_path}/ld-musl.so")
     assert "another C library" in tenure_run(program).stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--memory", "1GiB"]])
+def test_a_child_that_is_built_for_musl_starts(tmp_path, options):
+    (tmp_path / "child.c").write_text('int puts(const char *); int main() { puts("started"); }')
+    run("musl-gcc", tmp_path / "child.c", "-o", tmp_path / "child")
+    assert b"ld-musl" in (tmp_path / "child").read_bytes()
+    done = tenure_run("--quiet", *options, "sh", "-c", f"{tmp_path}/child && echo ended")
+    assert (done.stdout, done.stderr) == ("started\nended\n", "")
+
+
+def test_a_program_can_read_and_replace_stdin(tmp_path):
+    source = """#include <stdio.h>
+        int main() { stdin = fmemopen("7", 1, "r"); int n = 0; scanf("%d", &n); return n; }"""
+    for flags in (["-no-pie"], ["-fPIC", "-pie"]):
+        assert tenure_run(compiled(tmp_path, "reader", source, *flags), check=False).returncode == 7
+
+
+PRIVATE_CALLS = """#include <assert.h>
+    #include <dlfcn.h>
+    #include <stdlib.h>
+    #include <string.h>
+    __attribute__((weak)) void FREE(void *, size_t, int);
+    int main() {
+        void *(*resize)(void *, size_t, int) = dlsym(RTLD_DEFAULT, RESIZE);
+        size_t (*measure)(void *, int) = dlsym(RTLD_DEFAULT, MEASURE);
+        for (size_t bytes = 100; bytes < 1 << 24; bytes *= 3) {
+            char *block = memset(malloc(bytes), 7, bytes);
+            assert(measure(block, 0) >= bytes);
+            block = resize(block, 2 * bytes, 0);
+            assert(block[bytes - 1] == 7);
+            FREE(block, 2 * bytes, 0);
+        }
+    }"""
+
+
+@pytest.mark.parametrize("binding", ["-Wl,-z,now", "-Wl,-z,lazy"])
+@pytest.mark.parametrize(
+    ("library", "free", "resize", "measure"),
+    [
+        ("libjemalloc.so.2", "sdallocx", "rallocx", "sallocx"),
+        ("libtcmalloc_minimal.so.4", "tc_free_sized", "tc_realloc", "tc_malloc_size"),
+        ("libmimalloc.so.2", "mi_free", "mi_realloc", "mi_usable_size"),
+        ("", "__libc_free", "__libc_realloc", "malloc_usable_size"),
+    ],
+)
+def test_the_next_mallocs_own_calls_take_any_block(
+    tmp_path, binding, library, free, resize, measure
+):
+    names = [f"-DFREE={free}", f'-DRESIZE="{resize}"', f'-DMEASURE="{measure}"']
+    program = compiled(tmp_path, "calls", PRIVATE_CALLS, "-D_GNU_SOURCE", binding, *names)
+    assert re.search(r"served \d+ large requests", tenure_run(program, LD_PRELOAD=library).stderr)
+
+
+def test_those_calls_are_not_found_where_their_allocator_is_absent():
+    look = "import ctypes; print(hasattr(ctypes.CDLL(None), 'sdallocx'))"
+    assert tenure_run(sys.executable, "-c", look).stdout == "False\n"
+
+
+def test_a_cap_beside_the_library_that_keeps_none_gets_one_note():
+    library = tenure_run("--quiet", "printenv", "LD_PRELOAD").stdout.strip()
+    done = run("bash", "-c", "/bin/true; /bin/true", LD_PRELOAD=library, TENURE_MEMORY="2GiB")
+    assert done.stderr.count("TENURE_MEMORY is ignored") == 1
+    assert "libtenure_capped.so" in done.stderr
 
 
 def test_a_program_that_wraps_only_some_of_malloc_is_left_alone(tmp_path):

@@ -20,18 +20,6 @@ ssize_t move_for_stream(std::FILE* stream, void* buffer, ssize_t bytes) {
                          });
 }
 
-/// The pages of libc that the loader has made read-only after relocating them.
-detail::Extent protected_data_of(const LoadedObject& libc) noexcept {
-  const std::size_t page_bytes = detail::kernel_page_bytes();
-  for (const LoadedObject::Segment& segment : libc.segments) {
-    if (segment.p_type != PT_GNU_RELRO) continue;
-    const std::uintptr_t first = detail::align_down(libc.bias + segment.p_vaddr, page_bytes);
-    return {first,
-            detail::align_down(libc.bias + segment.p_vaddr + segment.p_memsz, page_bytes) - first};
-  }
-  return {};
-}
-
 /// Returns how many it has replaced.
 int replace_pointers(const LoadedObject& libc, void* original, void* replacement) noexcept {
   int replaced = 0;
@@ -51,7 +39,7 @@ int replace_pointers(const LoadedObject& libc, void* original, void* replacement
 }  // namespace
 
 bool pin_buffers_of_stdio(const LoadedObject& libc) noexcept {
-  const detail::Extent tables = protected_data_of(libc);
+  const detail::Extent tables = libc.protected_data();
   const auto protect = [&](int protection) {
     return mprotect(detail::pointer_to(tables.address), tables.bytes, protection) == 0;
   };

@@ -61,7 +61,8 @@ MemoryCgroup::MemoryCgroup(std::string_view root) noexcept {
   const std::size_t mount_length = root.size() + mount.size();
   for (std::size_t length = folder.size(); length >= mount_length && length <= folder.size();
        length = folder.rfind('/', length - 1)) {
-    const std::size_t limit = limit_of(length);
+    std::size_t limit = limit_of(length);
+    if (length == mount_length) limit = std::min(limit, limit_of_hidden_ancestors(length));
     if (limit < kMaxBytes && limit_count_ < limits_.size()) {
       limits_[limit_count_++] = {length, limit};
     }
@@ -74,7 +75,8 @@ std::size_t MemoryCgroup::shortage_bytes() const noexcept {
     const std::size_t most = limit.bytes - limit.bytes / 10;
     const std::size_t used = usage_of(limit.folder_length);
     if (used <= most) continue;
-    shortage = std::max(shortage, used - std::min(used, most + page_cache_of(limit.folder_length)));
+    shortage =
+        std::max(shortage, used - std::min(used, most + reclaimable_of(limit.folder_length)));
   }
   return shortage;
 }
@@ -88,7 +90,7 @@ std::optional<MemoryCgroup::Tightest> MemoryCgroup::tightest() const noexcept {
   }
   const std::size_t used = usage_of(limit->folder_length);
   return Tightest{limit->bytes,
-                  used - std::min(used, page_cache_of(limit->folder_length)),
+                  used - std::min(used, reclaimable_of(limit->folder_length)),
                   {folder_.data(), limit->folder_length}};
 }
 
@@ -96,11 +98,24 @@ std::size_t MemoryCgroup::usage_of(std::size_t folder_length) const noexcept {
   return read_number(folder_length, is_version_1_ ? "memory.usage_in_bytes" : "memory.current", 0);
 }
 
-std::size_t MemoryCgroup::page_cache_of(std::size_t folder_length) const noexcept {
+std::size_t MemoryCgroup::reclaimable_of(std::size_t folder_length) const noexcept {
   std::array<char, 4096> buffer{};
   const std::string_view stat = read(folder_length, "memory.stat", buffer);
-  return number_in(stat, is_version_1_ ? "\ntotal_active_file " : "\nactive_file ", 0) +
-         number_in(stat, is_version_1_ ? "\ntotal_inactive_file " : "\ninactive_file ", 0);
+  if (!is_version_1_) {
+    return number_in(stat, "\nactive_file ", 0) + number_in(stat, "\ninactive_file ", 0) +
+           number_in(stat, "\nslab_reclaimable ", 0);
+  }
+  // Version 1 does not divide the kernel's memory by kind. Little but its caches ever grows large.
+  return number_in(stat, "\ntotal_active_file ", 0) + number_in(stat, "\ntotal_inactive_file ", 0) +
+         read_number(folder_length, "memory.kmem.usage_in_bytes", 0);
+}
+
+/// A container sees no cgroup above its own. Only version 1 tells of their limits.
+std::size_t MemoryCgroup::limit_of_hidden_ancestors(std::size_t mount_length) const noexcept {
+  if (!is_version_1_) return SIZE_MAX;
+  std::array<char, 4096> buffer{};
+  return number_in(read(mount_length, "memory.stat", buffer), "\nhierarchical_memory_limit ",
+                   SIZE_MAX);
 }
 
 std::string_view MemoryCgroup::read(std::size_t folder_length, std::string_view name,

@@ -15,14 +15,14 @@ class MemoryCgroup {
   /// The paths under /proc and /sys are taken to start at `root`, which tests point at a fake tree.
   explicit MemoryCgroup(std::string_view root) noexcept;
 
-  /// How many bytes must be freed now for every limit to have a tenth to spare. The page cache
-  /// counts as free, because the kernel drops it before it kills anything.
+  /// How many bytes must be freed now for every limit to have a tenth to spare. The kernel's caches
+  /// of pages and of names count as free, because it drops them before it kills anything.
   [[nodiscard]] std::size_t shortage_bytes() const noexcept;
 
   /// The cgroup with the lowest limit.
   struct Tightest {
     std::size_t limit_bytes;
-    std::size_t used_bytes;  ///< without the page cache
+    std::size_t used_bytes;  ///< without those caches
     std::string_view folder;
   };
   /// Nothing if there is no limit.
@@ -40,8 +40,9 @@ class MemoryCgroup {
   [[nodiscard]] std::size_t read_number(std::size_t folder_length, std::string_view name,
                                         std::size_t otherwise) const noexcept;
   [[nodiscard]] std::size_t usage_of(std::size_t folder_length) const noexcept;
-  [[nodiscard]] std::size_t page_cache_of(std::size_t folder_length) const noexcept;
+  [[nodiscard]] std::size_t reclaimable_of(std::size_t folder_length) const noexcept;
   [[nodiscard]] std::size_t limit_of(std::size_t folder_length) const noexcept;
+  [[nodiscard]] std::size_t limit_of_hidden_ancestors(std::size_t mount_length) const noexcept;
 
   bool is_version_1_ = false;
   std::array<char, 1024> folder_{};

@@ -217,6 +217,25 @@ TEST(MemoryCgroup, InVersion2TheLowerOfHighAndMaxIsTheLimit) {
   EXPECT_EQ(tree.shortage(), 500);
 }
 
+TEST(MemoryCgroup, InVersion1ALimitOnAnAncestorThatCannotBeSeenCounts) {
+  const FakeCgroupTree tree(kCgroupV1);
+  tree.set("", kCgroupV1.no_limit, "950");
+  tree.write("", "memory.stat", "cache 0\nhierarchical_memory_limit 1000\n");
+  EXPECT_EQ(tree.shortage(), 50);
+}
+
+TEST(MemoryCgroup, TheKernelsCachesOfNamesCountAsFree) {
+  const FakeCgroupTree new_tree(kCgroupV2);
+  new_tree.set("", "1000", "1000");
+  new_tree.write("", "memory.stat", "anon 7\nslab_reclaimable 70\nslab_unreclaimable 9\n");
+  EXPECT_EQ(new_tree.shortage(), 30);
+
+  const FakeCgroupTree old_tree(kCgroupV1);
+  old_tree.set("", "1000", "1000");
+  old_tree.write("", "memory.kmem.usage_in_bytes", "70\n");
+  EXPECT_EQ(old_tree.shortage(), 30);
+}
+
 TEST(MemoryCgroup, WithoutProcTheMountOfVersion2IsItsGroup) {
   const FakeCgroupTree tree(kCgroupV2);
   tree.set("", "1000", "950");

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 
 #include "base/align.hpp"
@@ -10,7 +11,12 @@
 namespace tenure::detail {
 
 DiskFile DiskFile::bypassing_cache(int descriptor) noexcept {
-  return {descriptor, fcntl(descriptor, F_SETFL, O_DIRECT) == 0};
+  if (fcntl(descriptor, F_SETFL, O_DIRECT) != 0) return {descriptor, false};
+  // An overlay accepts the flag for any file, and then fails transfers if the layer below lacks it.
+  alignas(kDiskBlockBytes) std::array<std::byte, kDiskBlockBytes> block;
+  const bool is_refused = pread(descriptor, block.data(), block.size(), 0) < 0 && errno == EINVAL;
+  if (is_refused) fcntl(descriptor, F_SETFL, 0);
+  return {descriptor, !is_refused};
 }
 
 int DiskFile::transfer(Direction direction, std::span<std::byte> memory,

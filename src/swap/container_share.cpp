@@ -1,9 +1,5 @@
 #include "swap/container_share.hpp"
 
-#include <fcntl.h>
-#include <fmt/format.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,7 +7,6 @@
 #include <chrono>
 #include <csignal>
 #include <cstdio>
-#include <new>
 #include <span>
 
 #include "device/kernel_file.hpp"
@@ -20,10 +15,6 @@
 
 namespace tenure::detail {
 namespace {
-
-/// The kernel needs some of the limit for page tables and the page cache, and a process that does
-/// not report can grow between two looks at the cgroup.
-std::size_t usable_part_of(std::size_t limit) noexcept { return limit - limit / 20; }
 
 std::size_t less(std::size_t bytes, std::size_t taken) noexcept {
   return bytes - std::min(bytes, taken);
@@ -45,32 +36,15 @@ ContainerShare::ContainerShare(std::string_view root) : root_(root) {
   const MemoryCgroup cgroup(root_);
   const std::optional<MemoryCgroup::Tightest> tightest = cgroup.tightest();
   if (!tightest) return;
-  open_table(tightest->folder);
-  table_->limit = tightest->limit_bytes;
+  segment_.emplace(std::string(tightest->folder).c_str(), sizeof(Table));
+  table_ = static_cast<Table*>(segment_->data());
   join();
+  own_.load()->resident = anonymous_resident_bytes();
+  note_usage(*tightest);
 }
 
 ContainerShare::~ContainerShare() {
-  if (table_ == nullptr) return;
   if (own_.load()->process == getpid()) own_.load()->process = 0;
-  munmap(table_, sizeof(Table));
-}
-
-/// Without /dev/shm, the table reaches only forked children, and the others count as unlisted.
-void ContainerShare::open_table(std::string_view cgroup_folder) {
-  struct stat cgroup {};
-  stat(std::string(cgroup_folder).c_str(), &cgroup);
-  const std::string path =
-      fmt::format("{}/dev/shm/tenure-1-{}-{}", root_, geteuid(), cgroup.st_ino);
-  const int file = open(path.c_str(), O_CREAT | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0600);
-  struct stat status {};
-  const bool is_usable = file >= 0 && fstat(file, &status) == 0 && status.st_uid == geteuid() &&
-                         posix_fallocate(file, 0, sizeof(Table)) == 0;
-  void* const table = mmap(nullptr, sizeof(Table), PROT_READ | PROT_WRITE,
-                           MAP_SHARED | (is_usable ? 0 : MAP_ANONYMOUS), is_usable ? file : -1, 0);
-  if (file >= 0) close(file);
-  if (table == MAP_FAILED) throw std::bad_alloc();
-  table_ = static_cast<Table*>(table);
 }
 
 template <class Visit>
@@ -167,25 +141,29 @@ std::size_t ContainerShare::fair_part(std::size_t room) const noexcept {
   }
 }
 
-void ContainerShare::refresh() noexcept {
-  constexpr std::int64_t kLeastGapMs = 4;
+void ContainerShare::refresh(std::chrono::milliseconds most_age) noexcept {
   const std::int64_t now =
       std::chrono::steady_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
   std::int64_t last = table_->refreshed_at_ms;
-  if (now >= last && now - last < kLeastGapMs) return;
+  if (now >= last && now - last < most_age.count()) return;
   if (!table_->refreshed_at_ms.compare_exchange_strong(last, now)) return;
 
   const MemoryCgroup cgroup(root_);
-  const std::optional<MemoryCgroup::Tightest> tightest = cgroup.tightest();
-  if (!tightest) return;
+  if (const std::optional<MemoryCgroup::Tightest> tightest = cgroup.tightest())
+    note_usage(*tightest);
+}
+
+void ContainerShare::note_usage(const MemoryCgroup::Tightest& cgroup) noexcept {
   std::size_t listed = 0;
   for_each_entry([&](Entry& entry) {
     if (&entry != own_) review(entry);
-    if (entry.process != 0) listed += entry.resident;
+    if (entry.process != 0 || &entry == own_) listed += entry.resident;
   });
-  table_->limit = tightest->limit_bytes;
-  table_->unlisted = less(tightest->used_bytes, listed);
+  table_->limit = cgroup.limit_bytes;
+  table_->unlisted = less(cgroup.used_bytes, listed);
 }
+
+bool ContainerShare::claim_note() noexcept { return !table_->has_had_note.exchange(true); }
 
 /// A process reports only while it grows, and not at all once it has become another program.
 void ContainerShare::review(Entry& entry) const noexcept {
@@ -193,8 +171,9 @@ void ContainerShare::review(Entry& entry) const noexcept {
   std::array<char, 32> path{};
   std::snprintf(path.data(), path.size(), "/proc/%d/statm", process);
   std::array<char, 128> text{};
-  const std::size_t resident = parse_statm(read_kernel_file(path.data(), text)).bytes;
-  if (resident == 0) {
+  const ResidentMemory memory = parse_statm(read_kernel_file(path.data(), text));
+  const std::size_t resident = memory.bytes - memory.mapped_bytes;
+  if (memory.bytes == 0) {
     entry.process.compare_exchange_strong(process, 0);
   } else if (resident < entry.resident / 2) {
     entry.resident = resident;

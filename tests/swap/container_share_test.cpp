@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
+#include <sys/shm.h>
 
 #include <array>
 #include <csignal>
 #include <filesystem>
 #include <thread>
 
+#include "device/machine.hpp"
 #include "support/child.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -20,7 +22,7 @@ constexpr std::size_t kMega = 1'000'000;
 class ContainerShares : public testing::Test {
  protected:
   ContainerShares() {
-    for (const char* const folder : {"proc/self", "sys/fs/cgroup/pod/box", "dev/shm"}) {
+    for (const char* const folder : {"proc/self", "sys/fs/cgroup/pod/box"}) {
       std::filesystem::create_directories(tree.path(folder));
     }
     tree.write("proc/self/cgroup", "0::/pod/box\n");
@@ -37,9 +39,9 @@ class ContainerShares : public testing::Test {
   }
 
   /// Another command in the same container, which reports once.
-  void start_neighbour(std::size_t held, std::size_t wanted) {
+  pid_t start_neighbour(std::size_t held, std::size_t wanted) {
     std::array<int, 2> ready{};
-    ASSERT_EQ(pipe(ready.data()), 0);
+    EXPECT_EQ(pipe(ready.data()), 0);
     neighbour_ = start_child([&] {
       detail::ContainerShare share(root);
       spare(share, held, wanted);
@@ -50,6 +52,7 @@ class ContainerShares : public testing::Test {
     char byte = 0;
     EXPECT_EQ(read(ready[0], &byte, 1), 0);
     close(ready[0]);
+    return neighbour_;
   }
 
   void end_neighbour() {
@@ -82,26 +85,26 @@ TEST_F(ContainerShares, ThereIsNoLimitWhereNoCgroupHasOne) {
 }
 
 TEST_F(ContainerShares, ANewcomerTakesOnlyWhatIsFree) {
-  start_neighbour(700, 5000);
   detail::ContainerShare share(root);
+  start_neighbour(700, 5000);
   EXPECT_EQ(spare(share, 0, 5000), 50);
 }
 
 TEST_F(ContainerShares, OneThatHasMoreThanHalfMakesRoomForAnotherThatNeedsIt) {
-  start_neighbour(0, 5000);
   detail::ContainerShare share(root);
+  start_neighbour(0, 5000);
   EXPECT_EQ(spare(share, 700, 5000), 375 - 700);
 }
 
 TEST_F(ContainerShares, OneThatNeedsLittleLeavesTheRest) {
-  start_neighbour(50, 50);
   detail::ContainerShare share(root);
+  start_neighbour(50, 50);
   EXPECT_EQ(spare(share, 0, 5000), 700);
 }
 
 TEST_F(ContainerShares, TheRoomOfAProcessThatWasKilledComesBack) {
-  start_neighbour(700, 5000);
   detail::ContainerShare share(root);
+  start_neighbour(700, 5000);
   end_neighbour();
   refresh_surely(share);
   EXPECT_EQ(spare(share, 0, 5000), 850);
@@ -115,6 +118,40 @@ TEST_F(ContainerShares, WhatOthersUseCountsAndThePageCacheDoesNot) {
              fmt::format("anon 1\ninactive_file {}\n", 400 * kMega));
   refresh_surely(share);
   EXPECT_EQ(spare(share, 200, 5000), 450);
+}
+
+TEST_F(ContainerShares, WhatWasInUseBeforeTheStartCountsAtOnce) {
+  tree.write("sys/fs/cgroup/pod/memory.current",
+             fmt::format("{}\n", 700 * kMega + detail::anonymous_resident_bytes()));
+  detail::ContainerShare share(root);
+  EXPECT_NEAR(spare(share, 0, 5000), 150, 5);
+}
+
+TEST_F(ContainerShares, AnotherCgroupHasATableOfItsOwn) {
+  start_neighbour(700, 5000);
+  tree.write("sys/fs/cgroup/pod/box/memory.max", fmt::format("{}\n", 500 * kMega));
+  detail::ContainerShare share(root);
+  EXPECT_EQ(spare(share, 0, 5000), 375);
+}
+
+TEST_F(ContainerShares, TheTableGoesWithItsLastProcessEvenIfThatIsKilled) {
+  const auto count_segments_of = [](pid_t creator) {
+    int count = 0;
+    shmid_ds segment{};
+    for (int index = shmctl(0, SHM_INFO, &segment); index >= 0; --index)
+      count += shmctl(index, SHM_STAT, &segment) >= 0 && segment.shm_cpid == creator ? 1 : 0;
+    return count;
+  };
+  const pid_t neighbour = start_neighbour(700, 5000);
+  EXPECT_EQ(count_segments_of(neighbour), 1);
+  end_neighbour();
+  EXPECT_EQ(count_segments_of(neighbour), 0);
+}
+
+TEST_F(ContainerShares, OnlyOneProcessGetsToSayThatTheLimitIsTooLow) {
+  detail::ContainerShare share(root);
+  in_child([&] { EXPECT_TRUE(detail::ContainerShare(root).claim_note()); });
+  EXPECT_FALSE(share.claim_note());
 }
 
 TEST_F(ContainerShares, FollowsALimitThatIsChanged) {

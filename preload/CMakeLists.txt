@@ -39,6 +39,9 @@ file(GLOB cap_sources CONFIGURE_DEPENDS cap/*.cpp)
 tenure_add_preload(tenure_preload false ${sources})
 tenure_add_preload(tenure_capped true ${sources} ${cap_sources})
 
+# Tenure's own calls of `syscall`, such as those that wait for a lock, go past its wrapper.
+target_link_options(tenure_capped PRIVATE LINKER:--wrap=syscall)
+
 function(tenure_add_capped_part target)
   add_library(${target} OBJECT ${ARGN})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})

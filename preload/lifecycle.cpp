@@ -11,6 +11,7 @@
 #include "base/fatal.hpp"
 #include "preload/cap/calls/stdio_calls.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
+#include "preload/cap/pins.hpp"
 #include "preload/core/cap_settings.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/loaded_object.hpp"
@@ -43,7 +44,7 @@ void register_fork_handlers_once() noexcept {
   pthread_atfork(_IO_list_lock, _IO_list_unlock, _IO_list_resetlock);
 }
 
-void say_if_cap_is_asked_for() noexcept try {
+[[maybe_unused]] void say_if_cap_is_asked_for() noexcept try {
   const CapSettings settings = CapSettings::from_environment();
   if (*settings.memory == '\0' || !settings.claim_first_use()) return;
   detail::complain(
@@ -63,13 +64,17 @@ void say_if_cap_is_asked_for() noexcept try {
     take_over_private_calls();
     start_serving();
   }
-  if constexpr (kHasCap) start_cap(can_serve, pin_buffers_of_stdio);
-  if constexpr (!kHasCap) say_if_cap_is_asked_for();
+  if constexpr (kHasCap) {
+    if (start_cap(can_serve) && !pin_buffers_of_stdio())
+      stop_paging("it cannot be paged under this C library's stdio");
+  } else {
+    say_if_cap_is_asked_for();
+  }
   errno = errno_before;
 }
 
 [[gnu::destructor]] void finish() {
-  if constexpr (kHasCap) fail_if_cap_was_passed(/*may_flush=*/true);
+  if constexpr (kHasCap) finish_cap();
   print_summary(Ending::Exit);
 }
 
@@ -90,7 +95,7 @@ TENURE_INTERPOSE int __register_atfork(void (*prepare)(), void (*parent)(), void
 
 /// Shells end this way.
 TENURE_INTERPOSE void _exit(int status) {
-  if constexpr (kHasCap) fail_if_cap_was_passed(/*may_flush=*/false);
+  if constexpr (kHasCap) finish_cap();
   print_summary(Ending::AtOnce);
   next().exit_at_once(status);
   __builtin_unreachable();

@@ -9,6 +9,7 @@
 
 #include "base/align.hpp"
 #include "preload/cap/mapping_calls.hpp"
+#include "preload/cap/pins.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/next_functions.hpp"
 #include "preload/has_cap.hpp"
@@ -40,12 +41,17 @@ TENURE_INTERPOSE int madvise(void* first, std::size_t bytes, int advice) noexcep
 }
 
 TENURE_INTERPOSE int setrlimit(__rlimit_resource_t resource, const rlimit* limit) noexcept {
-  return follow_new_limit(resource, next().setrlimit(resource, limit));
+  // A copy, because under a cap the kernel may be unable to reach the program's.
+  const rlimit copy = *limit;
+  return follow_new_limit(resource, next().setrlimit(resource, &copy));
 }
 
 TENURE_INTERPOSE int prlimit(pid_t process, __rlimit_resource resource, const rlimit* limit,
                              rlimit* old_limit) noexcept {
-  const int result = next().prlimit(process, resource, limit, old_limit);
+  const rlimit copy = limit != nullptr ? *limit : rlimit();
+  rlimit old{};
+  const int result = next().prlimit(process, resource, limit != nullptr ? &copy : nullptr, &old);
+  if (result == 0 && old_limit != nullptr) *old_limit = old;
   return limit != nullptr ? follow_new_limit(resource, result) : result;
 }
 
@@ -63,9 +69,7 @@ TENURE_INTERPOSE int prlimit64(pid_t process, __rlimit_resource resource, const 
 
 /// A program that locks all of its memory is charged for every address, and wants no page moved.
 TENURE_INTERPOSE int mlockall(int flags) noexcept {
-  if constexpr (kHasCap) {
-    if (refuses_to_lock_all()) return errno = ENOMEM, -1;
-  }
+  if constexpr (kHasCap) stop_paging("it cannot be paged after `mlockall`");
   stop_serving();
   return next().mlockall(flags);
 }

@@ -16,7 +16,8 @@ namespace {
 
 /// After the handover the swapper has the blocks, and the workspace's other figures stand still.
 void follow_swapper(WorkspaceStats& stats, const detail::SwapStats& swap) noexcept {
-  const auto [held, pinned, live] = swap.use;
+  const std::size_t held = swap.use.held_bytes;
+  const std::size_t live = swap.use.live_bytes;
   stats.live_bytes = live;
   stats.floor_bytes = stats.peak_live_bytes = std::max(stats.peak_live_bytes, swap.peak_live_bytes);
   stats.resident_bytes = held;

@@ -7,6 +7,7 @@
 
 #include <cerrno>
 
+#include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/core/next_functions.hpp"
 #include "preload/has_cap.hpp"
@@ -19,7 +20,10 @@ template <class... Arguments>
 int without_our_threads(int (*function)(Arguments...), Arguments... arguments) noexcept {
   const int errno_before = errno;
   const detail::Releaser::Pause pause;
-  if constexpr (kHasCap) pause_cap_threads();
+  if constexpr (kHasCap) {
+    pause_cap_threads();
+    keep_access_to_own_pages();
+  }
   errno = errno_before;
   const int result = function(arguments...);
   if constexpr (kHasCap) resume_cap_threads();

@@ -4,7 +4,9 @@
 
 #include <fcntl.h>
 #include <gnu/libc-version.h>
+#include <linux/magic.h>
 #include <pthread.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <array>
@@ -19,11 +21,12 @@
 #include "disk/page_file.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/fault_handler.hpp"
-#include "preload/cap/file_pages.hpp"
 #include "preload/cap/handover.hpp"
 #include "preload/cap/holds.hpp"
+#include "preload/cap/library_pages.hpp"
 #include "preload/cap/mapped_files.hpp"
-#include "preload/cap/overdraft.hpp"
+#include "preload/cap/unseen_access.hpp"
+#include "preload/core/cap_settings.hpp"
 #include "preload/core/libc_symbols.hpp"
 #include "preload/core/loaded_object.hpp"
 #include "preload/core/next_functions.hpp"
@@ -40,47 +43,68 @@ constinit LoadedObject libc_object;
 constinit LoadedObject next_malloc_object;
 constinit std::chrono::steady_clock::time_point started_at;
 
-/// The command's own process, rather than one of the many that it may start.
-bool is_first_process() noexcept {
-  for (const char* const name : {"TENURE_DETAIL_FIRST_PID", "TENURE_SUMMARY_PID"}) {
-    const char* const number = std::getenv(name);
-    if (number != nullptr && std::strtol(number, nullptr, 10) == getpid()) return true;
-  }
-  return false;
+/// Whether `tenure run` has just become this process, so that nothing of the command has run yet.
+bool is_command_of_tenure_run() noexcept {
+  const char* const number = std::getenv("TENURE_DETAIL_FIRST_PID");
+  return number != nullptr && std::strtol(number, nullptr, 10) == getpid();
+}
+
+void check_directory(const std::filesystem::path& chosen) {
+  const std::filesystem::path directory = detail::PageFile::directory_for(chosen);
+  // A file of this kind leaves no trace in the folder. An overlay needs a closer look.
+  struct statfs system {};
+  const bool is_plain =
+      statfs(directory.c_str(), &system) == 0 && system.f_type != OVERLAYFS_SUPER_MAGIC;
+  const int trial_file =
+      is_plain ? open(directory.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) : -1;
+  trial_file >= 0 ? (void)close(trial_file) : (void)detail::PageFile(directory);
 }
 
 /// So that a process does not run for hours before it finds that it cannot page.
-void check_that_it_can_page(const std::filesystem::path& chosen) {
-  const std::filesystem::path directory = detail::PageFile::directory_for(chosen);
-  // A file of this kind leaves no trace in the folder. Some file systems have none.
-  const int trial_file = open(directory.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-  trial_file >= 0 ? (void)close(trial_file) : (void)detail::PageFile(directory);
+void check_that_it_can_page(const std::filesystem::path& directory) {
+  check_directory(directory);
   const detail::Uninterrupted uninterrupted;
   const detail::Staging trial(2);
-  if (detail::process_memory().peak_bytes == 0) {
-    throw std::runtime_error("cannot measure the process; mount /proc, or leave out --memory");
-  }
+  if (detail::process_memory().peak_bytes == 0)
+    throw std::runtime_error("it cannot measure the process; mount Linux's /proc");
 }
 
-std::unique_ptr<Cap> cap_from_environment(bool is_served) {
-  const char* const setting = std::getenv("TENURE_MEMORY");
-  if (setting == nullptr || *setting == '\0') return nullptr;
-  if (!is_served) {
-    detail::complain("tenure: {} runs without its cap, because it has a malloc of its own",
-                     program_invocation_short_name);
+void say_that_cap_is_off(std::string_view reason) noexcept {
+  detail::complain("tenure: {} runs without a cap: {}", program_invocation_short_name, reason);
+}
+
+/// Only the first process with these settings checks them, and speaks of them.
+std::unique_ptr<Cap> cap_from_environment(bool is_served) noexcept {
+  const CapSettings settings = CapSettings::from_environment();
+  if (*settings.memory == '\0') return nullptr;
+  if (!is_served) return say_that_cap_is_off("it has a malloc of its own"), nullptr;
+  bool is_first = false;
+  bool are_options_good = false;
+  try {
+    is_first = settings.claim_first_use();
+    auto cap = std::make_unique<Cap>(settings.memory, settings.directory);
+    if (!is_first) return cap->bytes() != 0 ? std::move(cap) : nullptr;
+    if (*settings.directory != '\0') check_directory(settings.directory);
+    are_options_good = true;
+    if (cap->bytes() == 0) {
+      throw std::runtime_error(
+          "--memory auto found no memory limit on its cgroup; set a limit on the container, or "
+          "give --memory a size");
+    }
+    check_that_it_can_page(cap->directory());
+    if (cap->asked_bytes() > cap->bytes()) {
+      detail::complain("tenure: the cap of {} is lowered to the container's limit, {}",
+                       format_bytes(cap->asked_bytes()), format_bytes(cap->bytes()));
+    }
+    return cap;
+  } catch (const std::exception& error) {
+    if (is_first && !are_options_good && is_command_of_tenure_run()) {
+      detail::complain("tenure: {}", in_words_of_command(error).data());
+      next().exit_at_once(kExitCodeOfBadOptions);
+    }
+    if (is_first) say_that_cap_is_off(in_words_of_command(error).data());
     return nullptr;
   }
-  const char* const directory = std::getenv("TENURE_DIRECTORY");
-  auto cap = std::make_unique<Cap>(setting, directory != nullptr ? directory : "");
-  if (!is_first_process()) return cap->bytes() != 0 ? std::move(cap) : nullptr;
-  if (cap->bytes() == 0) {
-    detail::complain(
-        "tenure: --memory auto found no memory limit on this process's cgroup, so the command runs "
-        "without a cap; set a limit on the container, or give --memory a size");
-    return nullptr;
-  }
-  check_that_it_can_page(cap->directory());
-  return cap;
 }
 
 /// The program's static arrays, which grow as they are touched.
@@ -103,69 +127,77 @@ void pause_threads_when_main_thread_ends() noexcept {
   if (key) pthread_setspecific(*key, &key);
 }
 
-std::array<detail::Mutex*, 3> list_mutexes() noexcept {
-  return {&mapped_files_mutex(), &holds_mutex(), &shared_mappings_mutex()};
+/// Those between the handover's and the swapper's.
+std::array<detail::RankedMutex*, 3> middle_mutexes() noexcept {
+  return {&mapped_files_mutex(), &holds_mutex(), &process_cap->mutex()};
 }
 
 /// Set from the start of a `fork` to its end, in the thread that forks.
 [[gnu::tls_model("initial-exec")]] constinit thread_local std::optional<sigset_t> mask_before_fork;
 
-void prepare_cap_for_fork() noexcept {
-  if (!is_cap_on() || (detail::may_hold_locks && swapper() == nullptr)) return;
-  pause_cap_threads();
-  mask_before_fork = detail::block_all_signals();
-  hold_handover();
-  for (detail::Mutex* const mutex : list_mutexes()) mutex->lock();
-  // Memory that parent and child share would be counted once, and then be copied.
-  if (swapper() != nullptr) swapper()->prepare_fork(process_cap->container() != nullptr);
+/// False in a signal handler that has interrupted the workspace, for which a handover would wait.
+bool may_lock_for_fork() noexcept {
+  return is_cap_on() && (!detail::may_hold_locks || swapper() != nullptr);
 }
 
-void finish_fork(bool is_child) noexcept {
-  for (detail::Mutex* const mutex : list_mutexes()) mutex->unlock();
+void lock_for_fork() noexcept {
+  mask_before_fork = detail::block_all_signals();
+  hold_handover();
+  for (detail::RankedMutex* const mutex : middle_mutexes()) mutex->lock();
+  // Memory that parent and child share would be counted once, and then be copied.
+  if (swapper() != nullptr) swapper()->prepare_fork(process_cap->container() != nullptr);
+  rings_mutex().lock();
+}
+
+void unlock_after_fork(bool is_child) noexcept {
+  const detail::InsideTenure inside;
+  rings_mutex().unlock();
+  if (swapper() != nullptr) is_child ? swapper()->start_child() : swapper()->resume_parent();
+  for (detail::RankedMutex* const mutex : middle_mutexes()) mutex->unlock();
   release_handover(is_child);
-  detail::set_signal_mask(*std::exchange(mask_before_fork, std::nullopt));
+  if (is_child) keep_only_held_pins();
+  if (is_child && process_cap->container() != nullptr)
+    process_cap->container()->start_child(detail::measure_own_memory().anonymous_bytes,
+                                          held_bytes());
+}
+
+void forget_parents_threads() noexcept {
+  const detail::Uninterrupted uninterrupted;
+  detail::forget_process_files();
+  forget_cap_threads();
+  MappingChange::forget_all();
+}
+
+void prepare_cap_for_fork() noexcept {
+  if (!may_lock_for_fork()) return;
+  pause_cap_threads();
+  lock_for_fork();
 }
 
 void resume_cap_in_parent() noexcept {
   if (!mask_before_fork) return;
-  if (swapper() != nullptr) swapper()->resume_parent();
-  finish_fork(/*is_child=*/false);
+  finish_bare_fork(/*is_child=*/false);
   resume_cap_threads();
 }
 
-void start_cap_in_child() noexcept {
+void resume_cap_in_child() noexcept {
   own_process = getpid();
   if (!is_cap_on()) return;
-  const detail::Uninterrupted uninterrupted;
-  detail::forget_process_files();
-  forget_cap_threads();
+  const bool was_locked = mask_before_fork.has_value();
+  finish_bare_fork(/*is_child=*/true);
   pause_threads_when_main_thread_ends();
-  if (!mask_before_fork) return;
-  if (swapper() != nullptr) swapper()->start_child();
-  if (detail::ContainerShare* const container = process_cap->container()) {
-    container->start_child(detail::measure_resident_memory().bytes, held_bytes());
-  }
-}
-
-void resume_cap_in_child() noexcept {
-  start_cap_in_child();
-  if (!mask_before_fork) return;
-  finish_fork(/*is_child=*/true);
-  restart_cap_threads_in_child();
+  if (was_locked) restart_cap_threads_in_child();
 }
 
 }  // namespace
 
-void start_cap(bool is_served, bool (*pin_buffers_of_stdio)(const LoadedObject&)) noexcept try {
+bool start_cap(bool is_served) noexcept {
   own_process = getpid();
   libc_object = LoadedObject::at(gnu_get_libc_version());
   next_malloc_object = LoadedObject::at(next().malloc);
   std::unique_ptr<Cap> cap = cap_from_environment(is_served);
-  if (cap == nullptr) return;
+  if (cap == nullptr) return false;
   started_at = std::chrono::steady_clock::now();
-  if (!pin_buffers_of_stdio(libc_object)) {
-    throw std::runtime_error("cannot page under this C library's stdio; leave out --memory");
-  }
   install_fault_handler();
   redirect_other_symbols(libc_object);
   pause_threads_when_main_thread_ends();
@@ -174,30 +206,48 @@ void start_cap(bool is_served, bool (*pin_buffers_of_stdio)(const LoadedObject&)
     note_large_mapping();
     start_cap_threads();
   }
-} catch (const std::exception& error) {
-  detail::complain("tenure: {}", in_words_of_command(error));
-  next().exit_at_once(kExitCodeOfBadOptions);
+  return true;
+}
+
+void prepare_bare_fork() noexcept {
+  if (may_lock_for_fork()) lock_for_fork();
+}
+
+void finish_bare_fork(bool is_child) noexcept {
+  if (is_child && is_cap_on()) forget_parents_threads();
+  if (!mask_before_fork) return;
+  unlock_after_fork(is_child);
+  detail::set_signal_mask(*std::exchange(mask_before_fork, std::nullopt));
 }
 
 void register_cap_fork_handlers() noexcept {
   pthread_atfork(prepare_cap_for_fork, resume_cap_in_parent, resume_cap_in_child);
 }
 
-void fail_if_cap_was_passed(bool may_flush) noexcept {
-  if (!is_overdrawn() || !is_own_process()) return;
-  if (may_flush) std::fflush(nullptr);
-  end_overdraft();
+void keep_access_to_own_pages() noexcept {
+  if (!is_cap_on() || !is_own_process()) return;
+  const detail::Uninterrupted uninterrupted;
+  detail::open_process_files();
+}
+
+void finish_cap() noexcept {
+  if (!is_cap_on() || !process_cap->was_overdrawn() || !is_own_process()) return;
+  const detail::Uninterrupted uninterrupted;
+  process_cap->tell_of_overdraft();
 }
 
 void describe_paging(fmt::memory_buffer& line) {
   if (!is_cap_on()) return;
   const auto out = fmt::appender(line);
-  if (swapper() == nullptr) {
-    const bool has_fitted = detail::process_memory().peak_bytes <= process_cap->bytes();
-    fmt::format_to(out, "; it {} its cap, and paged nothing", has_fitted ? "fitted" : "passed");
+  const detail::SwapStats stats = swapper() != nullptr ? swapper()->stats() : detail::SwapStats();
+  if (stats.read_bytes == 0 && stats.written_bytes == 0) {
+    const bool has_peaked_below = detail::process_memory().peak_bytes <= process_cap->bytes();
+    const bool has_fitted =
+        !process_cap->was_overdrawn() && (has_peaked_below || process_cap->has_library_bound());
+    fmt::format_to(out, "; it {} its cap{}, and paged nothing", has_fitted ? "fitted" : "passed",
+                   has_fitted && !has_peaked_below ? " but for the files that it mapped" : "");
     return;
   }
-  const detail::SwapStats stats = swapper()->stats();
   const detail::Seconds lifetime = std::chrono::steady_clock::now() - started_at;
   const double days = lifetime / std::chrono::days(1);
   fmt::format_to(out, "; it read {} and waited {:.1f} s for the disk, and wrote ",
@@ -219,12 +269,16 @@ bool is_in_another_malloc(const void* code) noexcept {
   return !next().is_glibc_malloc && next_malloc_object.contains(code);
 }
 
-std::string in_words_of_command(const std::exception& error) {
+std::array<char, 512> in_words_of_command(const std::exception& error) noexcept {
   constexpr std::string_view kOfAWorkspace = "`directory`";
-  std::string text = error.what();
-  const std::size_t found = text.find(kOfAWorkspace);
-  return found != std::string::npos ? text.replace(found, kOfAWorkspace.size(), "--directory")
-                                    : text;
+  const std::string_view text = error.what();
+  const std::size_t found = std::min(text.find(kOfAWorkspace), text.size());
+  const bool has_option = found != text.size();
+  std::array<char, 512> words{};
+  std::snprintf(words.data(), words.size(), "%.*s%s%s", static_cast<int>(found), text.data(),
+                has_option ? "--directory" : "",
+                has_option ? text.data() + found + kOfAWorkspace.size() : "");
+  return words;
 }
 
 }  // namespace tenure::preload

@@ -4,20 +4,28 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <exception>
-#include <string>
-
-#include "preload/core/loaded_object.hpp"
 
 namespace tenure::preload {
 
-/// Reads the settings. If they are bad, it ends the process as for a mistake in the options.
-void start_cap(bool is_served, bool (*pin_buffers_of_stdio)(const LoadedObject&)) noexcept;
+/// Reads the settings, and returns whether the process has a cap. If the options of `tenure run`
+/// are bad, it ends the process before the command has begun.
+bool start_cap(bool is_served) noexcept;
 
 void register_cap_fork_handlers() noexcept;
 
-/// A process that has passed its cap fails, whether or not it got to its end first.
-void fail_if_cap_was_passed(bool may_flush) noexcept;
+/// Call these around a fork that runs no handlers, as `_Fork` and `clone` are. The child can page,
+/// but starts no thread.
+void prepare_bare_fork() noexcept;
+void finish_bare_fork(bool is_child) noexcept;
+
+/// Call before the process changes its user, after which it could not open all of its own files
+/// under /proc.
+void keep_access_to_own_pages() noexcept;
+
+/// Call when the process ends. A signal handler may.
+void finish_cap() noexcept;
 
 /// Adds to the summary. It does not allocate.
 void describe_paging(fmt::memory_buffer& line);
@@ -29,6 +37,6 @@ void describe_paging(fmt::memory_buffer& line);
 [[nodiscard]] bool is_in_another_malloc(const void* code) noexcept;
 
 /// The message of an error, with the command's option in place of a workspace's.
-[[nodiscard]] std::string in_words_of_command(const std::exception& error);
+[[nodiscard]] std::array<char, 512> in_words_of_command(const std::exception& error) noexcept;
 
 }  // namespace tenure::preload

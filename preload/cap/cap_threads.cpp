@@ -5,14 +5,14 @@
 
 #include <algorithm>
 #include <mutex>
-#include <new>
 
 #include "base/clock.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
-#include "preload/cap/file_pages.hpp"
 #include "preload/cap/handover.hpp"
-#include "preload/cap/overdraft.hpp"
+#include "preload/cap/library_pages.hpp"
+#include "preload/cap/pins.hpp"
 #include "preload/cap/polling_thread.hpp"
+#include "preload/cap/time_share.hpp"
 #include "swap/own_process.hpp"
 #include "swap/uninterrupted.hpp"
 
@@ -32,6 +32,14 @@ bool is_program_idle(Seconds now) noexcept {
   return now - busy_at > Seconds(0.25);
 }
 
+/// The swapper looks before it takes a frame's pages. This finds a ring sooner, before a request of
+/// it can fail on a frame that is merely closed.
+void look_for_rings() noexcept {
+  static constinit TimeShare share;
+  share.run_if_due(stop_paging_if_unsafe);
+}
+
+constinit std::atomic<bool> has_mapped_much = false;
 constinit std::atomic<Seconds> poll_interval{Seconds(0.001)};
 
 /// Sees the growth that no call announces, such as the first touches of the program's own mapping.
@@ -39,16 +47,17 @@ Seconds watch() {
   constexpr double kFastestGrowth = 8e9;  // in bytes a second
   const Seconds now = read_clock(CLOCK_MONOTONIC);
   Condition condition = follow_cap();
-  if (!is_overdrawn() && drop_file_pages_if_due(condition, now)) condition = follow_cap();
-  judge_overdraft(condition, now);
+  if (tend_library_pages(condition, now)) condition = follow_cap();
+  process_cap->judge(condition.standing, condition.use, now);
   if (swapper() != nullptr) swapper()->tend(now);
+  if (is_paging()) look_for_rings();
 
   const double room =
       static_cast<double>(std::max<std::ptrdiff_t>(condition.standing.spare_bytes, 0)) +
       static_cast<double>(process_cap->bytes()) / 50;
   // The other processes of a container may be waiting for this one to make room.
   const Seconds longest(process_cap->container() != nullptr ? 0.02 : 0.25);
-  const Seconds shortest(is_program_idle(now) ? 0.02 : 0.001);
+  const Seconds shortest(is_program_idle(now) || process_cap->is_overdrawn() ? 0.02 : 0.001);
   poll_interval = std::clamp(Seconds(room / kFastestGrowth), shortest, longest);
   return poll_interval;
 }
@@ -62,7 +71,8 @@ constinit PollingThread watcher("tenure-cap", watch, PollingThread::Descriptors:
 constinit PollingThread container_reader("tenure-cgroup", read_container,
                                          PollingThread::Descriptors::OfItsOwn);
 
-constinit detail::Mutex starting;  // guards the threads, and these two
+/// Guards the threads, and the next two.
+constinit detail::RankedMutex starting{detail::LockRank::CapThreads};
 constinit int pauses = 0;
 constinit bool was_running = false;
 constinit std::atomic<bool> is_watching = false;
@@ -87,14 +97,16 @@ void start_cap_threads() noexcept {
 
 void watch_if_needed(const Condition& now) noexcept {
   const std::size_t cap = process_cap->bytes();
-  const bool is_small = now.use.live_bytes < cap / 64 && !has_large_mappings() &&
+  const bool is_small = now.use.live_bytes < cap / 64 && !has_mapped_much &&
                         now.standing.spare_bytes > static_cast<std::ptrdiff_t>(cap / 4);
   if (!is_small || swapper() != nullptr) start_cap_threads();
   if (!process_cap->is_impossible(now.standing, now.use)) return;
-  if (is_watching) return watcher.wake();
+  if (is_watching && !process_cap->is_overdrawn()) watcher.wake();
   const detail::Uninterrupted uninterrupted;
-  judge_overdraft(now, read_clock(CLOCK_MONOTONIC));
+  process_cap->judge(now.standing, now.use, read_clock(CLOCK_MONOTONIC));
 }
+
+void note_large_mapping() noexcept { has_mapped_much = true; }
 
 void pause_cap_threads() noexcept {
   if (!is_cap_on() || !is_own_process()) return;
@@ -115,19 +127,18 @@ void resume_cap_threads() noexcept {
     // Python warns of a fork in a process with threads. While it fits a cap of its own, they can
     // wait until it next grows.
     const bool can_wait =
-        swapper() == nullptr && process_cap->container() == nullptr && !has_large_mappings();
+        swapper() == nullptr && process_cap->container() == nullptr && !has_mapped_much;
     if (--pauses != 0 || !was_running || can_wait) return;
   }
   start_cap_threads();
 }
 
 void restart_cap_threads_in_child() noexcept {
-  if (was_running && (process_cap->container() != nullptr || has_large_mappings()))
-    start_cap_threads();
+  if (was_running && (process_cap->container() != nullptr || has_mapped_much)) start_cap_threads();
 }
 
 void forget_cap_threads() noexcept {
-  new (&starting) detail::Mutex();
+  starting.reset();
   pauses = 0;
   is_watching = has_disk_threads = false;
   watcher.forget();

@@ -15,6 +15,9 @@ void start_cap_threads() noexcept;
 /// The same, unless the process is so small that it can be spared them.
 void watch_if_needed(const Condition& now) noexcept;
 
+/// The program has mapped something that can grow without a call, so it is worth watching.
+void note_large_mapping() noexcept;
+
 /// Ends them, until each pause has been resumed.
 void pause_cap_threads() noexcept;
 void resume_cap_threads() noexcept;

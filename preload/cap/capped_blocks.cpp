@@ -32,7 +32,7 @@ bool is_swapped(const void* block) noexcept {
 void* allocate_swapped(const detail::Request& request, detail::Site site) noexcept try {
   void* const block =
       swapper()->allocate(request.bytes, request.alignment, request.is_zeroed, site);
-  count_request(request);
+  if (block != nullptr) count_request(request);
   start_cap_threads();
   return block;
 } catch (const std::exception&) {
@@ -51,7 +51,7 @@ bool is_for_the_swapper(const detail::Request& request) noexcept {
   return !request.is_small() && is_valid && request.alignment <= detail::kFrameBytes;
 }
 
-/// Nothing if the request does not fit the workspace or the cap, and the swapper has taken over.
+/// Nothing if the request does not fit the workspace or the cap, and the handover has been tried.
 std::optional<void*> allocate_before_handover(const detail::Request& request,
                                               const void* caller) noexcept {
   void* block = nullptr;
@@ -63,7 +63,7 @@ std::optional<void*> allocate_before_handover(const detail::Request& request,
   if (!is_for_the_swapper(request)) return note_promises(), block;
   if (block != nullptr ? has_room_for_promises() : has_room_for(request.bytes)) return block;
   if (block != nullptr) {
-    free_capped(block);  // it is untouched, and the swapper must first find it a place on the disk
+    free_capped(block);  // it is untouched, and the swapper gives it memory only as it is used
     uncount_request(request);
   }
   hand_over();
@@ -76,7 +76,7 @@ void* allocate_capped(const detail::Request& request, const void* caller) noexce
   if (!is_cap_on() || detail::may_hold_locks) return allocate_large(request, caller);
   if (!serves(caller) || is_buffer_of_libc(request, caller)) return nullptr;
   if (const std::optional<void*> block = allocate_before_handover(request, caller)) return *block;
-  if (is_for_the_swapper(request)) {
+  if (swapper() != nullptr && is_for_the_swapper(request)) {
     if (void* const block = allocate_swapped(request, site_of(caller))) return block;
   }
   count_other_memory(request.bytes, caller);
@@ -84,7 +84,7 @@ void* allocate_capped(const detail::Request& request, const void* caller) noexce
 }
 
 void free_capped(void* block) noexcept {
-  if (has_holds()) release_holds({detail::address_of(block), size_of_capped(block)});
+  if (has_holds() && !release_holds({detail::address_of(block), size_of_capped(block)})) return;
   if (!is_swapped(block)) {
     const WorkspaceVisit visit;
     if (!is_swapped(block)) return free_large(block);
@@ -103,9 +103,10 @@ std::size_t size_of_capped(const void* block) noexcept {
 }
 
 void* resize_capped(void* block, std::size_t bytes, const void* caller) noexcept {
-  if (!has_holds() && swapper() == nullptr) {
+  if (!has_holds() && !is_paging()) {
     void* resized = nullptr;
-    if (const WorkspaceVisit visit; visit.is_admitted()) resized = resize_large(block, bytes);
+    if (const WorkspaceVisit visit; !is_paging() && !is_swapped(block))
+      resized = resize_large(block, bytes);
     if (resized != nullptr) return note_promises(), resized;
   }
   const std::size_t old_bytes = size_of_capped(block);

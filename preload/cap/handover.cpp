@@ -4,16 +4,20 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <exception>
+#include <memory>
 #include <mutex>
+#include <stdexcept>
 #include <vector>
 
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/mapped_files.hpp"
+#include "preload/cap/time_share.hpp"
+#include "preload/cap/unseen_access.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/next_functions.hpp"
-#include "swap/give_up.hpp"
 #include "swap/own_process.hpp"
 #include "swap/uninterrupted.hpp"
 #include "workspace/common/observation.hpp"
@@ -34,10 +38,16 @@ constinit std::atomic<bool> is_closed_to_visits = false;
 /// memory lowers it. Every thread compares the total with it, so each one that has added to the
 /// promises waits for a measurement that another has begun.
 constinit std::atomic<std::ptrdiff_t> ceiling = 0;
-constinit std::atomic<std::size_t> last_promised = 0;
-/// No less than the promised bytes that are not resident. A census makes it exact.
+constinit std::atomic<std::size_t> last_in_workspace = 0;
+/// No less than the workspace's bytes that are not resident. A census makes it exact.
 constinit std::atomic<std::size_t> untouched_at_most = 0;
-constinit detail::Mutex measuring;  // held for a measurement before the handover, and for that
+constinit std::atomic<bool> is_handover_ruled_out = false;
+
+/// Held for a measurement before the handover, and for that. It guards the next two.
+constinit detail::RankedMutex measuring{detail::LockRank::Handover};
+/// At the last census: the mapped files, and what the program had changed of them.
+constinit std::size_t counted_file_bytes = 0;
+constinit std::size_t changed_file_bytes = 0;
 
 std::size_t promised_bytes() noexcept {
   return detail::resident_bytes_in_workspaces() + promised_file_bytes();
@@ -45,11 +55,11 @@ std::size_t promised_bytes() noexcept {
 
 /// Returns the promised bytes.
 std::size_t count_new_promises() noexcept {
-  const std::size_t promised = promised_bytes();
-  if (promised != last_promised.load(std::memory_order_relaxed)) {
-    untouched_at_most += promised - std::min(promised, last_promised.exchange(promised));
+  const std::size_t now = detail::resident_bytes_in_workspaces();
+  if (now != last_in_workspace.load(std::memory_order_relaxed)) {
+    untouched_at_most += now - std::min(now, last_in_workspace.exchange(now));
   }
-  return promised;
+  return now + promised_file_bytes();
 }
 
 bool is_under_ceiling(std::size_t promised) noexcept {
@@ -57,71 +67,108 @@ bool is_under_ceiling(std::size_t promised) noexcept {
 }
 
 /// The other processes of a container are not told of the margin, so there it is small.
-void renew_ceiling(std::size_t promised, std::ptrdiff_t spare_bytes) noexcept {
+void renew_ceiling(std::size_t promised, std::ptrdiff_t spare_bytes,
+                   bool is_refused = false) noexcept {
   const std::ptrdiff_t most = process_cap->container() != nullptr ? 2 << 20 : 64 << 20;
   const std::ptrdiff_t margin = std::clamp<std::ptrdiff_t>(spare_bytes / 4, 512 << 10, most);
-  const bool is_refused = spare_bytes < 0 && swapper() == nullptr;
   ceiling = is_refused ? -1 : static_cast<std::ptrdiff_t>(promised) + margin;
 }
 
 Condition measure_promises() noexcept {
-  const std::size_t promised = count_new_promises();
-  const detail::SwapUse use{.held_bytes = promised, .live_bytes = promised};
-  return {process_cap->measure(use, std::min(untouched_at_most.load(), promised)), use};
+  assert(measuring.is_held());
+  if (is_handover_ruled_out)
+    return {process_cap->measure({.is_stuck = true}, 0), {.is_stuck = true}};
+  count_new_promises();
+  const std::size_t blocks = last_in_workspace;
+  const std::size_t files = promised_file_bytes();
+  const std::size_t unchanged =
+      files - (files == counted_file_bytes ? std::min(files, changed_file_bytes) : 0);
+  const detail::SwapUse use{.held_bytes = blocks + files,
+                            .live_bytes = blocks + files,
+                            .held_in_file_bytes = unchanged,
+                            .live_in_file_bytes = unchanged};
+  return {process_cap->measure(use, std::min(untouched_at_most.load(), blocks)), use};
 }
 
 void take_census_of_promises() noexcept {
   untouched_at_most = 0;
-  last_promised = promised_bytes();
+  last_in_workspace = detail::resident_bytes_in_workspaces();
+  counted_file_bytes = promised_file_bytes();
+  changed_file_bytes = 0;
   std::size_t resident = 0;
   detail::frame_owners.for_each_set([&](std::uintptr_t frame) {
-    resident += detail::take_census({frame, detail::kFrameBytes}).resident_bytes;
+    if (detail::frame_owners.at(frame) == &detail::scoped_owner()) {
+      changed_file_bytes +=
+          detail::private_pages({frame, detail::kFrameBytes}).count() * detail::kernel_page_bytes();
+    } else {
+      resident += detail::resident_bytes_of_frame(frame);
+    }
   });
-  untouched_at_most += last_promised - std::min(last_promised.load(), resident);
+  untouched_at_most += last_in_workspace - std::min(last_in_workspace.load(), resident);
 }
 
-/// Each step costs more than the one before, and is taken only if that was not enough. Call with
-/// the lock.
+bool could_page(const Condition& now) noexcept { return now.use.held_bytes > detail::kFrameBytes; }
+
+void give_back_unused_memory() noexcept {
+  release_idle_pages();
+  next().malloc_trim(0);
+}
+
+/// Each step costs more than the one before, and is taken only if that was not enough.
 Condition make_room_without_paging(std::size_t wanted_bytes) noexcept {
   const auto wanted = static_cast<std::ptrdiff_t>(std::min(wanted_bytes, detail::kMaxBytes));
+  detail::ContainerShare* const container = process_cap->container();
+  // A process that has been small until now has no thread to read its cgroup.
+  if (container != nullptr) container->refresh(std::chrono::milliseconds(50));
   Condition now = measure_promises();
-  if (now.standing.spare_bytes < wanted) {
-    if (detail::ContainerShare* const container = process_cap->container()) container->refresh();
+  if (now.standing.spare_bytes < wanted && wanted == 0 && !could_page(now)) {
+    // It may stay like this for the rest of its life.
+    static constinit TimeShare share;
+    if (share.run_if_due(give_back_unused_memory)) now = measure_promises();
+  } else if (now.standing.spare_bytes < wanted) {
+    if (container != nullptr) container->refresh();
     take_census_of_promises();
     now = measure_promises();
     // With next to nothing to spare, the next census would come at once.
     const auto margin = static_cast<std::ptrdiff_t>(process_cap->bytes() / 128);
     if (now.standing.spare_bytes < wanted + margin) {
-      release_idle_pages();
-      next().malloc_trim(0);
+      give_back_unused_memory();
       take_census_of_promises();
       now = measure_promises();
       now.standing.spare_bytes -= margin;
     }
   }
-  renew_ceiling(now.use.held_bytes, now.standing.spare_bytes);
+  renew_ceiling(promised_bytes(), now.standing.spare_bytes,
+                /*is_refused=*/now.standing.spare_bytes < 0 && could_page(now));
   return now;
 }
 
-/// Call with the lock.
-void start_swapper() noexcept try {
-  is_closed_to_visits = true;
-  for (const Visitors& visitors : all_visitors) {
-    while (visitors.count != 0) sched_yield();
+void start_swapper() noexcept {
+  assert(measuring.is_held() && swapper() == nullptr);
+  if (is_handover_ruled_out) return;
+  try {
+    if (const char* const reason = find_unseen_access(Search::Thorough))
+      throw std::runtime_error(reason);
+    auto made = std::make_unique<detail::Swapper>(*process_cap, process_cap->directory(),
+                                                  process_cap->bytes());
+    is_closed_to_visits = true;
+    for (const Visitors& visitors : all_visitors) {
+      while (visitors.count != 0) sched_yield();
+    }
+    release_idle_pages();
+    const std::vector<detail::Extent> blocks = workspace_blocks();
+    made->prepare_to_adopt(blocks);
+    replace_workspace();
+    process_cap->note_handover();
+    process_swapper = made.release();  // first, because threads fault as soon as a frame is closed
+    swapper()->adopt_blocks(blocks);
+    hand_over_mapped_files(*swapper());
+  } catch (const std::exception& error) {
+    process_cap->note_obstacle(in_words_of_command(error).data());
+    is_handover_ruled_out = true;
   }
-  release_idle_pages();
-  const std::vector<detail::Extent> blocks = workspace_blocks();
-  auto* const made =
-      new detail::Swapper(*process_cap, process_cap->directory(), process_cap->bytes());
-  replace_workspace();
-  process_swapper = made;  // first, because threads fault as soon as a frame is closed
-  made->adopt_blocks(blocks);
-  hand_over_mapped_files(*made);
   ceiling = -1;
   is_closed_to_visits = false;
-} catch (const std::exception& error) {
-  detail::give_up("tenure: ended the process, which has to page and cannot: {}",
-                  in_words_of_command(error));
 }
 
 }  // namespace
@@ -162,8 +209,8 @@ bool has_room_for(std::size_t bytes) noexcept {
     now = make_room_without_paging(bytes);
   }
   watch_if_needed(now);
-  return now.standing.spare_bytes >=
-         static_cast<std::ptrdiff_t>(std::min(bytes, detail::kMaxBytes));
+  return now.use.is_stuck || now.standing.spare_bytes >=
+                                 static_cast<std::ptrdiff_t>(std::min(bytes, detail::kMaxBytes));
 }
 
 void note_other_memory(std::size_t bytes) noexcept {
@@ -181,8 +228,16 @@ void hand_over() noexcept {
   start_cap_threads();
 }
 
+void rule_out_handover() noexcept {
+  const detail::Uninterrupted uninterrupted;
+  const std::lock_guard guard(measuring);
+  is_handover_ruled_out = true;
+}
+
 std::size_t held_bytes() noexcept {
-  return swapper() != nullptr ? swapper()->stats().use.held_bytes : promised_bytes();
+  if (swapper() == nullptr) return detail::resident_bytes_in_workspaces();
+  const detail::SwapUse use = swapper()->stats().use;
+  return use.held_bytes - use.held_in_file_bytes;
 }
 
 Condition follow_cap() noexcept {
@@ -191,9 +246,9 @@ Condition follow_cap() noexcept {
     const std::lock_guard guard(measuring);
     if (swapper() == nullptr) {
       const Condition now = make_room_without_paging(0);
-      const bool could_page = now.use.held_bytes > detail::kFrameBytes;
-      if (now.standing.spare_bytes >= 0 || !could_page) return now;
+      if (now.standing.spare_bytes >= 0 || !could_page(now)) return now;
       start_swapper();
+      if (swapper() == nullptr) return make_room_without_paging(0);
     }
   }
   const detail::SwapUse use = swapper()->follow_limit();

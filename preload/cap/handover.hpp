@@ -38,7 +38,8 @@ class WorkspaceVisit {
 
 // Call the following with no lock of Tenure's, and outside a visit. They keep errno.
 
-/// Call when more may have been promised. Returns whether the process still fits.
+/// Call when more may have been promised. Returns whether the process still fits, or has to do
+/// without paging anyway.
 [[nodiscard]] bool has_room_for_promises() noexcept;
 /// The same, but it hands over if not.
 void note_promises() noexcept;
@@ -47,10 +48,12 @@ void note_promises() noexcept;
 /// The process is about to take memory that cannot be paged. This makes room for it.
 void note_other_memory(std::size_t bytes) noexcept;
 
-/// Does nothing the second time, and ends the process if it cannot page.
+/// Does nothing the second time, or if the process cannot page.
 void hand_over() noexcept;
+/// Once this has returned, the handover either is over or will never come.
+void rule_out_handover() noexcept;
 
-/// What the swapper holds or, before the handover, what has been promised.
+/// The private memory that the swapper holds or, before the handover, that has been promised.
 [[nodiscard]] std::size_t held_bytes() noexcept;
 
 struct Condition {

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cassert>
 #include <exception>
 
 #include "base/align.hpp"
@@ -11,7 +12,6 @@
 #include "preload/cap/pins.hpp"
 #include "preload/cap/shared_list.hpp"
 #include "preload/core/large_blocks.hpp"
-#include "swap/give_up.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -20,7 +20,7 @@ struct Hold {
   detail::Extent pinned;
   HoldKind kind;
 };
-constinit SharedList<Hold> holds;
+constinit SharedList<Hold> holds(detail::LockRank::Holds);
 
 bool lies_in(detail::Extent inner, detail::Extent outer) noexcept {
   return outer.overlap(inner).bytes == inner.bytes;
@@ -35,55 +35,50 @@ void unpin_if(Predicate ends) noexcept {
   });
 }
 
-bool has_room_to_hold(std::size_t bytes, const char* call) noexcept {
-  if (swapper() == nullptr) return true;
-  const Condition now = follow_cap();
-  const std::size_t needed = now.standing.unswappable_bytes + std::min(bytes, detail::kMaxBytes) +
-                             detail::Residency::kLeastFrames * detail::kFrameBytes;
-  if (needed <= process_cap->bytes()) return true;
-  detail::complain(
-      "tenure: {} is refused, because it would keep {} MiB more in RAM for good; "
-      "that needs a cap of {} MiB or more",
-      call, detail::mebibytes(bytes), detail::mebibytes(needed));
-  return false;
+bool needs_hold(detail::Extent memory, HoldKind kind) noexcept {
+  if (!is_cap_on() || memory.bytes == 0 || !may_be_swapped(detail::pointer_to(memory.address)))
+    return false;
+  bool is_held = false;
+  holds.for_each(
+      [&](const Hold& other) { is_held |= other.kind == kind && lies_in(memory, other.pinned); });
+  return !is_held;
 }
 
-detail::Extent rest_of_block(std::uintptr_t address) noexcept try {
+}  // namespace
+
+detail::Extent block_at(std::uintptr_t address) noexcept try {
+  if (!is_cap_on() || !may_be_swapped(detail::pointer_to(address))) return {};
   const WorkspaceVisit visit;
-  if (!visit.is_admitted()) return swapper()->rest_of_block(address);
+  if (!visit.is_admitted()) return swapper()->block_at(address);
   const detail::InsideTenure inside;
   const std::optional<detail::MappedFile> file = mapped_file_at(address);
   detail::Extent found = file ? file->pages : detail::Extent();
   for (const detail::Extent block : workspace_blocks()) {
     if (block.contains(address)) found = block;
   }
-  return found.bytes != 0 ? detail::Extent{address, found.end() - address} : found;
+  return found;
 } catch (const std::exception&) {
   return {};
 }
 
-}  // namespace
-
-bool hold(detail::Extent memory, const char* call, HoldKind kind) noexcept {
-  if (!is_cap_on() || !may_be_swapped(detail::pointer_to(memory.address))) return true;
+void hold(detail::Extent memory, HoldKind kind) noexcept {
+  if (!needs_hold(memory, kind)) return;
   const detail::InsideTenure inside;
-  bool is_held = false;
-  holds.for_each(
-      [&](const Hold& other) { is_held |= other.kind == kind && lies_in(memory, other.pinned); });
-  if (is_held) return true;
-  if (!has_room_to_hold(memory.bytes, call)) return false;
   const detail::Extent pinned = pin(memory, detail::Access::Write);
   if (swapper() != nullptr) swapper()->distrust(pinned);
-  return holds.add({pinned, kind}) || (unpin(pinned), false);
+  (void)holds.add({pinned, kind});  // without a record, the pin stays for good
 }
 
-bool hold_rest_of_block(const void* address, const char* call) noexcept {
-  return !may_be_swapped(address) || hold(rest_of_block(detail::address_of(address)), call);
+void hold_buffer(detail::Extent memory) noexcept {
+  if (!needs_hold(memory, HoldKind::ForLife)) return;
+  const detail::Extent wider = block_at(memory.address).overlap(memory.touched_frames());
+  hold(lies_in(memory, wider) ? wider : memory);
 }
 
 bool has_holds() noexcept { return holds.size() != 0; }
 
-void release_holds(detail::Extent block) noexcept {
+bool release_holds(detail::Extent block) noexcept {
+  bool is_as_it_was = true;
   const std::size_t page_bytes = detail::kernel_page_bytes();
   // A program rounds the start of a block down to a page before it locks or protects it.
   const std::uintptr_t first = detail::align_down(block.address, page_bytes);
@@ -101,15 +96,14 @@ void release_holds(detail::Extent block) noexcept {
     if (held.kind == HoldKind::Overlay &&
         mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
              0) == MAP_FAILED) {
-      detail::give_up(
-          "tenure: ended the process, because a mapping that it had put over a block cannot be "
-          "removed; raise vm.max_map_count");
+      return is_as_it_was = false;
     }
     munlock(start, bytes);
     for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK}) madvise(start, bytes, advice);
     unpin(held.pinned);
     return true;
   });
+  return is_as_it_was;
 }
 
 void release_locks(detail::Extent memory) noexcept {
@@ -122,6 +116,17 @@ void forget_holds(detail::Extent memory) noexcept {
   unpin_if([&](const Hold& held) { return memory.contains(held.pinned.address); });
 }
 
-detail::Mutex& holds_mutex() noexcept { return holds.mutex(); }
+void keep_only_held_pins() noexcept {
+  detail::FrameGate::clear_all_pins();
+  holds.for_each([](const Hold& held) {
+    held.pinned.for_each_frame([](std::uintptr_t frame) {
+      [[maybe_unused]] const bool is_open =
+          detail::FrameGate::find(frame)->pin(detail::Access::Read);
+      assert(is_open);
+    });
+  });
+}
+
+detail::RankedMutex& holds_mutex() noexcept { return holds.mutex(); }
 
 }  // namespace tenure::preload

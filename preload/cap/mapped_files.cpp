@@ -7,18 +7,16 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
+#include <cassert>
 #include <exception>
 #include <optional>
 
 #include "base/align.hpp"
 #include "device/host_region.hpp"
-#include "preload/cap/file_pages.hpp"
 #include "preload/cap/handover.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/pins.hpp"
 #include "preload/cap/shared_list.hpp"
-#include "swap/give_up.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -29,23 +27,8 @@ constexpr std::size_t kLeastFileBytes = 4 * detail::kFrameBytes;
 /// The other descriptors are for the swap files.
 constexpr std::size_t kMostMappedFiles = detail::PrivateFile::kMostFiles - 32;
 
-constinit SharedList<detail::MappedFile> mappings;
+constinit SharedList<detail::MappedFile> mappings(detail::LockRank::MappedFiles);
 constinit std::atomic<std::size_t> file_promises = 0;
-
-/// safetensors maps a file once to read its header, and again for its tensors.
-void count_file_promises() noexcept {
-  std::size_t bytes = 0;
-  const detail::MappedFile* previous = nullptr;
-  mappings.for_each([&](const detail::MappedFile& mapping) {
-    const bool is_again = previous != nullptr && !previous->is_writable &&
-                          previous->file.inode == mapping.file.inode &&
-                          previous->offset == mapping.offset;
-    bytes +=
-        mapping.pages.bytes - (is_again ? std::min(mapping.pages.bytes, previous->pages.bytes) : 0);
-    previous = &mapping;
-  });
-  file_promises = bytes;
-}
 
 /// Closing any descriptor of a file drops the locks that the process has on it.
 bool is_locked(int descriptor) noexcept {
@@ -66,10 +49,9 @@ std::optional<detail::MappedFile> open_mapped_file(std::size_t bytes, int descri
       is_locked(descriptor)) {
     return std::nullopt;
   }
-  const std::optional<detail::PrivateFile> file = detail::PrivateFile::reopen(descriptor);
+  const std::optional<detail::PrivateFile> file = detail::PrivateFile::duplicate({descriptor});
   if (!file) return std::nullopt;
-  bytes = detail::align_up(bytes, page_bytes);
-  return detail::MappedFile{{0, bytes}, *file, offset, std::min(bytes, file_bytes - offset)};
+  return detail::MappedFile{{0, detail::align_up(bytes, page_bytes)}, *file, offset};
 }
 
 void disown_frames(detail::Extent frames) noexcept {
@@ -87,24 +69,25 @@ void end_mapping(const detail::MappedFile& mapping, bool keeps_contents) noexcep
   disown_frames(frames);
   if (frames.end() != mapping.pages.end())
     munmap(detail::pointer_to(mapping.pages.end()), frames.end() - mapping.pages.end());
-  if (keeps_contents) add_shared_mapping(mapping.pages);
+  assert(file_promises >= mapping.pages.bytes);
+  file_promises -= mapping.pages.bytes;
   if (!is_locked(mapping.file.disk_file.descriptor)) mapping.file.close();
 }
 
 /// Call within a visit.
-bool place_mapping(detail::MappedFile& file, int protection, int descriptor) noexcept try {
+bool place_mapping(detail::MappedFile& file) noexcept try {
   const detail::Extent frames =
       detail::reserve_frames(detail::align_up(file.pages.bytes, detail::kFrameBytes));
   file.pages.address = frames.address;
   std::byte* const first = detail::pointer_to(frames.address);
   detail::set_frame_owner(first, frames.bytes, &detail::scoped_owner());
   // A swapper does not need the kernel to promise memory for every page.
-  if (mmap(first, file.pages.bytes, protection, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, descriptor,
-           static_cast<off_t>(file.offset)) == MAP_FAILED) {
+  if (mmap(first, file.pages.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+           file.file.disk_file.descriptor, static_cast<off_t>(file.offset)) == MAP_FAILED) {
     return false;
   }
-  if (swapper() != nullptr) swapper()->adopt_file(file);
-  if (mappings.add(file)) return true;
+  if (swapper() != nullptr && !swapper()->adopt_file(file, /*is_new=*/true)) return false;
+  if (mappings.add(file)) return file_promises += file.pages.bytes, true;
   if (swapper() != nullptr) swapper()->release_file(file);
   return false;
 } catch (const std::exception&) {
@@ -116,7 +99,7 @@ bool place_mapping(detail::MappedFile& file, int protection, int descriptor) noe
 void* map_file_if_pageable(std::size_t bytes, int protection, int flags, int descriptor,
                            off_t offset) noexcept {
   const bool is_plain = (flags & ~(MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK)) == MAP_PRIVATE &&
-                        (protection & ~PROT_WRITE) == PROT_READ;
+                        protection == (PROT_READ | PROT_WRITE);
   if (!is_plain || bytes < kLeastFileBytes || offset < 0 || mappings.size() >= kMostMappedFiles)
     return nullptr;
   std::optional<detail::MappedFile> file;
@@ -125,8 +108,7 @@ void* map_file_if_pageable(std::size_t bytes, int protection, int flags, int des
     const detail::Uninterrupted uninterrupted;
     file = open_mapped_file(bytes, descriptor, static_cast<std::size_t>(offset));
     if (!file) return nullptr;
-    file->is_writable = (protection & PROT_WRITE) != 0;
-    if (!place_mapping(*file, protection, descriptor)) {
+    if (!place_mapping(*file)) {
       if (const detail::Extent frames = file->pages.touched_frames(); frames.address != 0) {
         disown_frames(frames);
         munmap(detail::pointer_to(frames.address), frames.bytes);
@@ -134,7 +116,6 @@ void* map_file_if_pageable(std::size_t bytes, int protection, int flags, int des
       file->file.close();
       return nullptr;
     }
-    count_file_promises();
   }
   if (swapper() == nullptr) note_promises();
   return detail::pointer_to(file->pages.address);
@@ -151,57 +132,26 @@ std::optional<detail::MappedFile> mapped_file_at(std::uintptr_t address) noexcep
 
 void leave_mapped_files(detail::Extent pages, Fate fate) noexcept {
   if (mappings.size() == 0) return;
-  std::size_t kept_bytes = 0;
-  {
-    const WorkspaceVisit visit;
-    const detail::Uninterrupted uninterrupted;
-    mappings.remove_if([&](const detail::MappedFile& mapping) {
-      if (mapping.pages.touched_frames().overlap(pages).bytes == 0) return false;
-      const bool is_whole = mapping.pages.overlap(pages).bytes == mapping.pages.bytes;
-      const bool keeps_contents = fate == Fate::Kept || !is_whole;
-      end_mapping(mapping, keeps_contents);
-      kept_bytes += keeps_contents ? mapping.pages.bytes : 0;
-      return true;
-    });
-    count_file_promises();
-  }
-  if (kept_bytes == 0) return;
-  process_cap->expect(kept_bytes);
-  note_other_memory(kept_bytes);
-}
-
-int revert_to_file(detail::Extent pages) noexcept {
-  const std::optional<detail::MappedFile> file = mapped_file_at(pages.address);
-  if (!file || !file->is_writable) return 0;
-  const detail::InsideTenure inside;
-  int error = 0;
-  pages.overlap(file->pages).for_each_frame([&](std::uintptr_t frame) {
-    if (error != 0 || !swapper()->is_modified(*file, frame)) return;
-    const detail::Extent part = pages.overlap(file->pages).overlap({frame, detail::kFrameBytes});
-    const std::size_t from = part.address - file->pages.address;
-    const std::size_t in_file = std::min(part.bytes, file->file_bytes - from);
-    const detail::Extent pinned = pin(part, detail::Access::Write);
-    error = file->file.disk_file.transfer(detail::DiskFile::Direction::Read,
-                                          {detail::pointer_to(part.address), in_file},
-                                          file->offset + from);
-    std::memset(detail::pointer_to(part.address + in_file), 0, part.bytes - in_file);
-    unpin(pinned);
+  const WorkspaceVisit visit;
+  const detail::Uninterrupted uninterrupted;
+  mappings.remove_if([&](const detail::MappedFile& mapping) {
+    if (mapping.pages.touched_frames().overlap(pages).bytes == 0) return false;
+    const bool is_whole = mapping.pages.overlap(pages).bytes == mapping.pages.bytes;
+    end_mapping(mapping, /*keeps_contents=*/fate == Fate::Kept || !is_whole);
+    return true;
   });
-  return error;
 }
 
 std::size_t promised_file_bytes() noexcept { return file_promises; }
 
 void hand_over_mapped_files(detail::Swapper& swapper) noexcept {
-  mappings.for_each([&](const detail::MappedFile& mapping) {
-    try {
-      swapper.adopt_file(mapping);
-    } catch (const std::exception& error) {
-      detail::give_up("tenure: ended the process, which has to page and cannot: {}", error.what());
-    }
+  mappings.remove_if([&](const detail::MappedFile& mapping) {
+    if (swapper.adopt_file(mapping, /*is_new=*/false)) return false;
+    end_mapping(mapping, /*keeps_contents=*/true);
+    return true;
   });
 }
 
-detail::Mutex& mapped_files_mutex() noexcept { return mappings.mutex(); }
+detail::RankedMutex& mapped_files_mutex() noexcept { return mappings.mutex(); }
 
 }  // namespace tenure::preload

@@ -1,7 +1,8 @@
 #pragma once
 
-// Large private mappings of files, which is how checkpoints are loaded. Each is an ordinary mapping
-// until the handover, and from then on a block whose clean frames are read from its file.
+// Large mappings of files that are private and writable, which is how checkpoints are loaded. Each
+// is an ordinary mapping until the handover. From then on the swapper pages what the program
+// changes of it, and has the kernel read the rest ahead. All other mappings are left to the kernel.
 
 #include <sys/types.h>
 
@@ -9,7 +10,6 @@
 #include <cstdint>
 #include <optional>
 
-#include "base/fork.hpp"
 #include "device/extent.hpp"
 #include "swap/swapper.hpp"
 
@@ -28,13 +28,10 @@ enum class Fate { Discarded, Kept };
 /// they touch becomes an ordinary one again, unless it lies wholly in pages that are discarded.
 void leave_mapped_files(detail::Extent pages, Fate fate) noexcept;
 
-/// Does what MADV_DONTNEED does: the pages read as the file again. Returns 0 or an errno.
-[[nodiscard]] int revert_to_file(detail::Extent pages) noexcept;
-
 [[nodiscard]] std::size_t promised_file_bytes() noexcept;
-/// Ends the process if it cannot.
+/// One that the swapper cannot take becomes an ordinary mapping.
 void hand_over_mapped_files(detail::Swapper& swapper) noexcept;
 
-[[nodiscard]] detail::Mutex& mapped_files_mutex() noexcept;
+[[nodiscard]] detail::RankedMutex& mapped_files_mutex() noexcept;
 
 }  // namespace tenure::preload

@@ -11,14 +11,14 @@
 
 #include <cstring>
 
-#include "base/fatal.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/capped_blocks.hpp"
-#include "preload/cap/file_pages.hpp"
 #include "preload/cap/handover.hpp"
 #include "preload/cap/holds.hpp"
+#include "preload/cap/library_pages.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/next_call.hpp"
+#include "preload/cap/unseen_access.hpp"
 #include "preload/core/next_functions.hpp"
 
 namespace tenure::preload {
@@ -39,7 +39,7 @@ detail::Extent pages_of(const void* first, std::size_t bytes) noexcept {
 /// Call before the pages are unmapped, replaced or moved.
 void leave_files(detail::Extent pages, Fate fate) noexcept {
   leave_mapped_files(pages, fate);
-  forget_shared_mappings(pages);
+  forget_ring_mappings(pages);
 }
 
 bool is_file_on_a_disk(int descriptor) noexcept {
@@ -53,28 +53,31 @@ bool is_file_on_a_disk(int descriptor) noexcept {
   return is_on_a_disk;
 }
 
-void note_other_mapping(detail::Extent pages, int protection, int flags, int descriptor,
-                        const void* caller) noexcept {
-  if (protection == PROT_NONE) return;
-  if (pages.bytes >= 2 * detail::kFrameBytes) {
-    note_large_mapping();
-    if ((flags & MAP_ANONYMOUS) == 0 && is_file_on_a_disk(descriptor)) {
-      add_shared_mapping(pages);
-    } else {
-      process_cap->expect(pages.bytes);
-    }
-  }
-  count_other_memory(pages.bytes, caller);
-}
+bool is_large_mapping(std::size_t bytes) noexcept { return bytes >= 2 * detail::kFrameBytes; }
 
 template <CallName Name, class... Rest>
 int lock_pages(const void* first, std::size_t bytes, Rest... rest) {
   if (!is_programs_call()) return call_next<Name>(first, bytes, rest...);
   const detail::Extent memory{detail::address_of(first), bytes};
-  if (!hold(memory, "mlock", HoldKind::Lock)) return errno = ENOMEM, -1;
+  hold(memory, HoldKind::Lock);
   const int result = call_next<Name>(first, bytes, rest...);
   if (result != 0) release_locks(memory);
   return result;
+}
+
+template <CallName Name, class... Rest>
+int protect_pages(void* first, std::size_t bytes, int protection, Rest... rest) {
+  if (!is_programs_call() || !is_on_a_page(first))
+    return call_next<Name>(first, bytes, protection, rest...);
+  const detail::Extent pages = pages_of(first, bytes);
+  const std::optional<detail::MappedFile> file = mapped_file_at(pages.address);
+  const bool changes_nothing = file && pages.end() <= file->pages.end() &&
+                               protection == (PROT_READ | PROT_WRITE) && sizeof...(Rest) == 0;
+  if (changes_nothing) return 0;
+  leave_mapped_files(pages, Fate::Kept);
+  hold(pages, HoldKind::Protection);
+  const MappingChange change;
+  return call_next<Name>(first, bytes, protection, rest...);
 }
 
 /// The swapper counts on whole frames, so it takes those, and the rest is cleared in place.
@@ -83,7 +86,7 @@ void discard_pages(detail::Extent pages) noexcept {
     if (!detail::FrameGate::is_swapped(frame)) return;
     const detail::Extent part = pages.overlap({frame, detail::kFrameBytes});
     if (part.bytes == detail::kFrameBytes && swapper()->discard_frame(frame)) return;
-    if (!detail::FrameGate::find(frame)->is_pinned()) {
+    if (is_paging() && !detail::FrameGate::find(frame)->is_pinned()) {
       std::memset(detail::pointer_to(part.address), 0, part.bytes);
       return;
     }
@@ -100,7 +103,7 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
   if (!is_programs_call() || !may_be_swapped(first) || !is_on_a_page(first)) return std::nullopt;
   const detail::Extent pages = pages_of(first, bytes);
   if (advice == MADV_DONTFORK || advice == MADV_WIPEONFORK) {
-    if (!hold(pages, "madvise")) return errno = ENOMEM, -1;
+    hold(pages);
     return next().madvise(first, bytes, advice);
   }
   if (advice == MADV_DOFORK || advice == MADV_KEEPONFORK) return std::nullopt;
@@ -109,18 +112,15 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
     return advice == MADV_HUGEPAGE ? std::nullopt
                                    : std::optional(next().madvise(first, bytes, advice));
   }
-  if (advice != MADV_DONTNEED) return 0;  // the rest are hints, and the swapper has its own ideas
-  if (!mapped_file_at(pages.address)) return discard_pages(pages), 0;
-  const int error = revert_to_file(pages);
-  return error != 0 ? (errno = error, -1) : 0;
-}
-
-bool refuses_to_lock_all() noexcept {
-  if (!is_cap_on()) return false;
-  detail::complain(
-      "tenure: mlockall is refused, because locked memory cannot be paged; "
-      "lock only what must stay in RAM, or leave out --memory");
-  return true;
+  constexpr int kDiscardEvenIfLocked = 24;  // MADV_DONTNEED_LOCKED, from Linux 5.18 on
+  const bool is_discard = advice == MADV_DONTNEED || advice == kDiscardEvenIfLocked;
+  const std::optional<detail::MappedFile> file = mapped_file_at(pages.address);
+  if (is_discard)
+    file ? swapper()->revert_to_file(pages.overlap(file->pages)) : discard_pages(pages);
+  // The rest are hints. Only those on reading a file concern the kernel any more.
+  const bool is_about_reading = advice == MADV_NORMAL || advice == MADV_RANDOM ||
+                                advice == MADV_SEQUENTIAL || advice == MADV_WILLNEED;
+  return file && is_about_reading ? next().madvise(first, bytes, advice) : 0;
 }
 
 TENURE_REPLACE(void*, mmap,
@@ -129,19 +129,28 @@ TENURE_REPLACE(void*, mmap,
   if (!is_programs_call()) {
     return call_next<"mmap", void*>(first, bytes, protection, flags, descriptor, offset);
   }
+  const bool is_large = protection != PROT_NONE && is_large_mapping(bytes);
+  const bool is_of_file = (flags & MAP_ANONYMOUS) == 0;
+  const bool is_of_disk = is_large && is_of_file && is_file_on_a_disk(descriptor);
+  if (is_large) note_large_mapping();
+  if (is_of_disk) note_mapped_data();
+  std::optional<MappingChange> change;
   if (first == nullptr) {
     void* const mapped = map_file_if_pageable(bytes, protection, flags, descriptor, offset);
     if (mapped != nullptr) return mapped;
   } else if ((flags & MAP_FIXED) != 0) {
     // The call may yet fail, and the pages must then be as they were.
     leave_files(pages_of(first, bytes), Fate::Kept);
-    if (!hold(pages_of(first, bytes), "mmap", HoldKind::Overlay)) return errno = ENOMEM, MAP_FAILED;
+    hold(pages_of(first, bytes), HoldKind::Overlay);
+    change.emplace();
   }
   void* const mapped =
       call_next<"mmap", void*>(first, bytes, protection, flags, descriptor, offset);
-  if (mapped != MAP_FAILED)
-    note_other_mapping(pages_of(mapped, bytes), protection, flags, descriptor,
-                       __builtin_return_address(0));
+  change.reset();
+  if (mapped == MAP_FAILED || protection == PROT_NONE) return mapped;
+  if (is_of_file) note_ring_mapping(descriptor, offset, mapped);
+  if (is_large && !is_of_disk) process_cap->expect(bytes);
+  count_other_memory(bytes, __builtin_return_address(0));
   return mapped;
 }
 
@@ -156,29 +165,26 @@ TENURE_REPLACE(int, munmap, (void* first, std::size_t bytes)) {
 
 TENURE_REPLACE(void*, mremap,
                (void* first, std::size_t old_bytes, std::size_t bytes, int flags, void* target)) {
-  if (is_programs_call()) {
-    leave_files(pages_of(first, old_bytes), Fate::Kept);
-    if ((flags & MREMAP_FIXED) != 0) leave_files(pages_of(target, bytes), Fate::Kept);
-  }
+  if (!is_programs_call())
+    return call_next<"mremap", void*>(first, old_bytes, bytes, flags, target);
+  leave_files(pages_of(first, old_bytes), Fate::Kept);
+  if ((flags & MREMAP_FIXED) != 0) leave_files(pages_of(target, bytes), Fate::Kept);
+  std::optional<MappingChange> change(std::in_place);
   void* const moved = call_next<"mremap", void*>(first, old_bytes, bytes, flags, target);
-  if (is_programs_call() && moved != MAP_FAILED && bytes > old_bytes) {
-    process_cap->expect(bytes);
+  change.reset();
+  if (moved != MAP_FAILED && bytes > old_bytes) {
+    if (is_large_mapping(bytes)) note_large_mapping();
     count_other_memory(bytes - old_bytes, __builtin_return_address(0));
   }
   return moved;
 }
 
 TENURE_REPLACE(int, mprotect, (void* first, std::size_t bytes, int protection)) {
-  if (!is_programs_call() || !is_on_a_page(first))
-    return call_next<"mprotect">(first, bytes, protection);
-  const detail::Extent pages = pages_of(first, bytes);
-  const std::optional<detail::MappedFile> file = mapped_file_at(pages.address);
-  const bool changes_nothing = file && pages.end() <= file->pages.end() &&
-                               protection == (PROT_READ | (file->is_writable ? PROT_WRITE : 0));
-  if (changes_nothing) return 0;
-  leave_mapped_files(pages, Fate::Kept);
-  if (!hold(pages, "mprotect", HoldKind::Protection)) return errno = ENOMEM, -1;
-  return call_next<"mprotect">(first, bytes, protection);
+  return protect_pages<"mprotect">(first, bytes, protection);
+}
+
+TENURE_REPLACE(int, pkey_mprotect, (void* first, std::size_t bytes, int protection, int key)) {
+  return protect_pages<"pkey_mprotect">(first, bytes, protection, key);
 }
 
 TENURE_REPLACE(int, mlock, (const void* first, std::size_t bytes)) {

@@ -9,11 +9,20 @@ namespace {
 
 /// Before glibc 2.36, `dlsym` would find the oldest version of these.
 const char* newer_version_of(std::string_view name) noexcept {
-  return name.starts_with("pthread_cond_") ? "GLIBC_2.3.2"
-         : name == "timer_create"          ? "GLIBC_2.3.3"
-         : name == "sched_getaffinity"     ? "GLIBC_2.3.4"
-         : name.starts_with("posix_spawn") ? "GLIBC_2.15"
-                                           : nullptr;
+  return name.starts_with("pthread_cond_")    ? "GLIBC_2.3.2"
+         : name.starts_with("timer_")         ? "GLIBC_2.3.3"
+         : name.find("affinity") != name.npos ? "GLIBC_2.3.4"
+         : name.starts_with("posix_spawn")    ? "GLIBC_2.15"
+                                              : nullptr;
+}
+
+/// Null unless that library, or one that it needs, has the function.
+void* look_up_in(const char* library_path, const char* name) noexcept {
+  void* const library = dlopen(library_path, RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return nullptr;
+  void* const function = dlsym(library, name);
+  dlclose(library);
+  return LoadedObject::self().contains(function) ? nullptr : function;
 }
 
 }  // namespace
@@ -26,6 +35,25 @@ void* look_up_next(const char* name) noexcept {
   if (function == nullptr) dlerror();  // which the program would otherwise take for its own
   errno = errno_before;
   return function_before_redirection(function);
+}
+
+/// After a tail call we do not even know the caller, and take any library that has the function.
+void* look_up_for(const void* caller, const char* name) noexcept {
+  void* function = look_up_next(name);
+  Dl_info info{};
+  if (function == nullptr && dladdr(caller, &info) != 0)
+    function = look_up_in(info.dli_fname, name);
+  for (const link_map* object = _r_debug.r_map; function == nullptr && object != nullptr;
+       object = object->l_next) {
+    function = look_up_in(object->l_name, name);
+  }
+  return function;
+}
+
+/// The linker sends Tenure's own calls of `syscall` here.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
+  return call_next<"syscall", long>(number, a, b, c, d, e, f);
 }
 
 }  // namespace tenure::preload

@@ -28,6 +28,9 @@ struct CallName {
 
 /// Null if there is none.
 void* look_up_next(const char* name) noexcept;
+/// The same for a function that is not libc's. Its library may have been opened for the caller
+/// alone, where RTLD_NEXT does not look.
+void* look_up_for(const void* caller, const char* name) noexcept;
 
 template <CallName Name>
 class NextCall {

@@ -11,9 +11,9 @@
 
 namespace tenure::preload {
 
-/// Whether the address is the swapper's, or would become its at the handover.
+/// Whether the address is the swapper's, or would become its at the handover. It takes no lock.
 [[gnu::always_inline]] inline bool may_be_swapped(const void* address) noexcept {
-  return detail::owner_of(address) != nullptr ||
+  return detail::frame_owners.at(detail::address_of(address)) != nullptr ||
          detail::FrameGate::is_swapped(detail::address_of(address));
 }
 
@@ -22,6 +22,19 @@ namespace tenure::preload {
 [[nodiscard]] detail::Extent pin(detail::Extent memory, detail::Access access) noexcept;
 void unpin(detail::Extent pinned) noexcept;
 
-[[nodiscard]] bool has_handed_over() noexcept;
+/// Whether frames may be closed now. If not, pinning memory costs no room.
+[[nodiscard]] bool is_paging() noexcept;
+
+// These two are for a call that needs more than a few frames at once, while the process is paging.
+
+[[nodiscard]] bool is_small_enough_to_pin(std::size_t bytes) noexcept;
+/// A nameless file on the disk that is paged to, or -1.
+[[nodiscard]] int make_scratch_file() noexcept;
+
+/// Gives up paging for good, and returns once all blocks are ordinary memory. `reason` is as for
+/// `Cap::note_obstacle`. It keeps errno.
+void stop_paging(const char* reason) noexcept;
+/// The same if the kernel can reach the program's memory unseen.
+void stop_paging_if_unsafe() noexcept;
 
 }  // namespace tenure::preload

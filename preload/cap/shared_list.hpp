@@ -6,7 +6,7 @@
 #include <mutex>
 #include <new>
 
-#include "base/fork.hpp"
+#include "swap/ranked_mutex.hpp"
 #include "swap/storage.hpp"
 #include "swap/uninterrupted.hpp"
 
@@ -17,6 +17,8 @@ namespace tenure::preload {
 template <class Item>
 class SharedList {
  public:
+  explicit constexpr SharedList(detail::LockRank rank) noexcept : lock_(rank) {}
+
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_acquire); }
 
   /// Returns false if there is no memory for it.
@@ -51,7 +53,7 @@ class SharedList {
   }
 
   /// For `fork`.
-  [[nodiscard]] detail::Mutex& mutex() noexcept { return lock_; }
+  [[nodiscard]] detail::RankedMutex& mutex() noexcept { return lock_; }
 
  private:
   using Items = detail::SwapVector<Item>;
@@ -60,10 +62,10 @@ class SharedList {
     explicit Guard(SharedList& list) noexcept : held(list.lock_) {}
 
     detail::Uninterrupted uninterrupted;
-    std::lock_guard<detail::Mutex> held;
+    std::lock_guard<detail::RankedMutex> held;
   };
 
-  detail::Mutex lock_;
+  detail::RankedMutex lock_;
   std::atomic<std::size_t> size_ = 0;
   Items* items_ = nullptr;
   alignas(Items) std::array<std::byte, sizeof(Items)> storage_{};

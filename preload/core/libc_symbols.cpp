@@ -80,7 +80,7 @@ struct Redirection {
   std::uintptr_t replacement;
   std::uintptr_t original;
 };
-constinit std::array<Redirection, 512> redirections{};
+constinit std::array<Redirection, 1024> redirections{};
 constinit std::size_t redirection_count = 0;
 
 /// Calls `change()` while the table can be written to.

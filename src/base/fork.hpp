@@ -35,7 +35,26 @@ class Mutex {
 
 /// The order in which locks nest, outermost first. Of two locks of one rank, the one that was
 /// constructed later is taken first.
-enum class LockRank { Registry, Pager, Queue, Transfer, Placement, SmallHeap, LargeHeap, Leaf };
+enum class LockRank {
+  // Those of the cap, which are RankedMutexes.
+  CapThreads,
+  Handover,
+  MappedFiles,
+  Holds,
+  Overdraft,
+  Swapper,
+  Rings,
+  KernelFile,
+  // Those of workspaces, which are ForkSafeLocks.
+  Registry,
+  Pager,
+  Queue,
+  Transfer,
+  Placement,
+  SmallHeap,
+  LargeHeap,
+  Leaf
+};
 
 /// A lock that `fork` takes, so that the child finds it free and its data consistent.
 /// Never construct or destroy one while holding another.

@@ -48,7 +48,12 @@ void DiskQueue::stop_threads() noexcept {
 
 void DiskQueue::forget_parent() noexcept {
   while (Transfer* const transfer = waiting_.front()) waiting_.erase(*transfer);
-  for (Worker& worker : workers_) worker.thread.reset();
+  // A bare `clone` takes no lock first, so a thread of the parent may have held these.
+  lock_.unlock();
+  for (Worker& worker : workers_) {
+    worker.transferring.unlock();
+    worker.thread.reset();
+  }
   maker_ = {};
 }
 
@@ -132,8 +137,8 @@ int DiskQueue::move_bytes(const Transfer& transfer) noexcept {
             transfer.file.transfer(transfer.direction, part, transfer.offset + done)) {
       return error;
     }
-    (transfer.direction == DiskFile::Direction::Write ? written_bytes_ : read_bytes_) +=
-        part.size();
+    if (transfer.direction == DiskFile::Direction::Write) written_bytes_ += part.size();
+    if (transfer.direction == DiskFile::Direction::Read) read_bytes_ += part.size();
   }
   return 0;
 }

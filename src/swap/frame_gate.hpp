@@ -35,8 +35,20 @@ class FrameGate {
   [[nodiscard]] bool pin(Access access) noexcept {
     return (word_++ & (access == Access::Write ? kUnreadable | kUnwritable : kUnreadable)) == 0;
   }
-  void unpin() noexcept { --word_; }
+  /// A pin that a `fork` has cleared counts as gone already.
+  void unpin() noexcept {
+    std::uint32_t word = word_;
+    while ((word & kPins) != 0 && !word_.compare_exchange_weak(word, word - 1)) {
+    }
+  }
   [[nodiscard]] bool is_pinned() const noexcept { return (word_ & kPins) != 0; }
+
+  /// For a forked child, which lacks the threads that had made them.
+  static void clear_all_pins() noexcept {
+    table().for_each([](FrameGate& gate) {
+      if (gate.is_pinned()) gate.word_ &= ~kPins;
+    });
+  }
 
   // The rest is for the swapper, which changes the protection after a close and before an open.
 

@@ -16,6 +16,11 @@ constexpr std::size_t kDiskThreads = 2;
 
 FrameGate& gate_of(const SwapFrame& frame) noexcept { return *FrameGate::find(frame.address); }
 
+bool is_left_to_kernel(const SwapFrame& frame) noexcept {
+  return frame.place == Place::Nowhere && frame.contents == Contents::InFile &&
+         frame.access != Access::None;
+}
+
 }  // namespace
 
 FrameStore::FrameStore(const std::filesystem::path& directory, std::size_t most_frames)
@@ -47,12 +52,12 @@ void FrameStore::take_blank(Extent frames) noexcept {
   });
 }
 
-void FrameStore::take_foreign(std::uintptr_t address, Access access, Contents contents) noexcept {
+void FrameStore::take_foreign(std::uintptr_t address) noexcept {
   SwapFrame& frame = *table_.find(address);
   frame.address = address;
   frame.place = Place::Foreign;
-  frame.access = access;
-  frame.contents = contents;
+  frame.access = Access::Write;
+  frame.contents = Contents::Dirty;
   gate_of(frame).set_swapped(true);
   ++held_;
   refile(frame);
@@ -60,16 +65,11 @@ void FrameStore::take_foreign(std::uintptr_t address, Access access, Contents co
 
 void FrameStore::give_away(SwapFrame& frame) noexcept {
   assert(frame.contents == Contents::None && frame.transfer == nullptr);
-  if (frame.place != Place::Nowhere) {
-    if (close(frame)) {
-      drop(frame);
-    } else {
-      unlist(frame);
-      --held_;
-    }
-  }
+  assert(frame.place != Place::Staged);
+  if (frame.place != Place::Nowhere) --held_;
+  unlist(frame);
   gate_of(frame).set_swapped(false);
-  frame = {.is_kept = frame.is_kept, .closings = frame.closings + 1};
+  frame = {.closings = frame.closings + 1};
 }
 
 void FrameStore::make_spare() noexcept {
@@ -103,6 +103,13 @@ std::byte* FrameStore::take_spare() noexcept {
 
 void FrameStore::supply(SwapFrame& frame) noexcept {
   assert(frame.place == Place::Nowhere);
+  if (frame.contents == Contents::InFile) {
+    if (is_left_to_kernel(frame)) --left_to_kernel_;
+    frame.place = Place::Foreign;
+    ++held_;
+    ++held_in_file_;
+    return refile(frame);
+  }
   frame.place = Place::Staged;
   frame.buffer = take_spare();
   if (frame.contents == Contents::Zeros) std::memset(frame.buffer, 0, kFrameBytes);
@@ -110,19 +117,50 @@ void FrameStore::supply(SwapFrame& frame) noexcept {
     start_transfer(frame, DiskFile::Direction::Read, frame.copy);
 }
 
+void FrameStore::leave_to_kernel(SwapFrame& frame) noexcept {
+  assert(frame.contents == Contents::InFile && frame.transfer == nullptr);
+  assert(!is_left_to_kernel(frame));
+  if (std::exchange(frame.place, Place::Nowhere) != Place::Nowhere) {
+    --held_;
+    --held_in_file_;
+  }
+  ++left_to_kernel_;
+  unlist(frame);
+  set_access(frame.extent(), frame.access = Access::Read);
+  gate_of(frame).open(Access::Read);
+}
+
+void FrameStore::open_in_place(SwapFrame& frame) noexcept {
+  assert(frame.place == Place::Nowhere && frame.contents != Contents::Saved);
+  set_contents(frame, Contents::Dirty);
+  frame.place = Place::Foreign;
+  ++held_;
+  open(frame, Access::Write);
+}
+
+/// A buffer that holds only some pages of a file cannot take the frame's place.
+void FrameStore::move_in(SwapFrame& frame, Access access) noexcept {
+  std::byte* const buffer = std::exchange(frame.buffer, nullptr);
+  if (!frame.is_mapped_file() || frame.origin.is_all_changed()) {
+    staging_.move_in(buffer, frame.address, access);
+    frame.place = Place::Home;
+    return;
+  }
+  frame.origin.map_with_changes(buffer, frame.address, access);
+  frame.place = Place::Foreign;
+  staging_.release(buffer);
+}
+
 void FrameStore::open(SwapFrame& frame, Access access) noexcept {
   assert(frame.place != Place::Nowhere && frame.transfer == nullptr);
   const bool is_blank = frame.contents == Contents::None;
   if ((access == Access::Write || is_blank) && frame.has_pieces()) {
-    frame.was_changed |= frame.contents == Contents::Saved;
-    forget_copy(frame);
-    frame.contents = Contents::Dirty;
+    frame.was_changed |= frame.is_on_disk();
+    set_contents(frame, Contents::Dirty);
   }
-  if (!frame.is_read_only && (is_blank || frame.contents == Contents::Dirty))
-    access = Access::Write;
+  if (is_blank || frame.contents == Contents::Dirty) access = Access::Write;
   if (frame.place == Place::Staged) {
-    staging_.move_in(std::exchange(frame.buffer, nullptr), frame.address, access);
-    frame.place = Place::Home;
+    move_in(frame, access);
   } else if (access > frame.access) {
     set_access(frame.extent(), access);
   }
@@ -143,6 +181,7 @@ bool FrameStore::begin_closing(SwapFrame& frame) noexcept {
     closing_.address = frame.address;
   }
   closing_.bytes += kFrameBytes;
+  ++closing_count_;
   frame.access = Access::None;
   ++frame.closings;
   refile(frame);
@@ -177,7 +216,11 @@ void FrameStore::stage(SwapFrame& frame) noexcept {
   if (spare_.empty()) make_spare();
   frame.buffer = take_spare();
   set_access(frame.extent(), Access::Read);
-  std::memcpy(frame.buffer, pointer_to(frame.address), kFrameBytes);
+  if (frame.is_mapped_file()) {
+    frame.origin.copy_changed(pointer_to(frame.address), frame.buffer);
+  } else {
+    std::memcpy(frame.buffer, pointer_to(frame.address), kFrameBytes);
+  }
   blank(frame.extent());
   frame.place = Place::Staged;
   --held_;
@@ -189,6 +232,10 @@ void FrameStore::drop(SwapFrame& frame) noexcept {
   if (frame.place == Place::Home) frame.buffer = staging_.move_out(frame.address);
   if (frame.buffer != nullptr) {
     spare_.push_back(std::exchange(frame.buffer, nullptr));
+  } else if (frame.contents == Contents::InFile) {
+    frame.origin.unmap_pages(frame.address);
+    --held_;
+    --held_in_file_;
   } else {
     blank(frame.extent());
     --held_;
@@ -198,8 +245,7 @@ void FrameStore::drop(SwapFrame& frame) noexcept {
 }
 
 void FrameStore::clear(SwapFrame& frame) noexcept {
-  forget_copy(frame);
-  frame.contents = Contents::None;
+  set_contents(frame, Contents::None);
   frame.was_changed = false;
   frame.failed_reads = 0;
   if (frame.transfer != nullptr) {
@@ -218,13 +264,18 @@ bool FrameStore::make_zeros(SwapFrame& frame) noexcept {
   return true;
 }
 
-void FrameStore::empty_foreign(SwapFrame& frame, Contents contents) noexcept {
-  frame.contents = contents;
+void FrameStore::empty_foreign(SwapFrame& frame) noexcept {
+  set_contents(frame, frame.is_mapped_file() ? Contents::InFile : Contents::Zeros);
   drop(frame);
 }
 
-void FrameStore::forget_copy(SwapFrame& frame) noexcept {
+void FrameStore::set_contents(SwapFrame& frame, Contents contents) noexcept {
   if (frame.contents == Contents::Saved) file_.give_back(frame.copy);
+  const int change = int{contents == Contents::InFile} - int{frame.contents == Contents::InFile};
+  in_file_ += change;
+  if (is_left_to_kernel(frame)) left_to_kernel_ += change;
+  if (frame.place != Place::Nowhere) held_in_file_ += change;
+  frame.contents = contents;
 }
 
 void FrameStore::unlist(SwapFrame& frame) noexcept {
@@ -252,17 +303,14 @@ void FrameStore::refile(SwapFrame& frame) noexcept {
 
 void FrameStore::prepare_fork() noexcept {
   end_transfers();
-  while (idle_.size() != 0) recycle_idle();
+  while (idle_.size() != 0 || !spare_.empty()) spare_.empty() ? recycle_idle() : release_spare();
   // Whichever process wrote to a shared huge page first would be left with small ones.
   for (const List* const list : {&open_, &pinned_, &closed_}) {
     list->for_each([&](SwapFrame& frame) {
-      if (frame.place == Place::Staged) {
-        staging_.move_in(std::exchange(frame.buffer, nullptr), frame.address, Access::None);
-      }
+      if (frame.place == Place::Staged) move_in(frame, Access::None);
       frame.place = Place::Foreign;
     });
   }
-  while (!spare_.empty()) release_spare();
   file_.prepare_fork();
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/fork.hpp"
 #include "disk/disk_queue.hpp"
+#include "swap/ranked_mutex.hpp"
 #include "swap/staging.hpp"
 #include "swap/swap_file.hpp"
 #include "swap/swap_frame.hpp"
@@ -48,13 +49,20 @@ class FrameStore {
     extent.for_each_frame([&](std::uintptr_t address) { visit(*table_.find(address)); });
   }
 
+  template <class Visit>
+  void for_each_live_frame(Visit visit) const {
+    table_.for_each([&](SwapFrame& frame) {
+      if (frame.has_pieces()) visit(frame);
+    });
+  }
+
   /// Does all that can fail of taking these frames. Throws std::bad_alloc.
   void prepare_to_take(Extent frames);
   /// Takes frames that are blank.
   void take_blank(Extent frames) noexcept;
-  /// Takes a frame as it is, open, and with this access. `contents` are Dirty or Saved.
-  void take_foreign(std::uintptr_t address, Access access, SwapFrame::Contents contents) noexcept;
-  /// Gives up a frame without contents or transfer, and leaves it blank unless it is pinned.
+  /// Takes a frame as it is: open for writing, and dirty.
+  void take_foreign(std::uintptr_t address) noexcept;
+  /// Gives up a frame without contents or transfer, and leaves its addresses as they are.
   void give_away(SwapFrame& frame) noexcept;
 
   [[nodiscard]] const List& open_frames() const noexcept { return open_; }
@@ -62,6 +70,12 @@ class FrameStore {
   [[nodiscard]] std::size_t pinned_count() const noexcept { return pinned_.size(); }
   /// The frames and spare buffers that have memory.
   [[nodiscard]] std::size_t held_count() const noexcept { return held_; }
+  /// The frames that are as in their mapped files, and how many of those count as held.
+  [[nodiscard]] std::size_t in_file_count() const noexcept { return in_file_; }
+  [[nodiscard]] std::size_t held_in_file_count() const noexcept { return held_in_file_; }
+  [[nodiscard]] std::size_t left_to_kernel_count() const noexcept { return left_to_kernel_; }
+  /// How often a frame has been closed.
+  [[nodiscard]] std::size_t closing_count() const noexcept { return closing_count_; }
   [[nodiscard]] std::size_t spare_count() const noexcept { return spare_.size(); }
   [[nodiscard]] std::size_t idle_count() const noexcept { return idle_.size(); }
 
@@ -75,8 +89,15 @@ class FrameStore {
   // The steps of a frame, which must have no transfer unless noted.
 
   /// Gives a spare buffer to a frame that is nowhere, and starts to read it if it is saved. That
-  /// needs `can_transfer`.
+  /// needs `can_transfer`. One that is as in its file needs no buffer, and is only counted.
   void supply(SwapFrame& frame) noexcept;
+  /// Has the kernel load a frame of a file that has just been supplied, if `can_transfer`.
+  void start_prefetch(SwapFrame& frame) noexcept;
+  /// Opens a frame that is as in its file for reading, and no longer counts it. The kernel
+  /// then pages it, until the program writes to it.
+  void leave_to_kernel(SwapFrame& frame) noexcept;
+  /// Opens a frame that is nowhere and not saved for writing, without touching its pages.
+  void open_in_place(SwapFrame& frame) noexcept;
   /// The frame must have memory. It may get more access than is asked for.
   void open(SwapFrame& frame, Access access) noexcept;
   /// Returns false if it is pinned. It takes effect in `finish_closing`, which must follow.
@@ -86,6 +107,7 @@ class FrameStore {
   /// Has the frames that have lost their pins count as open again.
   void review_pins() noexcept;
   /// For a closed and dirty frame, if `can_transfer`. It may take a spare buffer or a new one.
+  /// A frame of a file that turns out to have no changes is clean at once.
   void start_write(SwapFrame& frame) noexcept;
   /// Takes the memory of a closed frame that is not dirty, as `recycle_idle` does.
   void drop(SwapFrame& frame) noexcept;
@@ -93,8 +115,8 @@ class FrameStore {
   void clear(SwapFrame& frame) noexcept;
   /// Has a cleared frame read as zeros, without memory. Returns false if it is pinned.
   bool make_zeros(SwapFrame& frame) noexcept;
-  /// Takes back the memory of a foreign frame that holds only what `contents` says.
-  void empty_foreign(SwapFrame& frame, SwapFrame::Contents contents) noexcept;
+  /// Takes back the memory of a closed foreign frame that holds only zeros, or only its file.
+  void empty_foreign(SwapFrame& frame) noexcept;
 
   // Transfers.
 
@@ -107,7 +129,7 @@ class FrameStore {
   /// Applies the transfers that have ended.
   void reap() noexcept;
   /// Waits a while for a transfer, with `lock` let go. It runs one that has not begun.
-  void wait_for(FrameTransfer& transfer, Mutex& lock) noexcept;
+  void wait_for(FrameTransfer& transfer, RankedMutex& lock) noexcept;
   /// Cancels or waits for each one.
   void end_transfers() noexcept;
   /// What the transfer of a frame has lately taken.
@@ -127,7 +149,9 @@ class FrameStore {
   void refile(SwapFrame& frame) noexcept;
   void file_as_pinned(SwapFrame& frame) noexcept;
   void unlist(SwapFrame& frame) noexcept;
-  void forget_copy(SwapFrame& frame) noexcept;
+  /// Every change of contents that ends a copy, or concerns a mapped file, goes through this.
+  void set_contents(SwapFrame& frame, SwapFrame::Contents contents) noexcept;
+  void move_in(SwapFrame& frame, Access access) noexcept;
   std::byte* take_spare() noexcept;
   void stage(SwapFrame& frame) noexcept;
   void start_transfer(SwapFrame& frame, DiskFile::Direction direction,
@@ -147,6 +171,10 @@ class FrameStore {
   List idle_;
   SwapVector<std::byte*> spare_;
   std::size_t held_ = 0;
+  std::size_t in_file_ = 0;
+  std::size_t held_in_file_ = 0;
+  std::size_t left_to_kernel_ = 0;
+  std::size_t closing_count_ = 0;
   Extent closing_;
 
   std::array<FrameTransfer, 192> transfer_records_;

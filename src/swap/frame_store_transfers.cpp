@@ -2,7 +2,6 @@
 
 #include <cassert>
 #include <cerrno>
-#include <cstring>
 #include <utility>
 
 #include "swap/frame_store.hpp"
@@ -25,6 +24,10 @@ Extent pages_in_use(const SwapFrame& frame) noexcept {
 
 void FrameStore::start_write(SwapFrame& frame) noexcept {
   assert(frame.access == Access::None && frame.contents == SwapFrame::Contents::Dirty);
+  if (frame.is_mapped_file() && frame.place == SwapFrame::Place::Foreign) {
+    frame.origin.changed = frame.find_changed_pages();
+    if (frame.origin.changed.none()) return set_contents(frame, SwapFrame::Contents::InFile);
+  }
   DiskCopy copy;
   if (const int error = take_place_on_disk(copy)) {
     write_error_ = error;
@@ -37,14 +40,22 @@ void FrameStore::start_write(SwapFrame& frame) noexcept {
   start_transfer(frame, DiskFile::Direction::Write, copy);
 }
 
+void FrameStore::start_prefetch(SwapFrame& frame) noexcept {
+  assert(frame.contents == SwapFrame::Contents::InFile && frame.access == Access::None);
+  unlist(frame);
+  start_transfer(frame, DiskFile::Direction::Prefetch,
+                 {.file = frame.origin.file,
+                  .offset = frame.origin.offset,
+                  .end = static_cast<std::uint32_t>(frame.origin.bytes)});
+}
+
 /// On a full disk, a frame that is in RAM too gives up its place.
 int FrameStore::take_place_on_disk(DiskCopy& copy) noexcept {
   int error = file_.take(copy);
   for (const List* const list : {&pinned_, &open_, &closed_}) {
     for (SwapFrame* frame = list->front(); error != 0 && frame != nullptr; frame = frame->next) {
       if (frame->contents != SwapFrame::Contents::Saved || !file_.owns(frame->copy)) continue;
-      forget_copy(*frame);
-      frame->contents = SwapFrame::Contents::Dirty;
+      set_contents(*frame, SwapFrame::Contents::Dirty);
       error = file_.take(copy);
     }
   }
@@ -64,7 +75,8 @@ void FrameStore::start_transfer(SwapFrame& frame, DiskFile::Direction direction,
   Transfer& transfer = record.transfer;
   transfer.file = copy.file.is_intact() ? copy.file.disk_file : DiskFile();  // which then fails
   transfer.direction = direction;
-  transfer.memory = {frame.buffer + copy.first, copy.end - copy.first};
+  std::byte* const memory = frame.buffer != nullptr ? frame.buffer : pointer_to(frame.address);
+  transfer.memory = {memory + copy.first, copy.end - copy.first};
   transfer.offset = copy.offset + copy.first;
   queue_.add(transfer);
 }
@@ -93,8 +105,8 @@ void FrameStore::reap() noexcept {
     }
     SwapFrame& frame = *record.frame;
     frame.transfer = nullptr;
-    record.transfer.direction == DiskFile::Direction::Write ? finish_write(frame, record)
-                                                            : finish_read(frame, record);
+    if (record.transfer.direction == DiskFile::Direction::Write) finish_write(frame, record);
+    if (record.transfer.direction == DiskFile::Direction::Read) finish_read(frame, record);
     record.is_stale ? drop(frame) : refile(frame);
   });
 }
@@ -103,9 +115,6 @@ void FrameStore::finish_read(SwapFrame& frame, const FrameTransfer& done) noexce
   if (done.is_stale) return;
   if (done.transfer.error == 0) {
     frame.failed_reads = 0;
-    // A mapping reads as zeros between the end of its file and that of the page.
-    const std::size_t end = done.copy.end;
-    if (frame.is_mapped_file) std::memset(frame.buffer + end, 0, kFrameBytes - end);
     return;
   }
   if (done.transfer.error != ECANCELED) {
@@ -117,12 +126,15 @@ void FrameStore::finish_read(SwapFrame& frame, const FrameTransfer& done) noexce
 
 void FrameStore::finish_write(SwapFrame& frame, const FrameTransfer& done) noexcept {
   if (done.transfer.error != ECANCELED) write_error_ = done.transfer.error;
+  // The staging area is not large enough for all that a broken disk would leave there.
+  if (done.transfer.error != 0 && done.transfer.error != ECANCELED && !done.is_stale)
+    move_in(frame, Access::None);
   if (done.is_stale || done.transfer.error != 0) return file_.give_back(done.copy);
   frame.contents = SwapFrame::Contents::Saved;
   frame.copy = done.copy;
 }
 
-void FrameStore::wait_for(FrameTransfer& record, Mutex& lock) noexcept {
+void FrameStore::wait_for(FrameTransfer& record, RankedMutex& lock) noexcept {
   const std::uint32_t completions = queue_.completions();
   Transfer& transfer = record.transfer;
   if (transfer.is_pending) {

@@ -39,6 +39,16 @@ class FrameTable {
     return find(address);
   }
 
+  /// Calls `visit(item)` for all that have been made, and for others near them.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const std::atomic<T*>& leaf : leaves_) {
+      T* const items = leaf.load(std::memory_order_acquire);
+      for (std::size_t index = 0; items != nullptr && index < kPerLeaf; ++index)
+        visit(items[index]);
+    }
+  }
+
   /// No other thread may be using it.
   void clear() noexcept {
     for (std::atomic<T*>& leaf : leaves_) {

@@ -14,8 +14,8 @@ namespace tenure::detail {
 /// As `env` and `timeout` have for a failure of their own, rather than of their command.
 inline constexpr int kExitCodeOfGivingUp = 125;
 
-/// Ends the process with a message. A touch of memory has no way to return an error, and running
-/// the program's exit handlers would only make it touch more.
+/// Ends the process with a message. It is only for memory that cannot be brought back: a touch has
+/// no way to return an error, and the program's exit handlers would only touch more.
 template <class... Values>
 [[noreturn]] void give_up(fmt::format_string<Values...> format, Values&&... values) noexcept {
   complain(format, std::forward<Values>(values)...);

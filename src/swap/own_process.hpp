@@ -1,34 +1,63 @@
 #pragma once
 
-// What the kernel says of this process's memory. Nothing here allocates. Call it with all signals
-// blocked.
-//
-// The files stay open, because a descriptor that came and went on a thread of ours could take a
-// number that the program was counting on.
+// What the kernel says of this process. Nothing here allocates or needs much of a stack. Call it
+// with all signals blocked.
 
+#include <sys/types.h>
+
+#include <bitset>
 #include <cstddef>
+#include <functional>
+#include <string_view>
 
 #include "device/extent.hpp"
-#include "device/machine.hpp"
 
 namespace tenure::detail {
 
-/// All 0 without /proc.
-[[nodiscard]] ResidentMemory measure_resident_memory() noexcept;
+struct OwnMemory {
+  // What is resident.
+  std::size_t anonymous_bytes = 0;
+  std::size_t file_bytes = 0;
+  std::size_t shared_bytes = 0;
 
-struct PageCensus {
-  std::size_t resident_bytes = 0;
-  /// Of pages whose contents no file has, in RAM or in the system's swap.
-  std::size_t private_bytes = 0;
+  std::size_t address_bytes = 0;  ///< of all its mappings
+  std::size_t data_bytes = 0;     ///< of those that are private and writable
+  std::size_t pinned_bytes = 0;   ///< that are registered with io_uring or a device
+  bool is_traced = false;
+};
+/// All 0 without /proc.
+[[nodiscard]] OwnMemory measure_own_memory() noexcept;
+
+/// Of one frame of anonymous memory. Unlike the next two, it also works after `setuid`.
+[[nodiscard]] std::size_t resident_bytes_of_frame(std::uintptr_t frame) noexcept;
+
+/// The pages that the process has mapped in now. 0 if the kernel does not tell.
+[[nodiscard]] std::size_t present_bytes(Extent pages) noexcept;
+
+/// A bit for each of the kernel's pages in a frame.
+using PageSet = std::bitset<kFrameBytes / kPageBytes>;
+/// Those of some pages in one frame whose contents no file has, counted from the first. If the
+/// kernel does not tell, the answer is the safe one: all of them.
+[[nodiscard]] PageSet private_pages(Extent pages) noexcept;
+
+struct Mapping {
+  Extent pages;
+  bool is_writable = false;
+  ino_t inode = 0;  ///< 0 unless it is of a file
+  std::string_view name;
 };
 
-/// Counts the pages that an extent lies on. If the kernel does not tell, the answer is the safe
-/// one: that none is resident yet, and that all have contents of their own.
-[[nodiscard]] PageCensus take_census(Extent extent) noexcept;
+// These two return false if the list could not be read whole. They may visit something twice. Pass
+// a `std::ref`, which does not allocate.
 
-/// Opens the files now, rather than when they are first needed.
+[[nodiscard]] bool for_each_mapping(const std::function<void(const Mapping&)>& visit) noexcept;
+/// Visits the descriptors that have no file behind them, such as "anon_inode:[eventfd]".
+[[nodiscard]] bool for_each_anonymous_file(
+    const std::function<void(std::string_view name, ino_t inode)>& visit) noexcept;
+
+/// Opens the files for all this now, rather than when they are first needed.
 void open_process_files() noexcept;
-/// Call in a forked child, which would otherwise be told about its parent.
+/// Call in a forked child.
 void forget_process_files() noexcept;
 
 }  // namespace tenure::detail

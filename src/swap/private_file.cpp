@@ -41,12 +41,12 @@ std::optional<PrivateFile> PrivateFile::duplicate(DiskFile file) noexcept {
   return PrivateFile{{copy, file.is_direct}, status.st_ino};
 }
 
-std::optional<PrivateFile> PrivateFile::reopen(int descriptor) noexcept {
+std::optional<PrivateFile> PrivateFile::reopen() const noexcept {
   std::array<char, 48> path{};
-  std::snprintf(path.data(), path.size(), "/proc/thread-self/fd/%d", descriptor);
-  const int opened = open(path.data(), O_RDONLY | O_CLOEXEC);
+  std::snprintf(path.data(), path.size(), "/proc/thread-self/fd/%d", disk_file.descriptor);
+  const int opened = open(path.data(), O_RDONLY | O_CLOEXEC | (disk_file.is_direct ? O_DIRECT : 0));
   if (opened < 0) return std::nullopt;
-  const std::optional<PrivateFile> file = duplicate(DiskFile::bypassing_cache(opened));
+  const std::optional<PrivateFile> file = duplicate({opened, disk_file.is_direct});
   ::close(opened);
   return file;
 }

@@ -16,8 +16,8 @@ struct PrivateFile {
 
   /// Another descriptor for the same open file, or nothing if the process has too many.
   [[nodiscard]] static std::optional<PrivateFile> duplicate(DiskFile file) noexcept;
-  /// Opens the file of a descriptor afresh, for reading.
-  [[nodiscard]] static std::optional<PrivateFile> reopen(int descriptor) noexcept;
+  /// Opens the same file afresh, for reading.
+  [[nodiscard]] std::optional<PrivateFile> reopen() const noexcept;
 
   /// The lowest descriptor of any such file that is not below `first`, or -1. It takes no lock.
   [[nodiscard]] static int first_descriptor_from(unsigned first) noexcept;

@@ -1,11 +1,8 @@
 #include "swap/residency.hpp"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <thread>
 
-#include "swap/give_up.hpp"
+#include "base/clock.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -17,14 +14,18 @@ constexpr std::size_t kMostLookahead = 64;
 /// A frame that has to go at once is chosen from so many of those that are needed last.
 constexpr std::size_t kUrgentVictims = 8;
 
+/// After so many in a row, the disk counts as failing.
+constexpr unsigned kMostFailedWrites = 4;
+constexpr std::size_t kNoBudget = kMaxBytes / kFrameBytes;
+
 std::ptrdiff_t frames_for(std::ptrdiff_t bytes) noexcept {
   return (bytes + kSignedFrameBytes - 1) / kSignedFrameBytes;
 }
 
 }  // namespace
 
-Residency::Residency(FrameStore& store, const Forecast& forecast, SwapLimit& limit, Mutex& lock,
-                     std::size_t most_frames)
+Residency::Residency(FrameStore& store, const Forecast& forecast, SwapLimit& limit,
+                     RankedMutex& lock, std::size_t most_frames)
     : store_(store), forecast_(forecast), limit_(limit), lock_(lock), most_frames_(most_frames) {
   wanted_.reserve(8 * kMostLookahead);
   victims_.reserve(most_frames);
@@ -33,12 +34,31 @@ Residency::Residency(FrameStore& store, const Forecast& forecast, SwapLimit& lim
 SwapUse Residency::use() const noexcept {
   return {.held_bytes = store_.held_count() * kFrameBytes,
           .pinned_bytes = store_.pinned_count() * kFrameBytes,
-          .live_bytes = live_count_ * kFrameBytes};
+          .live_bytes = live_count_ * kFrameBytes,
+          .held_in_file_bytes = store_.held_in_file_count() * kFrameBytes,
+          .live_in_file_bytes = store_.in_file_count() * kFrameBytes,
+          .is_stuck = is_halted_ || failed_writes_ >= kMostFailedWrites};
+}
+
+void Residency::halt() noexcept {
+  is_halted_ = true;
+  budget_ = kNoBudget;
+}
+
+bool Residency::may_page() noexcept {
+  const bool has_closed_more =
+      std::exchange(closings_checked_, store_.closing_count()) != store_.closing_count();
+  if (!is_halted_ && has_closed_more && !limit_.may_page()) halt();
+  return !is_halted_;
 }
 
 void Residency::measure() noexcept {
   store_.review_pins();
   const SwapUse now = use();
+  if (is_halted_ || (now.is_stuck && read_clock(CLOCK_MONOTONIC) < next_try_of_disk_)) {
+    budget_ = kNoBudget;
+    return;
+  }
   const std::ptrdiff_t bytes =
       static_cast<std::ptrdiff_t>(now.held_bytes) + limit_.spare_bytes(now);
   const auto allowed = static_cast<std::size_t>(std::max<std::ptrdiff_t>(bytes, 0)) / kFrameBytes;
@@ -63,7 +83,7 @@ void Residency::write_everything() noexcept {
   store_.open_frames().for_each([&](SwapFrame& frame) { store_.begin_closing(frame); });
   store_.finish_closing();
   // Other threads may be making frames dirty as fast as they are written.
-  for (std::size_t left = store_.held_count(); left != 0; --left) {
+  for (std::size_t left = store_.held_count(); left != 0 && may_page(); --left) {
     store_.closed_frames().for_each([&](SwapFrame& frame) {
       if (is_clean(frame) && !FrameGate::find(frame.address)->is_pinned()) store_.drop(frame);
     });
@@ -99,8 +119,9 @@ void Residency::plan() noexcept {
       victim = std::find_if(victim, victims.end(), is_clean_victim);
       if (victim != victims.end()) store_.drop(*victim++->frame);
     }
-    if (!find_spare()) break;
+    if (!find_memory_for(*wanted.frame)) break;
     store_.supply(*wanted.frame);
+    if (wanted.frame->contents == SwapFrame::Contents::InFile) store_.start_prefetch(*wanted.frame);
     wanted.frame->last_use = forecast_.now();
   }
 }
@@ -150,12 +171,13 @@ void Residency::add_needs_of(const Forecast::Step& step, Needs& needs) noexcept 
   store_.for_each_frame(step.piece->memory, [&](SwapFrame& frame) {
     if (std::exchange(frame.planned_in, plan_count_) == plan_count_) return;
     const bool is_nowhere = frame.place == SwapFrame::Place::Nowhere;
-    if (frame.contents != SwapFrame::Contents::Saved) {
+    if (!frame.is_on_disk()) {
       const bool is_fresh = is_nowhere || frame.contents == SwapFrame::Contents::None;
       needs.fresh_bytes += is_fresh ? kSignedFrameBytes : 0;
-    } else if (frame.place == SwapFrame::Place::Staged) {
+    } else if (frame.place == SwapFrame::Place::Staged || frame.transfer != nullptr) {
       ++needs.fetched;
-    } else if (is_nowhere && frame.failed_reads == 0 && wanted_.size() < wanted_.capacity()) {
+    } else if (is_nowhere && frame.access == Access::None && frame.failed_reads == 0 &&
+               wanted_.size() < wanted_.capacity()) {
       wanted_.push_back({&frame, needs.due_fresh});
     }
   });
@@ -172,10 +194,10 @@ std::ptrdiff_t Residency::unused_count() const noexcept {
 std::span<const Residency::Victim> Residency::rank_victims(std::size_t count,
                                                            bool spares_planned) noexcept {
   victims_.clear();
-  if (count == 0) return {};
+  if (count == 0 || !may_page()) return {};
   std::size_t never_changed = 0;
   store_.closed_frames().for_each([&](SwapFrame& frame) {
-    never_changed += frame.contents == SwapFrame::Contents::Saved && !frame.was_changed ? 1 : 0;
+    never_changed += frame.is_on_disk() && !frame.was_changed ? 1 : 0;
     if (spares_planned && frame.planned_in == plan_count_) return;
     if (victims_.size() == victims_.capacity()) return;
     // A thread that is waiting for a frame has pinned it.
@@ -226,33 +248,34 @@ void Residency::write_dirty(std::span<const Victim> victims) noexcept {
       if (store_.held_count() > budget_ && store_.transfer_count() != 0) return;
     }
     store_.start_write(frame);
-    if (frame.transfer == nullptr) return;
+    if (frame.transfer == nullptr && !is_clean(frame)) return;
   }
 }
 
 bool Residency::try_supply(SwapFrame& frame) noexcept {
   if (frame.contents == SwapFrame::Contents::Saved && !store_.can_transfer()) return false;
-  while (!find_spare()) {
-    if (!reclaim_without_waiting()) return false;
+  while (!find_memory_for(frame)) {
+    if (!reclaim_without_waiting() && !is_halted_) return false;
   }
   store_.supply(frame);
   frame.last_use = forecast_.now();
   return true;
 }
 
-/// Returns whether there is a spare buffer that the budget allows us to use.
-bool Residency::find_spare() noexcept {
+bool Residency::find_memory_for(const SwapFrame& frame) noexcept {
+  const bool needs_buffer = frame.contents != SwapFrame::Contents::InFile;
   for (;;) {
-    if (store_.spare_count() != 0) {
-      if (store_.held_count() <= budget_) return true;
-      store_.release_spare();
-    } else if (store_.idle_count() != 0) {
-      store_.recycle_idle();
-    } else {
+    const bool has_unused = store_.spare_count() + store_.idle_count() != 0;
+    if (needs_buffer && store_.spare_count() != 0 && store_.held_count() <= budget_) return true;
+    if (!needs_buffer || !has_unused) {
       if (store_.held_count() < budget_) measure();
-      if (store_.held_count() >= budget_) return false;
-      store_.make_spare();
+      if (store_.held_count() < budget_) {
+        if (needs_buffer) store_.make_spare();
+        return true;
+      }
+      if (!has_unused) return false;
     }
+    store_.spare_count() != 0 ? store_.release_spare() : store_.recycle_idle();
   }
 }
 
@@ -270,6 +293,7 @@ bool Residency::reclaim_without_waiting() noexcept {
 void Residency::wait_for_room() noexcept {
   const auto excess = static_cast<std::size_t>(std::max<std::ptrdiff_t>(-unused_count(), 0));
   std::span<const Victim> victims = rank_victims(kUrgentVictims + excess, true);
+  if (is_halted_) return wait_for_a_write();
   if (victims.empty() && store_.transfer_count() == 0) {
     if (close_oldest()) return;
     victims = rank_victims(1, /*spares_planned=*/false);
@@ -294,18 +318,17 @@ bool Residency::close_oldest() noexcept {
   return false;
 }
 
-/// A disk that fails gets a few seconds to recover, as a full one does when a file is deleted.
+/// While the disk fails, the program gets all the memory that it asks for. The disk is tried again
+/// now and then, because a full one recovers when a file is deleted.
 void Residency::wait_for_a_write() noexcept {
-  constexpr unsigned kMostFailures = 12;
+  constexpr Seconds kTimeBetweenTries{1};
   if (FrameTransfer* const transfer = store_.oldest_transfer()) store_.wait_for(*transfer, lock_);
   const int error = store_.write_error();
-  failed_writes_ = error != 0 ? failed_writes_ + 1 : 0;
-  if (error == 0) return;
-  if (failed_writes_ >= kMostFailures) {
-    give_up("tenure: cannot page out to '{}' ({}); {}", store_.file().directory(),
-            std::strerror(error), remedy_for(error));
-  }
-  std::this_thread::sleep_for(std::chrono::milliseconds(1 << failed_writes_));
+  failed_writes_ = error != 0 ? std::min(failed_writes_ + 1, kMostFailedWrites) : 0;
+  if (failed_writes_ < kMostFailedWrites) return;
+  limit_.note_failing_disk(store_.file().directory(), error);
+  next_try_of_disk_ = read_clock(CLOCK_MONOTONIC) + kTimeBetweenTries;
+  budget_ = kNoBudget;
 }
 
 }  // namespace tenure::detail

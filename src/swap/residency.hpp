@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <span>
 
-#include "base/fork.hpp"
 #include "swap/forecast.hpp"
 #include "swap/frame_store.hpp"
 #include "swap/swap_limit.hpp"
@@ -25,19 +24,25 @@ class Residency {
   /// With fewer, a handful of threads that each copy one array to another could not get on.
   static constexpr std::size_t kLeastFrames = 12;
 
-  Residency(FrameStore& store, const Forecast& forecast, SwapLimit& limit, Mutex& lock,
+  Residency(FrameStore& store, const Forecast& forecast, SwapLimit& limit, RankedMutex& lock,
             std::size_t most_frames);
 
   /// In frames.
   [[nodiscard]] std::size_t budget() const noexcept { return budget_; }
   [[nodiscard]] SwapUse use() const noexcept;
-  /// The frames that blocks lie on.
-  [[nodiscard]] std::size_t live_count() const noexcept { return live_count_; }
+  /// Whether all the frames that blocks lie on could have memory, with some to spare.
+  [[nodiscard]] bool has_ample_room() const noexcept {
+    return 8 * (live_count_ - store_.left_to_kernel_count()) <= 7 * budget_;
+  }
   [[nodiscard]] std::size_t peak_live_count() const noexcept { return peak_live_count_; }
   void count_live(std::ptrdiff_t frames) noexcept {
     live_count_ += frames;
     peak_live_count_ = std::max(peak_live_count_, live_count_);
   }
+
+  /// From now on no frame is given up, and the budget has no bound.
+  void halt() noexcept;
+  [[nodiscard]] bool is_halted() const noexcept { return is_halted_; }
 
   /// Asks the limit for a new budget.
   void measure() noexcept;
@@ -89,14 +94,17 @@ class Residency {
   void write_dirty(std::span<const Victim> victims) noexcept;
   /// Returns whether a transfer that has ended, or a clean victim, has freed some memory.
   bool reclaim_without_waiting() noexcept;
-  bool find_spare() noexcept;
+  /// Returns whether the budget allows supplying the frame now, and has a spare buffer if it needs
+  /// one.
+  bool find_memory_for(const SwapFrame& frame) noexcept;
+  [[nodiscard]] bool may_page() noexcept;
   bool close_oldest() noexcept;
   void wait_for_a_write() noexcept;
 
   FrameStore& store_;
   const Forecast& forecast_;
   SwapLimit& limit_;
-  Mutex& lock_;
+  RankedMutex& lock_;
   const std::size_t most_frames_;
 
   std::size_t budget_ = 0;
@@ -106,7 +114,10 @@ class Residency {
   Position planned_at_ = 0;
   SwapVector<Wanted> wanted_;
   SwapVector<Victim> victims_;
-  unsigned failed_writes_ = 0;
+  unsigned failed_writes_ = 0;  // in a row
+  Seconds next_try_of_disk_{};
+  std::size_t closings_checked_ = 0;
+  bool is_halted_ = false;
 };
 
 }  // namespace tenure::detail

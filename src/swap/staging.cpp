@@ -22,7 +22,8 @@ constexpr int kPrivateMemory = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 void require(bool has_succeeded, const char* call) noexcept {
   if (has_succeeded) return;
   give_up(
-      "tenure: cannot page, because the kernel refused {} ({}); check vm.max_map_count, `ulimit "
+      "tenure: cannot bring memory back, because the kernel refused {} ({}); check "
+      "vm.max_map_count, `ulimit "
       "-v` and `ulimit -d`",
       call, std::strerror(errno));
 }
@@ -55,7 +56,9 @@ Staging::Staging(std::size_t most_buffers)
   if (move_frame(pointer_to(area_.address), pointer_to(area_.address + kFrameBytes))) return;
   const int error = errno;
   munmap(pointer_to(area_.address), area_.bytes);
-  throw SystemError(error, "this kernel cannot move pages", "paging needs Linux 5.7 or later");
+  throw SystemError(
+      error, "this kernel cannot move pages",
+      "paging needs Linux 5.7 or later, and a sandbox such as gVisor does not allow it");
 }
 
 Staging::~Staging() { munmap(pointer_to(area_.address), area_.bytes); }

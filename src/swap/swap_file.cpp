@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <exception>
-#include <system_error>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+#include <utility>
 
 #include "base/system_error.hpp"
 #include "device/region.hpp"
@@ -35,35 +37,37 @@ const char* remedy_for(int error) noexcept {
 }
 
 SwapFile::SwapFile(const std::filesystem::path& directory)
-    : directory_(PageFile::directory_for(directory)) {
-  create();
-}
-
-void SwapFile::create() {
+    : directory_(std::filesystem::absolute(PageFile::directory_for(directory))),
+      scratch_name_(directory_ / "tenure-XXXXXX") {
   const std::optional<PrivateFile> file = PrivateFile::duplicate(PageFile(directory_).disk_file());
   if (!file) throw SystemError(EMFILE, "cannot open a file to page to", "raise `ulimit -n`");
   file_ = *file;
 }
 
-int SwapFile::secure(std::size_t places) noexcept {
-  if (taken_ + free_.size() >= places) return 0;
-  reclaim_retired();
-  if (taken_ + free_.size() >= places) return 0;
-  const std::size_t missing = places - taken_ - free_.size();
-  return missing < kPlacesInAStep && add_places(kPlacesInAStep) == 0
-             ? 0
-             : add_places(places - std::min(places, taken_ + free_.size()));
+int SwapFile::make_scratch_file() noexcept {
+  std::fill_n(scratch_name_.rbegin(), std::strlen("XXXXXX"), 'X');
+  const int file = mkostemp(scratch_name_.data(), O_CLOEXEC);
+  if (file >= 0) unlink(scratch_name_.c_str());
+  return file;
+}
+
+bool SwapFile::has_room_for(std::size_t bytes) const noexcept {
+  struct statvfs disk {};
+  return fstatvfs(file_.disk_file.descriptor, &disk) != 0 || disk.f_blocks == 0 ||
+         bytes <= disk.f_bavail * disk.f_frsize;
+}
+
+int SwapFile::make_free_place() noexcept {
+  if (free_.empty()) reclaim_retired();
+  if (!free_.empty()) return 0;
+  return add_places(kPlacesInAStep) == 0 || !free_.empty() ? 0 : add_places(1);
 }
 
 int SwapFile::add_places(std::size_t count) noexcept try {
   if (creation_error_ != 0) return creation_error_;
   if (!file_.is_intact()) return EBADF;
   // Trying would fill the disk for everyone before it failed.
-  struct statvfs disk {};
-  if (fstatvfs(file_.disk_file.descriptor, &disk) == 0 && disk.f_blocks != 0 &&
-      count > disk.f_bavail * disk.f_frsize / kFrameBytes) {
-    return ENOSPC;
-  }
+  if (!has_room_for(count * kFrameBytes)) return ENOSPC;
   const std::size_t most_places = end_ / kFrameBytes + count;
   reserve_amply(free_, most_places);
   reserve_amply(holes_, most_places);
@@ -109,7 +113,7 @@ void SwapFile::release_some_space() noexcept {
 }
 
 int SwapFile::take(DiskCopy& copy) noexcept {
-  if (const int error = secure(taken_ + 1)) return error;
+  if (const int error = make_free_place()) return error;
   copy = {.file = file_, .offset = free_.back(), .forks_before = forks_};
   free_.pop_back();
   ++taken_;
@@ -141,7 +145,7 @@ void SwapFile::reclaim_retired() noexcept {
 
 void SwapFile::prepare_fork() noexcept {
   if (taken_ == 0) return;
-  childs_view_ = PrivateFile::reopen(file_.disk_file.descriptor);
+  childs_view_ = file_.reopen();
   struct flock lock = lock_on_forks(F_RDLCK, forks_, forks_ + 1);
   ++forks_;
   if (!childs_view_ || fcntl(childs_view_->disk_file.descriptor, F_OFD_SETLK, &lock) != 0) {
@@ -159,19 +163,21 @@ void SwapFile::start_child() noexcept {
   if (childs_view_) dup3(childs_view_->disk_file.descriptor, file_.disk_file.descriptor, O_CLOEXEC);
   resume_parent();
   if (taken_ == 0) file_.close();
-  file_ = {};
+  const bool was_direct = std::exchange(file_, {}).disk_file.is_direct;
   end_ = taken_ = forks_ = forks_without_lock_ = 0;
   free_.clear();
   holes_.clear();
   retired_.clear();
-  try {
-    create();
+  // A failure matters only once the child has to write.
+  const int made = make_scratch_file();
+  creation_error_ = made < 0 ? errno : EMFILE;
+  if (made < 0) return;
+  const DiskFile like_parents{made, was_direct && fcntl(made, F_SETFL, O_DIRECT) == 0};
+  if (const std::optional<PrivateFile> file = PrivateFile::duplicate(like_parents)) {
+    file_ = *file;
     creation_error_ = 0;
-  } catch (const std::system_error& error) {
-    creation_error_ = error.code().value();  // it matters only once the child has to write
-  } catch (const std::exception&) {
-    creation_error_ = ENOMEM;
   }
+  close(made);
 }
 
 }  // namespace tenure::detail

@@ -4,14 +4,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 
 #include "swap/private_file.hpp"
 #include "swap/storage.hpp"
 
 namespace tenure::detail {
 
-/// Where a copy of a frame is: in this process's swap file, in an ancestor's, or in a file that the
-/// program has mapped.
+/// Where a copy of a frame is: in this process's swap file, or in an ancestor's.
 struct DiskCopy {
   PrivateFile file;
   std::size_t offset = 0;  ///< of the frame's start
@@ -24,14 +24,14 @@ struct DiskCopy {
 /// What the user can do about the errno of a swap file.
 [[nodiscard]] const char* remedy_for(int error) noexcept;
 
-/// A page file, handed out in places of one frame whose disk space is secured beforehand.
+/// A page file, handed out in places of one frame whose disk space is taken in steps.
 ///
 /// A forked child goes on reading what its parent had written before the fork, and writes to a file
 /// of its own. To tell the parent, it holds a lock on the byte whose offset is the number of that
 /// fork, which the kernel drops when the child and its own children have ended or called `exec`.
 /// The parent does not write over a place for as long as someone may read it.
 ///
-/// Only the constructor and `start_child` call `malloc`. Not thread-safe.
+/// Only the constructor calls `malloc`. Not thread-safe.
 class SwapFile {
  public:
   /// Throws as PageFile does.
@@ -45,8 +45,11 @@ class SwapFile {
     return copy.file.disk_file.descriptor == file_.disk_file.descriptor;
   }
 
-  /// Secures space for so many places, those that are taken included. Returns 0 or an errno.
-  [[nodiscard]] int secure(std::size_t places) noexcept;
+  /// Whether the disk has so much free space.
+  [[nodiscard]] bool has_room_for(std::size_t bytes) const noexcept;
+  /// Another nameless file in the same directory, or -1.
+  [[nodiscard]] int make_scratch_file() noexcept;
+
   /// Gives back the disk space of a few places that are not taken.
   void release_some_space() noexcept;
 
@@ -67,12 +70,14 @@ class SwapFile {
     std::uint32_t end_fork;
   };
 
-  void create();
+  /// Returns 0 once a place is free, or an errno.
+  [[nodiscard]] int make_free_place() noexcept;
   [[nodiscard]] int add_places(std::size_t count) noexcept;
   [[nodiscard]] int allocate(std::size_t offset, std::size_t bytes) const noexcept;
   void reclaim_retired() noexcept;
 
   std::filesystem::path directory_;
+  std::string scratch_name_;
   PrivateFile file_;
   int creation_error_ = 0;
   std::size_t end_ = 0;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/linked_list.hpp"
+#include "swap/file_frame.hpp"
 #include "swap/frame_gate.hpp"
 #include "swap/piece.hpp"
 #include "swap/swap_file.hpp"
@@ -19,7 +20,8 @@ struct SwapFrame : ListLinks<SwapFrame> {
     Nowhere,
     Home,  ///< at its own address, as a buffer that has been moved in
     /// At its own address, in pages that cannot serve as a buffer: they were there before the
-    /// swapper was, a forked process shares them, or the program has changed their mapping.
+    /// swapper was, they map a file, a forked process shares them, or the program has changed their
+    /// mapping.
     Foreign,
     Staged,
   };
@@ -27,24 +29,24 @@ struct SwapFrame : ListLinks<SwapFrame> {
   enum class Contents : std::uint8_t {
     None,  ///< no block has been given anything in it
     Zeros,
-    Saved,  ///< as in its copy on the disk
-    Dirty,  ///< in its memory alone
+    InFile,  ///< as in the file that it maps, which stays mapped there
+    Saved,   ///< as in its copy on the disk
+    Dirty,   ///< in its memory alone
   };
 
   std::uintptr_t address = 0;
   Place place = Place::Nowhere;
   Contents contents = Contents::None;
   Access access = Access::None;
-  bool is_mapped_file = false;
-  bool is_read_only = false;  ///< so that a write is the program's own mistake
-  bool was_changed = false;   ///< after it had been saved
-  bool is_kept = false;       ///< its memory is to stay when it is given away
+  bool was_changed = false;  ///< after it had been saved
+  bool is_kept = false;      ///< its memory is to stay when it is given away
   std::uint8_t failed_reads = 0;
   std::uint32_t closings = 0;  ///< it only grows, also when the frame is given away
 
   std::byte* buffer = nullptr;  ///< while it is staged
   FrameTransfer* transfer = nullptr;
   DiskCopy copy;  ///< while it is saved
+  FileFrame origin;
 
   Piece* covering = nullptr;  ///< the live piece that starts before it and reaches into it
   Piece* starting = nullptr;  ///< the first of those that start in it
@@ -60,6 +62,14 @@ struct SwapFrame : ListLinks<SwapFrame> {
   std::uint32_t last_episode = 0;  ///< for the ThrashMeter
 
   [[nodiscard]] Extent extent() const noexcept { return {address, kFrameBytes}; }
+  [[nodiscard]] bool is_mapped_file() const noexcept { return origin.bytes != 0; }
+  [[nodiscard]] PageSet find_changed_pages() const noexcept {
+    return private_pages({address, origin.bytes});
+  }
+  /// Whether it can be filled from a disk without asking the program.
+  [[nodiscard]] bool is_on_disk() const noexcept {
+    return contents == Contents::Saved || contents == Contents::InFile;
+  }
   [[nodiscard]] bool has_pieces() const noexcept {
     return covering != nullptr || starting != nullptr;
   }

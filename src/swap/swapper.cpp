@@ -49,8 +49,8 @@ Swapper::~Swapper() {
 void Swapper::lock() noexcept {
   if (!*is_same_process_) {
     give_up(
-        "tenure: a child that was made without `fork`, by `clone` or `_Fork`, has touched memory "
-        "that is paged; run the program without --memory");
+        "tenure: cannot page in for a child that was made behind libc's back, by a bare system "
+        "call; run the program without --memory");
   }
   lock_.lock();
 }
@@ -59,15 +59,37 @@ SwapUse Swapper::follow_limit() noexcept {
   const Guard guard(*this);
   residency_.measure();
   residency_.shed();
+  if (residency_.is_halted()) open_everything();
   return residency_.use();
+}
+
+void Swapper::stop_paging() noexcept {
+  const Guard guard(*this);
+  residency_.halt();
+  open_everything();
+}
+
+/// Other threads may come here too while one waits for the disk, and none may return early.
+void Swapper::open_everything() noexcept {
+  if (has_stopped_) return;
+  store_.for_each_live_frame([&](SwapFrame& frame) {
+    if (frame.place == SwapFrame::Place::Nowhere && frame.contents != SwapFrame::Contents::Saved)
+      return store_.open_in_place(frame);
+    bring_in(frame, Access::Write);
+  });
+  has_stopped_ = true;
+}
+
+int Swapper::make_scratch_file() noexcept {
+  const Guard guard(*this);
+  return store_.file().make_scratch_file();
 }
 
 void Swapper::tend(Seconds now) noexcept {
   constexpr Seconds kKeepWarm{1};
   constexpr Seconds kCalmBeforeResting{10};
   const Guard guard(*this);
-  const bool fits = 8 * residency_.live_count() <= 7 * residency_.budget();
-  if (std::exchange(was_crowded_lately_, false) || !fits) crowded_at_ = now;
+  if (std::exchange(was_crowded_lately_, false) || !residency_.has_ample_room()) crowded_at_ = now;
   is_crowded_ = now - crowded_at_ < kCalmBeforeResting;
 
   const auto unused = [&] { return store_.spare_count() + store_.idle_count(); };
@@ -94,7 +116,8 @@ SwapStats Swapper::stats() noexcept {
 void Swapper::prepare_fork(bool saves_all) noexcept {
   const InsideTenure inside;
   lock();
-  if (saves_all && is_crowded_) residency_.write_everything();
+  if (saves_all && is_crowded_ && !residency_.is_halted()) residency_.write_everything();
+  if (residency_.is_halted()) open_everything();
   store_.prepare_fork();
 }
 
@@ -107,7 +130,6 @@ void Swapper::resume_parent() noexcept {
 void Swapper::start_child() noexcept {
   const InsideTenure inside;
   *is_same_process_ = true;
-  inherited_frames_ = residency_.live_count() - mapped_frames_;
   store_.start_child();
   lock_.unlock();
 }

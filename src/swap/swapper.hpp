@@ -2,6 +2,7 @@
 
 #include <tenure/base/duration.hpp>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -10,6 +11,7 @@
 #include "swap/forecast.hpp"
 #include "swap/frame_store.hpp"
 #include "swap/residency.hpp"
+#include "swap/scatter_meter.hpp"
 #include "swap/size_classes.hpp"
 #include "swap/swap_limit.hpp"
 #include "swap/thrash_meter.hpp"
@@ -17,13 +19,12 @@
 
 namespace tenure::detail {
 
-/// A private mapping of a file. It starts on a frame, and the rest of its last frame is reserved.
+/// A private and writable mapping of a file. It starts on a frame, and the rest of its last frame
+/// is reserved.
 struct MappedFile {
   Extent pages;
   PrivateFile file;
   std::size_t offset = 0;
-  std::size_t file_bytes = 0;  ///< of those that the pages show, how many the file has
-  bool is_writable = false;
 };
 
 struct SwapStats {
@@ -50,7 +51,8 @@ class Swapper final : SizeClasses::Ground {
   ~Swapper();
 
   /// The alignment is a frame at most. `site` should be the same whenever the same code asks.
-  /// Throws OutOfMemory, or std::system_error if the disk has no room.
+  /// Null once paging has stopped, and for a block that fits neither the limit nor the disk. Throws
+  /// OutOfMemory.
   [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment, bool is_zeroed, Site site);
   /// Returns false if no live block starts there.
   [[nodiscard]] bool free(void* block) noexcept;
@@ -60,21 +62,24 @@ class Swapper final : SizeClasses::Ground {
   /// Has a frame that lies wholly in one live block read as zeros, and takes its memory. Returns
   /// false, and leaves it as it is, if it is pinned.
   [[nodiscard]] bool discard_frame(std::uintptr_t address) noexcept;
-  /// From an address to the end of the live block that it lies in, or nothing.
-  [[nodiscard]] Extent rest_of_block(std::uintptr_t address) noexcept;
+  /// The live block that an address lies in, or nothing.
+  [[nodiscard]] Extent block_at(std::uintptr_t address) noexcept;
 
   /// Takes over live blocks of private memory, while they are in use, and all the frames that they
-  /// lie on. Nothing else may live there. If it throws, it has taken none.
+  /// lie on. Nothing else may live there. If it throws, it has taken none. It does not throw right
+  /// after `prepare_to_adopt`.
   void adopt_blocks(std::span<const Extent> blocks);
-  /// The same for a mapping, whose file must stay open until `release_file`.
-  void adopt_file(const MappedFile& mapping);
+  void prepare_to_adopt(std::span<const Extent> blocks);
+  /// The same for a mapping, whose file must stay open until `release_file`. `is_new` says that the
+  /// program cannot have changed it yet. Returns false, and leaves it alone, if it cannot.
+  [[nodiscard]] bool adopt_file(const MappedFile& mapping, bool is_new) noexcept;
   /// Ends the block, and leaves its frames for the caller to unmap.
   void release_file(const MappedFile& mapping) noexcept;
   /// Makes it an ordinary mapping with the same contents, while it is in use. What has been changed
   /// of it then stays in RAM.
   void restore_file(const MappedFile& mapping) noexcept;
-  /// Whether the frame at this address differs from its mapped file.
-  [[nodiscard]] bool is_modified(const MappedFile& mapping, std::uintptr_t address) noexcept;
+  /// Does what MADV_DONTNEED does to some pages of a mapping: they show the file again.
+  void revert_to_file(Extent pages) noexcept;
 
   /// Call with all signals blocked. Returns false if the touch is a mistake of the program's, and
   /// true if it should be tried again. `is_write` may be false if that is unknown.
@@ -85,6 +90,14 @@ class Swapper final : SizeClasses::Ground {
   /// The program is about to change how these pinned frames are mapped, so their memory must never
   /// serve as a buffer.
   void distrust(Extent memory) noexcept;
+
+  /// Brings every block back, and returns once all are ordinary memory. They stay so until they are
+  /// freed.
+  void stop_paging() noexcept;
+  [[nodiscard]] bool has_stopped() const noexcept { return has_stopped_; }
+
+  /// A nameless file on the disk that it pages to, or -1.
+  [[nodiscard]] int make_scratch_file() noexcept;
 
   /// Asks the limit, and returns once it is kept.
   SwapUse follow_limit() noexcept;
@@ -114,11 +127,9 @@ class Swapper final : SizeClasses::Ground {
   void end_block(Piece& first) noexcept;
   void prepare_frames(Piece& first) noexcept;
   [[nodiscard]] std::array<Extent, 2> prepare_zeros(Extent memory) noexcept;
-  [[nodiscard]] std::size_t places_to_secure(std::size_t added_frames) noexcept;
 
+  void reserve_for(std::span<const Extent> blocks, std::size_t piece_bytes);
   void give_away_file(const MappedFile& mapping) noexcept;
-  [[nodiscard]] static bool is_as_in_file(const SwapFrame& frame,
-                                          const MappedFile& mapping) noexcept;
 
   void lock() noexcept;
   void touch(SwapFrame& frame, std::uintptr_t address, Access access) noexcept;
@@ -129,21 +140,22 @@ class Swapper final : SizeClasses::Ground {
   void bring_in(SwapFrame& frame, Access access) noexcept;
   void open(SwapFrame& frame, Access access) noexcept;
   void watch_and_plan() noexcept;
+  void open_everything() noexcept;
 
   SwapLimit& limit_;
-  Mutex lock_;  // guards the rest
+  RankedMutex lock_{LockRank::Swapper};  // guards the rest
   FrameStore store_;
   Forecast forecast_;
   Residency residency_;
   TouchWatch watch_{store_};
   SizeClasses classes_{*this};
   ThrashMeter thrash_meter_;
+  ScatterMeter scatter_meter_;
 
   SwapVector<Extent> regions_;
   Extent unused_addresses_;
   const std::size_t piece_bytes_;
-  std::size_t mapped_frames_ = 0;
-  std::size_t inherited_frames_ = 0;  // at most so many are still as the parent left them
+  std::atomic<bool> has_stopped_ = false;
   /// The kernel zeroes this page in a child, which shows one that was made behind our back.
   bool* is_same_process_;
 

@@ -1,13 +1,9 @@
 // The part of Swapper that takes over memory which was there before it, and gives mapped files
 // back.
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
+#include <new>
 
-#include "swap/give_up.hpp"
 #include "swap/own_process.hpp"
 #include "swap/swapper.hpp"
 #include "swap/swapper_guard.hpp"
@@ -22,105 +18,103 @@ constexpr Site kSiteOfAdoption = UINT16_MAX;
 
 }  // namespace
 
-void Swapper::adopt_blocks(std::span<const Extent> blocks) {
-  const Guard guard(*this);
+void Swapper::reserve_for(std::span<const Extent> blocks, std::size_t piece_bytes) {
   std::size_t pieces = 0;
   for (const Extent block : blocks) {
     store_.prepare_to_take(block);
-    pieces += piece_count(block.bytes, piece_bytes_);
+    pieces += piece_count(block.bytes, piece_bytes);
   }
   forecast_.reserve(pieces);
+}
 
+void Swapper::prepare_to_adopt(std::span<const Extent> blocks) {
+  const Guard guard(*this);
+  reserve_for(blocks, piece_bytes_);
+}
+
+void Swapper::adopt_blocks(std::span<const Extent> blocks) {
+  const Guard guard(*this);
+  reserve_for(blocks, piece_bytes_);
   for (const Extent block : blocks) {
     block.for_each_frame([&](std::uintptr_t address) {
       SwapFrame& frame = *store_.find(address);
       if (frame.address != 0) return;
-      store_.take_foreign(address, Access::Write, SwapFrame::Contents::Dirty);
+      store_.take_foreign(address);
       // It is closed first, so that no thread can write to it after it was found empty.
-      if (store_.close(frame) && take_census(frame.extent()).private_bytes == 0) {
-        store_.empty_foreign(frame, SwapFrame::Contents::Zeros);
-      }
+      if (!residency_.is_halted() && store_.close(frame) && private_pages(frame.extent()).none())
+        store_.empty_foreign(frame);
     });
     make_block(block, piece_bytes_, kSiteOfAdoption);
   }
 }
 
-void Swapper::adopt_file(const MappedFile& mapping) {
+bool Swapper::adopt_file(const MappedFile& mapping, bool is_new) noexcept try {
   const Guard guard(*this);
-  store_.prepare_to_take(mapping.pages);
-  forecast_.reserve(piece_count(mapping.pages.bytes, kPieceBytesOfAFile));
-
+  if (residency_.is_halted()) return false;
+  reserve_for({&mapping.pages, 1}, kPieceBytesOfAFile);
   mapping.pages.for_each_frame([&](std::uintptr_t address) {
     SwapFrame& frame = *store_.find(address);
-    const std::size_t offset = address - mapping.pages.address;
-    frame.is_mapped_file = true;
-    frame.is_read_only = !mapping.is_writable;
-    frame.copy = {
-        .file = mapping.file,
-        .offset = mapping.offset + offset,
-        .end = static_cast<std::uint32_t>(std::min(kFrameBytes, mapping.file_bytes - offset))};
-    mapping.is_writable ? store_.take_foreign(address, Access::Write, SwapFrame::Contents::Dirty)
-                        : store_.take_foreign(address, Access::Read, SwapFrame::Contents::Saved);
-    ++mapped_frames_;
-    if (store_.close(frame) &&
-        (frame.is_read_only || take_census(frame.extent()).private_bytes == 0)) {
-      store_.empty_foreign(frame, SwapFrame::Contents::Saved);
-    }
+    frame.origin = {.file = mapping.file,
+                    .offset = mapping.offset + (address - mapping.pages.address),
+                    .bytes = std::min(kFrameBytes, mapping.pages.end() - address)};
+    store_.take_foreign(address);
+    if (store_.close(frame) && (is_new || frame.find_changed_pages().none()))
+      store_.empty_foreign(frame);
   });
   make_block(mapping.pages, kPieceBytesOfAFile, kSiteOfAdoption);
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 void Swapper::release_file(const MappedFile& mapping) noexcept {
   const Guard guard(*this);
+  store_.end_transfers();
   give_away_file(mapping);
 }
 
-/// Frames that are pinned keep their memory.
 void Swapper::give_away_file(const MappedFile& mapping) noexcept {
-  store_.end_transfers();
   end_block(*find_block(pointer_to(mapping.pages.address)));
-  store_.for_each_frame(mapping.pages, [&](SwapFrame& frame) {
-    store_.give_away(frame);
-    --mapped_frames_;
-  });
+  store_.for_each_frame(mapping.pages, [&](SwapFrame& frame) { store_.give_away(frame); });
 }
 
 void Swapper::restore_file(const MappedFile& mapping) noexcept {
   const Guard guard(*this);
-  const Access access = mapping.is_writable ? Access::Write : Access::Read;
   // While one frame is awaited, another thread can change one that has been looked at.
   for (bool has_waited = true; std::exchange(has_waited, false);) {
     store_.for_each_frame(mapping.pages, [&](SwapFrame& frame) {
-      const bool is_awaited = FrameGate::find(frame.address)->is_pinned();
-      if (frame.is_kept || (is_as_in_file(frame, mapping) && !is_awaited)) return;
+      if (frame.is_kept || frame.contents == SwapFrame::Contents::InFile) return;
       frame.is_kept = has_waited = true;
-      (void)FrameGate::find(frame.address)->pin(access);
-      bring_in(frame, access);
+      (void)FrameGate::find(frame.address)->pin(Access::Write);
+      bring_in(frame, Access::Write);
     });
   }
-  give_away_file(mapping);
-  mapping.pages.for_each_frame([&](std::uintptr_t address) {
-    const std::size_t offset = address - mapping.pages.address;
-    if (std::exchange(store_.find(address)->is_kept, false))
-      return FrameGate::find(address)->unpin();
-    const int protection = PROT_READ | (mapping.is_writable ? PROT_WRITE : 0);
-    if (mmap(pointer_to(address), std::min(kFrameBytes, mapping.pages.bytes - offset), protection,
-             MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, mapping.file.disk_file.descriptor,
-             static_cast<off_t>(mapping.offset + offset)) == MAP_FAILED) {
-      give_up("tenure: cannot map a file again ({}); leave out --memory", std::strerror(errno));
-    }
+  store_.end_transfers();
+  store_.for_each_frame(mapping.pages, [&](SwapFrame& frame) {
+    if (!frame.is_kept) return;
+    FrameGate::find(frame.address)->unpin();
+    // A frame that came back as a buffer has no file under it, which a later discard must find.
+    frame.origin.changed = frame.find_changed_pages();
+    if (!frame.origin.is_all_changed() || residency_.is_halted() || !store_.close(frame)) return;
+    set_access(frame.extent(), Access::Read);
+    frame.origin.map_with_changes(pointer_to(frame.address), frame.address, Access::Write);
   });
+  set_access(mapping.pages, Access::Write);
+  give_away_file(mapping);
 }
 
-bool Swapper::is_modified(const MappedFile& mapping, std::uintptr_t address) noexcept {
+void Swapper::revert_to_file(Extent pages) noexcept {
   const Guard guard(*this);
-  return !is_as_in_file(*store_.find(address), mapping);
-}
-
-/// Once a frame has been changed and saved, its copy is in a swap file.
-bool Swapper::is_as_in_file(const SwapFrame& frame, const MappedFile& mapping) noexcept {
-  return frame.contents == SwapFrame::Contents::Saved &&
-         frame.copy.file.disk_file.descriptor == mapping.file.disk_file.descriptor;
+  store_.for_each_frame(pages, [&](SwapFrame& frame) {
+    if (!frame.is_mapped_file() || frame.contents == SwapFrame::Contents::InFile) return;
+    FrameGate& gate = *FrameGate::find(frame.address);
+    (void)gate.pin(Access::Write);
+    bring_in(frame, Access::Write);
+    gate.unpin();
+    if (!frame.is_mapped_file()) return;  // another thread has unmapped it meanwhile
+    frame.origin.revert(frame.address, pages.overlap({frame.address, frame.origin.bytes}));
+    frame.place = SwapFrame::Place::Foreign;
+  });
 }
 
 }  // namespace tenure::detail

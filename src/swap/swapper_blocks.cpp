@@ -1,33 +1,25 @@
 // The part of Swapper that makes and ends blocks.
 
-#include <tenure/base/bytes.hpp>
-#include <tenure/base/errors.hpp>
-
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "base/system_error.hpp"
 #include "device/host_region.hpp"
 #include "swap/swapper.hpp"
 #include "swap/swapper_guard.hpp"
 
 namespace tenure::detail {
 void* Swapper::allocate(std::size_t bytes, std::size_t alignment, bool is_zeroed, Site site) {
-  if (bytes > kMaxBytes / 8) throw OutOfMemory("no disk can hold a block of this size");
+  if (bytes > kMaxBytes / 8) return nullptr;
   Extent memory{0, align_up(bytes, kPageBytes)};
   std::array<Extent, 2> uncleared{};
   {
     const Guard guard(*this);
     if (residency_.budget() == 0) residency_.measure();
-    if (const int error = store_.file().secure(places_to_secure(memory.bytes / kFrameBytes + 2))) {
-      throw SystemError(
-          error,
-          fmt::format("cannot allocate {}, because there is no room to page it to '{}'",
-                      format_bytes(bytes), store_.file().directory()),
-          remedy_for(error));
-    }
+    if (residency_.is_halted()) return nullptr;
+    if (bytes > residency_.budget() * kFrameBytes && !store_.file().has_room_for(bytes))
+      return nullptr;
     forecast_.reserve(piece_count(memory.bytes, piece_bytes_));
     const Slot slot = classes_.take(memory.bytes, alignment);
     memory.address = classes_.extent_of(slot).address;
@@ -41,15 +33,6 @@ void* Swapper::allocate(std::size_t bytes, std::size_t alignment, bool is_zeroed
   for (const Extent part : uncleared)
     std::fill_n(pointer_to(part.address), part.bytes, std::byte());
   return pointer_to(memory.address);
-}
-
-/// All that does not fit must have a place, and so must what is being written to make room. Mapped
-/// files and what a child has inherited are left out, since most of those are never written to.
-std::size_t Swapper::places_to_secure(std::size_t added_frames) noexcept {
-  const std::size_t live = residency_.live_count() - mapped_frames_;
-  inherited_frames_ = std::min(inherited_frames_, live);
-  const std::size_t frames = live - inherited_frames_ + added_frames;
-  return frames - std::min(frames, residency_.budget() - residency_.budget() / 4);
 }
 
 /// Returns the parts that the caller has to clear, which share their frames or are warm.
@@ -90,7 +73,7 @@ void Swapper::prepare_frames(Piece& first) noexcept {
 bool Swapper::free(void* block) noexcept {
   const Guard guard(*this);
   Piece* const first = find_block(block);
-  if (first == nullptr || store_.find(first->memory.address)->is_mapped_file) return false;
+  if (first == nullptr || store_.find(first->memory.address)->is_mapped_file()) return false;
   if (first->slot.size_class != Slot::kNoClass) classes_.give_back(first->slot);
   end_block(*first);
   return true;
@@ -105,18 +88,20 @@ std::size_t Swapper::size_of(const void* block) noexcept {
 bool Swapper::discard_frame(std::uintptr_t address) noexcept {
   const Guard guard(*this);
   SwapFrame& frame = *store_.find(address);
-  if (!store_.close(frame)) return false;
+  if (residency_.is_halted() || !store_.close(frame)) return false;
   store_.clear(frame);
   return store_.make_zeros(frame);
 }
 
-Extent Swapper::rest_of_block(std::uintptr_t address) noexcept {
+Extent Swapper::block_at(std::uintptr_t address) noexcept {
   const Guard guard(*this);
-  const SwapFrame* const frame = store_.find(address);
-  const Piece* piece = frame != nullptr ? frame->piece_at(address) : nullptr;
-  if (piece == nullptr) return {};
-  while (piece->next_in_block != nullptr) piece = piece->next_in_block;
-  return {address, piece->memory.end() - address};
+  for (;;) {
+    const SwapFrame* const frame = store_.find(address);
+    const Piece* const piece = frame != nullptr ? frame->piece_at(address) : nullptr;
+    if (piece == nullptr) return {};
+    if (piece->block_bytes != 0) return {piece->memory.address, piece->block_bytes};
+    address = piece->memory.address - 1;
+  }
 }
 
 Piece* Swapper::find_block(const void* block) const noexcept {
@@ -156,8 +141,7 @@ Piece& Swapper::make_block(Extent memory, std::size_t piece_bytes, Site site) no
   first->block_bytes = memory.bytes;
   note_time();
   forecast_.note_birth(*first, site);
-  if (8 * residency_.live_count() > 7 * residency_.budget())
-    is_crowded_ = was_crowded_lately_ = true;
+  if (!residency_.has_ample_room()) is_crowded_ = was_crowded_lately_ = true;
   return *first;
 }
 

@@ -58,7 +58,6 @@ bool Swapper::handle_fault(std::uintptr_t address, bool is_write) noexcept {
     if (frame->access != Access::Read) return false;
     access = Access::Write;
   }
-  if (access == Access::Write && frame->is_read_only) return false;
 
   ++stats_.faults;
   FrameGate& gate = *FrameGate::find(address);
@@ -73,7 +72,6 @@ void Swapper::open_pinned(std::uintptr_t address, Access access) noexcept {
   const Guard guard(*this);
   SwapFrame* const frame = store_.find(address);
   if (frame == nullptr || frame->address == 0) return;
-  if (frame->is_read_only) access = Access::Read;
   if (frame->access < access) touch(*frame, address, access);
 }
 
@@ -90,6 +88,10 @@ void Swapper::distrust(Extent memory) noexcept {
 void Swapper::touch(SwapFrame& frame, std::uintptr_t address, Access access) noexcept {
   store_.reap();
   if (Piece* const piece = frame.piece_at(address)) {
+    const bool only_reads_file =
+        access == Access::Read && frame.contents == SwapFrame::Contents::InFile;
+    if (only_reads_file && scatter_meter_.note_touch(frame.address) && frame.transfer == nullptr)
+      return store_.leave_to_kernel(frame);
     note_touch(*piece);
     const bool is_missing =
         frame.place == SwapFrame::Place::Nowhere && frame.contents == SwapFrame::Contents::Saved;
@@ -154,12 +156,8 @@ void Swapper::bring_in(SwapFrame& frame, Access access) noexcept {
   bool is_read = false;
   while (frame.address != 0 && (frame.place == SwapFrame::Place::Nowhere || frame.transfer)) {
     if (frame.failed_reads >= kMostFailedReads) {
-      give_up(
-          "tenure: cannot page in from {} ({}); {}",
-          store_.file().owns(frame.copy) ? store_.file().directory() : "a mapped or inherited file",
-          std::strerror(store_.read_error()),
-          store_.file().owns(frame.copy) ? remedy_for(store_.read_error())
-                                         : "check its disk, and that nothing has shortened it");
+      give_up("tenure: cannot page in from {} ({}); {}", store_.file().directory(),
+              std::strerror(store_.read_error()), remedy_for(store_.read_error()));
     }
     is_read |= frame.contents == SwapFrame::Contents::Saved;
     if (frame.transfer == nullptr && residency_.try_supply(frame)) continue;
@@ -188,14 +186,16 @@ void Swapper::bring_in(SwapFrame& frame, Access access) noexcept {
 void Swapper::open(SwapFrame& frame, Access access) noexcept {
   watch_.note_opening(frame);
   frame.last_use = forecast_.now();
-  store_.open(frame, frame.is_read_only ? Access::Read : access);
+  store_.open(frame, access);
   least_unused_ = std::min(least_unused_, store_.spare_count() + store_.idle_count());
 }
 
 void Swapper::watch_and_plan() noexcept {
-  if (!is_crowded_) return;
-  watch_.close_old_frames(residency_.budget());
-  residency_.plan_if_due();
+  if (is_crowded_ && !residency_.is_halted()) {
+    watch_.close_old_frames(residency_.budget());
+    residency_.plan_if_due();
+  }
+  if (residency_.is_halted()) open_everything();
 }
 
 }  // namespace tenure::detail

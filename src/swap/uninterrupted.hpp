@@ -1,8 +1,6 @@
 #pragma once
 
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
@@ -13,11 +11,7 @@
 namespace tenure::detail {
 
 /// Returns the previous mask. It does not go through libc, whose function is replaced under a cap.
-inline sigset_t set_signal_mask(const sigset_t& mask) noexcept {
-  sigset_t previous{};
-  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &previous, _NSIG / 8);
-  return previous;
-}
+sigset_t set_signal_mask(const sigset_t& mask) noexcept;
 
 inline sigset_t block_all_signals() noexcept {
   sigset_t all;

@@ -28,9 +28,9 @@ def sum_and_peak(output):
     return peak
 
 
-def advised_cap(done):
-    assert done.returncode == 125, done.stderr
-    return re.search(r"use --memory (\d+MiB) or more\n$", done.stderr)[1]
+def advised_cap(said):
+    (cap,) = re.findall(r"use --memory (\d+MiB) or more\n", said)
+    return cap
 
 
 def test_the_summary_says_what_paging_cost(disk):
@@ -94,29 +94,94 @@ def test_a_mistake_is_named_before_the_command_starts(options, cause):
     assert cause in done.stderr
 
 
-@pytest.mark.parametrize("ending", ["time.sleep(200)", "", "os._exit(0)"])
-def test_a_cap_below_what_cannot_be_paged_ends_with_one_that_works(ending):
+def test_where_the_default_folder_cannot_be_paged_to_the_command_runs_with_one_note():
+    done = tenure_run("--quiet", "--memory=1GiB", "sh", "-c", "/bin/echo a", TMPDIR="/dev/shm")
+    assert done.stdout == "a\n"
+    assert re.fullmatch(r"tenure: sh runs without a cap: .* on tmpfs .*--directory.*\n", done.stderr)
+
+
+def test_bad_variables_do_not_end_a_process():
+    library = tenure_run("--quiet", "--memory", "1GiB", "printenv", "LD_PRELOAD").stdout.strip()
+    done = run("sh", "-c", "/bin/echo a; /bin/echo b", LD_PRELOAD=library, TENURE_MEMORY="lots")
+    assert done.stdout == "a\nb\n"
+    assert done.stderr.count("runs without a cap: 'lots' is not a size") == 1
+
+
+@pytest.mark.parametrize("ending", ["time.sleep(4)", "", "os._exit(0)"])
+def test_a_cap_below_what_cannot_be_paged_is_passed_with_one_note_of_a_cap_that_works(ending):
     program = """
         import os, time
         objects = [str(number) for number in range(3_000_000)]
         blocks = [bytearray(b"x") * 50_000_000 for _ in range(4)]
+        print(sum(block.count(b"x") for block in blocks), flush=True)
     """
-    done = tenure_run("--memory", "80MiB", *code(f"{program}    {ending}"), check=False)
-    assert "cannot be paged, which is too much for a cap of 80 MiB" in done.stderr
-    cap = advised_cap(done)
+    done = tenure_run("--memory", "80MiB", *code(f"{program}    {ending}"))
+    assert done.stdout == "200000000\n"
+    assert re.search(r"goes on above its cap of 80 MiB, because \d+ MiB cannot be", done.stderr)
+    cap = advised_cap(done.stderr)
     assert int(cap.removesuffix("MiB")) <= 500
-    tenure_run("--memory", cap, *code(program))
+    assert tenure_run("--quiet", "--memory", cap, *code(program)).stderr == ""
 
 
-def test_a_program_that_thrashes_ends_with_a_cap_that_works():
+def test_a_program_that_thrashes_goes_on_with_one_note_of_a_cap_that_works():
     program = code("""
-        import numpy
+        import numpy, select, sys
         table = numpy.ones(40_000_000)
-        print(table[numpy.random.default_rng(0).integers(len(table), size=5_000_000)].sum())
+        random = numpy.random.default_rng(0)
+        while not select.select([sys.stdin], [], [], 0)[0]:
+            table[random.integers(len(table), size=100)].sum()
+        print(table[random.integers(len(table), size=int(input()))].sum())
     """)
-    done = tenure_run("--memory", "120MiB", *program, check=False)
-    assert "does little but wait for the disk" in done.stderr
-    assert tenure_run("--memory", advised_cap(done), *program).stdout == "5000000.0\n"
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    command = ["timeout", "200", "tenure", "run", "--quiet", "--memory"]
+    with subprocess.Popen([*command, "120MiB", *program], text=True, **pipes) as process:
+        note = process.stderr.readline()
+        assert "does little but wait for the disk" in note
+        assert process.communicate("2000\n") == ("2000.0\n", "")
+    assert process.returncode == 0
+    done = subprocess.run(
+        [*command, advised_cap(note), *program], input="5000000\n", capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("5000000.0\n", "")
+
+
+def test_guard_mode_survives_signals_under_a_cap():
+    program = """
+        import os, signal
+        kept = bytearray(1 << 20)
+        signal.set_wakeup_fd(os.open(os.devnull, os.O_WRONLY | os.O_NONBLOCK))
+        signals = []
+        signal.signal(signal.SIGALRM, lambda *_: signals.append(1))
+        signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+        while len(signals) < 2000:
+            [bytes(600) for _ in range(100)]
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print("ended")
+    """
+    assert tenure_run("--memory", "200MiB", *code(program), TENURE_DEBUG="GUARD").stdout == "ended\n"
+
+
+def test_mpi_is_told_not_to_read_other_ranks_unless_the_user_has_decided():
+    look = ["printenv", "MPIR_CVAR_CH4_CMA_ENABLE"]
+    assert tenure_run("--memory", "1GiB", *look).stdout == "0\n"
+    assert tenure_run("--memory", "1GiB", *look, MPIR_CVAR_CH4_CMA_ENABLE=1).stdout == "1\n"
+    assert tenure_run(*look, check=False).stdout == ""
+
+
+@pytest.mark.parametrize("mode", ["r", "c"])
+def test_shuffled_rows_of_a_mapped_file_are_not_paged(disk, mode):
+    (disk / "rows").write_bytes(b"\1" * 150_000 * 2048)
+    program = f"""
+        import numpy
+        rows = numpy.memmap({str(disk / "rows")!r}, mode={mode!r}, shape=(150_000, 2048))
+        order = numpy.random.default_rng(0).permutation(len(rows))
+        print(sum(int(rows[index].sum()) for index in order))
+    """
+    done = tenure_run("--memory", "100MiB", *code(program))
+    assert done.stdout == f"{150_000 * 2048}\n"
+    assert done.stderr.count("\n") == 1
+    assert not re.search(r"it read [\d.]+ [MGT]iB", done.stderr)
+    assert mode == "c" or "fitted its cap but for the files that it mapped" in done.stderr
 
 
 def test_a_file_that_is_mapped_shared_does_not_crowd_the_process_out(disk):
@@ -163,7 +228,7 @@ def test_memory_that_grows_without_a_call_is_seen_after_a_fork():
 
 @pytest.fixture
 def in_container(tmp_path):
-    """Runs a shell's command where the cgroups, and shared memory, are folders of the test's."""
+    """Runs a shell's command where the cgroups are a folder of the test's."""
     alone = ["unshare", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or run(*alone, "true", check=False).returncode != 0:
         pytest.skip("needs `unshare` and the right to make a mount namespace")
@@ -172,7 +237,7 @@ def in_container(tmp_path):
         (tmp_path / "memory").mkdir()
         (tmp_path / "memory.max").write_text(f"{limit or 'max'}\n")
         (tmp_path / "memory/memory.limit_in_bytes").write_text(f"{limit or 2**63 - 4096}\n")
-        mounts = f"mount --bind {tmp_path} /sys/fs/cgroup && mount -t tmpfs none /dev/shm"
+        mounts = f"mount --bind {tmp_path} /sys/fs/cgroup"
         return run(*alone, "sh", "-c", f"{mounts} && {{ {script}; }}", "-", *arguments)
 
     return run_under
@@ -184,6 +249,19 @@ def test_auto_says_so_when_there_is_no_limit_and_runs_the_command(in_container):
     )
     assert sum_and_peak(done.stdout) > 380
     assert done.stderr.count("--memory auto found no memory limit") == 1
+
+
+def test_auto_by_variable_says_so_too(in_container):
+    library = tenure_run("--quiet", "--memory", "1GiB", "printenv", "LD_PRELOAD").stdout.strip()
+    done = in_container(None, f"LD_PRELOAD={library} TENURE_MEMORY=auto sh -c '/bin/true; ls'")
+    assert done.stderr.count("--memory auto found no memory limit") == 1
+
+
+@pytest.mark.parametrize(("size", "is_lowered"), [("1GiB", True), ("200MiB", False)])
+def test_a_size_that_the_container_has_no_room_for_acts_as_auto(in_container, size, is_lowered):
+    done = in_container(200 * MIB, f'tenure run --memory {size} "$@"', *code(BIG_SUM))
+    assert sum_and_peak(done.stdout) <= 200
+    assert ("lowered to the container's limit, 200.0 MiB" in done.stderr) == is_lowered
 
 
 def test_auto_keeps_separate_commands_under_the_limit_together(in_container):

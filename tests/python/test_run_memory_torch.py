@@ -31,4 +31,11 @@ def test_two_ranks_give_the_same_result(cap, tmp_path):
     capped = tenure_run("--memory", cap, *command, RENDEZVOUS=tmp_path / "capped", **loopback)
     plain = tenure_run(*command, RENDEZVOUS=tmp_path / "plain", **loopback)
     assert len(capped.stdout.split()) == 2
+    written = [
+        [int(count) for count in re.findall(r"^write_bytes: (\d+)", done.stderr, re.M)]
+        for done in (capped, plain)
+    ]
+    assert len(written[0]) == 2
+    assert min(written[0]) > max(written[1]) + 100 * MIB, "a rank paged nothing out"
+    assert "above its cap" not in capped.stderr
     assert capped.stdout == plain.stdout

@@ -84,6 +84,8 @@ class SwapRig final : detail::SwapLimit {
   }
 
   std::atomic<std::size_t> budget;
+  std::atomic<bool> is_paging_safe = true;
+  std::atomic<int> disk_error = 0;
   LentFrames lent_frames;
   detail::Swapper swapper;
 
@@ -99,6 +101,10 @@ class SwapRig final : detail::SwapLimit {
            static_cast<std::ptrdiff_t>(use.held_bytes);
   }
   void note_thrashing(const detail::SwapUse& /*use*/, std::size_t /*needed*/) noexcept override {}
+  bool may_page() noexcept override { return is_paging_safe; }
+  void note_failing_disk(const char* /*directory*/, int error) noexcept override {
+    disk_error = error;
+  }
 
   static inline SwapRig* current_ = nullptr;
   static inline struct sigaction previous_action_;

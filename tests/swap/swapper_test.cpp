@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include <system_error>
 #include <vector>
 
 #include "support/child.hpp"
@@ -127,38 +126,62 @@ TEST(Swapper, GivesBackMemoryAndDiskSpaceThatStayUnused) {
   EXPECT_LE(bytes_on_disk(), 3 * kFrame);
 }
 
-TEST(Swapper, AFullDiskFailsTheAllocationAndLosesNothing) {
+TEST(Swapper, PassesItsBudgetWhileTheDiskIsFullAndLosesNothing) {
   SwapRig rig(20);
   DiskFaults::disk_bytes = 30 * kFrame;
-  std::vector<std::byte*> blocks;
-  try {
-    while (blocks.size() < 100) mark(blocks.emplace_back(rig.allocate(kFrame)), kFrame, 1);
-    ADD_FAILURE() << "more was allocated than fits the budget and the disk";
-  } catch (const std::system_error& error) {
-    EXPECT_THAT(error.what(),
-                testing::ContainsRegex("no room to page it to '/var/tmp'.*--directory"));
-  }
-  EXPECT_GT(blocks.size(), 40U);
+  const std::vector<std::byte*> blocks = make_marked(rig, 100, kFrame);
   for (std::uint64_t pass = 1; pass < 4; ++pass) {
     for (const std::byte* const block : blocks) EXPECT_TRUE(has_mark(block, kFrame, pass));
     for (std::byte* const block : blocks) mark(block, kFrame, pass + 1);
   }
+  EXPECT_EQ(rig.disk_error, ENOSPC);
+  EXPECT_TRUE(rig.swapper.follow_limit().is_stuck);
+
+  DiskFaults::disk_bytes = SIZE_MAX;
+  while (rig.swapper.follow_limit().is_stuck) usleep(10'000);
+  EXPECT_LE(rig.swapper.follow_limit().held_bytes, 20 * kFrame);
+  for (const std::byte* const block : blocks) EXPECT_TRUE(has_mark(block, kFrame, 4));
   free_all(rig, blocks);
-  rig.free(rig.allocate(20 * kFrame));
 }
 
-TEST(Swapper, ADiskThatFailsForGoodEndsTheProcessWithAMessage) {
-  const auto run = [](bool fails_at_once) {
+TEST(Swapper, GoesOnIfNoWriteEverSucceeds) {
+  SwapRig rig(12);
+  DiskFaults::period = 1;
+  const std::vector<std::byte*> blocks = make_marked(rig, 60, kFrame);
+  for (const std::byte* const block : blocks) EXPECT_TRUE(has_mark(block, kFrame, 1));
+  EXPECT_EQ(rig.disk_error, EIO);
+  free_all(rig, blocks);
+}
+
+TEST(Swapper, AReadThatFailsForGoodEndsTheProcessWithAMessage) {
+  const auto run = [] {
     SwapRig rig(12);
-    if (fails_at_once) DiskFaults::period = 1;
     const std::vector<std::byte*> blocks = make_marked(rig, 30, kFrame);
     for (const std::byte* const block : blocks) (void)has_mark(block, kFrame, 1);
     DiskFaults::period = 1;
-    (void)has_mark(blocks[0], kFrame, 1);
+    for (const std::byte* const block : blocks) (void)has_mark(block, kFrame, 1);
   };
-  const testing::ExitedWithCode gives_up(detail::kExitCodeOfGivingUp);
-  EXPECT_EXIT(run(true), gives_up, "cannot page out to '/var/tmp' \\(Input/output error\\); check");
-  EXPECT_EXIT(run(false), gives_up, "cannot page in from /var/tmp \\(Input/output error\\); check");
+  EXPECT_EXIT(run(), testing::ExitedWithCode(detail::kExitCodeOfGivingUp),
+              "cannot page in from /var/tmp \\(Input/output error\\); check");
+}
+
+TEST(Swapper, BringsEverythingBackForGoodOncePagingIsUnsafe) {
+  SwapRig rig(12);
+  const std::vector<std::byte*> blocks = make_marked(rig, 40, kFrame);
+  std::byte* const zeros = rig.allocate(40 * kFrame, 0, /*is_zeroed=*/true);
+  rig.is_paging_safe = false;
+  for (std::byte* const block : blocks) mark(block, kFrame, 2);
+  ASSERT_TRUE(rig.swapper.has_stopped());
+  EXPECT_EQ(detail::resident_bytes_of_frame(detail::address_of(zeros)), 0U);
+
+  const detail::SwapStats before = rig.swapper.stats();
+  (void)rig.swapper.follow_limit();
+  for (const std::byte* const block : blocks) EXPECT_TRUE(has_mark(block, kFrame, 2));
+  EXPECT_TRUE(has_mark(zeros, 40 * kFrame, 0));
+  EXPECT_EQ(rig.swapper.stats().faults, before.faults);
+  EXPECT_EQ(rig.allocate(kFrame), nullptr);
+  free_all(rig, blocks);
+  rig.free(zeros);
 }
 
 TEST(Swapper, PlacesThatAChildCouldReadAreUsedAgainOnceItHasEnded) {
@@ -188,7 +211,7 @@ TEST(Swapper, AChildThatWasMadeBehindItsBackIsEndedBeforeItCanWrite) {
   SwapRig rig(12);
   const std::vector<std::byte*> blocks = make_marked(rig, 30, kFrame);
   EXPECT_EXIT(mark(blocks[0], kFrame, 2), testing::ExitedWithCode(detail::kExitCodeOfGivingUp),
-              "without `fork`");
+              "by a bare system call");
   EXPECT_TRUE(has_mark(blocks[0], kFrame, 1));
   free_all(rig, blocks);
 }

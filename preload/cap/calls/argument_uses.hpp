@@ -3,8 +3,10 @@
 #include <array>
 #include <climits>
 #include <cstdint>
+#include <tuple>
 
 #include "preload/cap/calls/pinned_call.hpp"
+#include "preload/cap/next_call.hpp"
 
 namespace tenure::preload {
 
@@ -36,6 +38,22 @@ inline Operand operand_for(Use use, const Registers& arguments) noexcept {
   // The upper half of the register is garbage if the count is an int.
   const std::size_t count = static_cast<std::uint32_t>(arguments[use.count_argument]);
   return {first, count * static_cast<std::size_t>(use.item_bytes) + sizeof(long)};
+}
+
+/// The call that the program would have made without us.
+inline long make_system_call(long number, const Registers& arguments) {
+  return std::apply([=](auto... all) { return call_next<"syscall", long>(number, all...); },
+                    arguments);
+}
+
+/// For a call of which nothing is known: any argument may point to a path or a structure.
+template <class Call>
+long call_with_any_pointers(const Registers& arguments, Call call) {
+  return std::apply(
+      [&](auto... all) {
+        return call_with(call, Operand(reinterpret_cast<const void*>(all), PATH_MAX + 1)...);
+      },
+      arguments);
 }
 
 }  // namespace tenure::preload

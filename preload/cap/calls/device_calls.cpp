@@ -1,13 +1,11 @@
 // Registering memory with a GPU or a network card ties the device to its pages, which must then
-// never move. Such memory is held in RAM until it is freed, or the call is refused.
+// never move. Such memory is held in RAM until it is freed.
 //
 // A library that is linked statically, or opened with `dlopen`, does not come through the functions
 // that are replaced here. Its request to the driver still comes through `ioctl`.
 
-#include <dlfcn.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
-#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -15,44 +13,21 @@
 #include "preload/cap/calls/pinned_call.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/next_call.hpp"
-#include "preload/core/loaded_object.hpp"
+#include "preload/cap/unseen_access.hpp"
 
 namespace tenure::preload {
 namespace {
 
-/// Null unless that library, or one that it needs, has the function.
-void* look_up_in(const char* library_path, const char* name) noexcept {
-  void* const library = dlopen(library_path, RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) return nullptr;
-  void* const function = dlsym(library, name);
-  dlclose(library);
-  return LoadedObject::self().contains(function) ? nullptr : function;
-}
-
-/// The library may have been opened for the caller alone, where RTLD_NEXT does not look. After a
-/// tail call we do not even know the caller, and take any library that has the function.
-void* look_up_for(const void* caller, const char* name) noexcept {
-  void* function = look_up_next(name);
-  Dl_info info{};
-  if (function == nullptr && dladdr(caller, &info) != 0)
-    function = look_up_in(info.dli_fname, name);
-  for (const link_map* object = _r_debug.r_map; function == nullptr && object != nullptr;
-       object = object->l_next) {
-    function = look_up_in(object->l_name, name);
-  }
-  return function;
-}
-
-/// CUDA's runtime and driver and HIP agree on these two numbers.
+/// CUDA's runtime and driver and HIP agree on this number.
 int register_with_gpu(const char* name, const void* caller, void* first, std::size_t bytes,
                       unsigned flags) {
-  constexpr int kOutOfMemory = 2;
   constexpr int kNotInitialized = 3;
   const auto function =
       reinterpret_cast<int (*)(void*, std::size_t, unsigned)>(look_up_for(caller, name));
   if (function == nullptr) return kNotInitialized;
-  return hold({detail::address_of(first), bytes}, name) ? function(first, bytes, flags)
-                                                        : kOutOfMemory;
+  note_seen_registration();
+  hold({detail::address_of(first), bytes});
+  return function(first, bytes, flags);
 }
 
 void* register_with_card(const char* name, const void* caller, void* domain, void* first,
@@ -60,40 +35,42 @@ void* register_with_card(const char* name, const void* caller, void* domain, voi
   const auto function =
       reinterpret_cast<void* (*)(void*, void*, std::size_t, long, long)>(look_up_for(caller, name));
   if (function == nullptr) return errno = ENOSYS, nullptr;
-  if (!hold({detail::address_of(first), bytes}, name)) return errno = ENOMEM, nullptr;
+  note_seen_registration();
+  hold({detail::address_of(first), bytes});
   return function(domain, first, bytes, fourth, fifth);
 }
 
 /// The layouts differ from one driver to the next, so any word that points into a block counts.
-bool hold_blocks_named_in(const void* request, std::size_t bytes) noexcept {
+void hold_blocks_named_in(const void* request, std::size_t bytes) noexcept {
+  note_seen_registration();
   for (std::size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
-    const void* word = nullptr;
-    std::memcpy(static_cast<void*>(&word), static_cast<const char*>(request) + at, sizeof word);
-    if (!hold_rest_of_block(word, "registering memory with a device")) return false;
+    std::uintptr_t word = 0;
+    std::memcpy(&word, static_cast<const char*>(request) + at, sizeof word);
+    hold(block_at(word).overlap({word, detail::kMaxBytes}));
   }
-  return true;
 }
 
 /// An attribute that is longer than a word is given by its address.
-bool hold_blocks_of_verb(const ib_uverbs_ioctl_hdr& request) noexcept {
-  const std::span attributes(&request.attrs[0], request.num_attrs);
-  return std::all_of(attributes.begin(), attributes.end(), [](const ib_uverbs_attr& attribute) {
+void hold_blocks_of_verb(const ib_uverbs_ioctl_hdr& request) noexcept {
+  for (const ib_uverbs_attr& attribute : std::span(&request.attrs[0], request.num_attrs)) {
     const void* const data = attribute.len > sizeof attribute.data
                                  ? reinterpret_cast<const void*>(attribute.data)
                                  : &attribute.data;
-    return hold_blocks_named_in(data, attribute.len);
-  });
+    hold_blocks_named_in(data, attribute.len);
+  }
 }
 
-bool hold_what_is_registered(unsigned request, const void* argument) noexcept {
+void hold_what_is_registered(unsigned request, const void* argument) noexcept {
+  if (argument == nullptr) return;
   const auto is = [&](unsigned type, unsigned number) {
-    return argument != nullptr && _IOC_TYPE(request) == type && _IOC_NR(request) == number;
+    return _IOC_TYPE(request) == type && _IOC_NR(request) == number;
   };
-  const bool is_nvidias = is('F', 0x27);  // NV_ESC_RM_ALLOC_MEMORY
-  const bool is_amds = is('K', 0x16);     // AMDKFD_IOC_ALLOC_MEMORY_OF_GPU
-  if (is_nvidias || is_amds) return hold_blocks_named_in(argument, _IOC_SIZE(request));
-  return request != RDMA_VERBS_IOCTL || argument == nullptr ||
-         hold_blocks_of_verb(*static_cast<const ib_uverbs_ioctl_hdr*>(argument));
+  // NV_ESC_RM_ALLOC_MEMORY and NV_ESC_RM_VID_HEAP_CONTROL
+  const bool is_nvidias = is('F', 0x27) || is('F', 0x4A);
+  const bool is_amds = is('K', 0x16);  // AMDKFD_IOC_ALLOC_MEMORY_OF_GPU
+  if (is_nvidias || is_amds) hold_blocks_named_in(argument, _IOC_SIZE(request));
+  if (request == RDMA_VERBS_IOCTL)
+    hold_blocks_of_verb(*static_cast<const ib_uverbs_ioctl_hdr*>(argument));
 }
 
 }  // namespace
@@ -115,7 +92,7 @@ TENURE_CARD_REGISTRATION(ibv_reg_mr_iova)
 TENURE_CARD_REGISTRATION(ibv_reg_mr_iova2)
 
 TENURE_REPLACE(int, ioctl, (int device, unsigned long request, void* argument)) {
-  if (!hold_what_is_registered(static_cast<unsigned>(request), argument)) return errno = ENOMEM, -1;
+  hold_what_is_registered(static_cast<unsigned>(request), argument);
   return call_with([=] { return call_next<"ioctl">(device, request, argument); },
                    Operand(argument, _IOC_SIZEMASK + 1));
 }

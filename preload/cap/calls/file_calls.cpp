@@ -1,5 +1,6 @@
 // The calls that read and write files, in their plain, positional, vector and fortified forms.
 
+#include "preload/cap/calls/file_records.hpp"
 #include "preload/cap/calls/windows.hpp"
 #include "preload/cap/next_call.hpp"
 
@@ -18,6 +19,11 @@ off_t advanced(off_t offset, std::size_t done) noexcept {
 
 template <CallName Name, Access Needed>
 ssize_t move_buffer(int file, const void* buffer, std::size_t bytes, off_t offset = -1) {
+  if (may_be_swapped(buffer)) {
+    const iovec whole{const_cast<void*>(buffer), bytes};
+    if (const auto moved = move_as_one_record({&whole, 1}, {file, Needed}, offset, 0))
+      return *moved;
+  }
   return move_in_windows(
       buffer, bytes, {file, Needed}, [=](void* part, std::size_t length, std::size_t done) {
         return call_next<Name, ssize_t>(file, part, length, advanced(offset, done));
@@ -27,6 +33,7 @@ ssize_t move_buffer(int file, const void* buffer, std::size_t bytes, off_t offse
 template <CallName Name, Access Needed>
 ssize_t move_parts(int file, const iovec* parts, int count, off_t offset = -1, int flags = 0) {
   const Parts all(parts, static_cast<unsigned>(count));
+  if (const auto moved = move_as_one_record(all, {file, Needed}, offset, flags)) return *moved;
   return move_in_windows(all, {file, Needed}, [=](Parts window, std::size_t done) {
     return call_next<Name, ssize_t>(file, window.data(), static_cast<int>(window.size()),
                                     advanced(offset, done), flags);
@@ -49,7 +56,11 @@ ssize_t move_parts(int file, const iovec* parts, int count, off_t offset = -1, i
   TENURE_REPLACE(ssize_t, name, (int file, const iovec* parts, int count)) { \
     return move_parts<#name, access>(file, parts, count);                    \
   }
-#define TENURE_POSITIONAL_VECTOR(name, access)                                         \
+#define TENURE_POSITIONAL_VECTOR(name, access)                                             \
+  TENURE_REPLACE(ssize_t, name, (int file, const iovec* parts, int count, off_t offset)) { \
+    return move_parts<#name, access>(file, parts, count, offset);                          \
+  }
+#define TENURE_FLAGGED_VECTOR(name, access)                                            \
   TENURE_REPLACE(ssize_t, name,                                                        \
                  (int file, const iovec* parts, int count, off_t offset, int flags)) { \
     return move_parts<#name, access>(file, parts, count, offset, flags);               \
@@ -68,12 +79,12 @@ TENURE_VECTOR(readv, Access::Write)
 TENURE_VECTOR(writev, Access::Read)
 TENURE_POSITIONAL_VECTOR(preadv, Access::Write)
 TENURE_POSITIONAL_VECTOR(preadv64, Access::Write)
-TENURE_POSITIONAL_VECTOR(preadv2, Access::Write)
-TENURE_POSITIONAL_VECTOR(preadv64v2, Access::Write)
+TENURE_FLAGGED_VECTOR(preadv2, Access::Write)
+TENURE_FLAGGED_VECTOR(preadv64v2, Access::Write)
 TENURE_POSITIONAL_VECTOR(pwritev, Access::Read)
 TENURE_POSITIONAL_VECTOR(pwritev64, Access::Read)
-TENURE_POSITIONAL_VECTOR(pwritev2, Access::Read)
-TENURE_POSITIONAL_VECTOR(pwritev64v2, Access::Read)
+TENURE_FLAGGED_VECTOR(pwritev2, Access::Read)
+TENURE_FLAGGED_VECTOR(pwritev64v2, Access::Read)
 
 TENURE_REPLACE(ssize_t, __read_chk, (int file, void* buffer, std::size_t bytes, std::size_t room)) {
   if (bytes > room) __chk_fail();

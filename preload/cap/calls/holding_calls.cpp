@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstdlib>
 
 #include "preload/cap/calls/windows.hpp"
 #include "preload/cap/holds.hpp"
@@ -16,24 +15,25 @@
 namespace tenure::preload {
 namespace {
 
-bool hold_bytes(const volatile void* first, std::size_t bytes, const char* call) noexcept {
-  return hold({detail::address_of(const_cast<const void*>(first)), bytes}, call);
+void hold_bytes(const volatile void* first, std::size_t bytes) noexcept {
+  hold({detail::address_of(const_cast<const void*>(first)), bytes});
 }
 
-bool hold_request(const aiocb* request) noexcept {
-  return request == nullptr || (hold_bytes(request, sizeof *request, "aio") &&
-                                hold_bytes(request->aio_buf, request->aio_nbytes, "aio"));
+void hold_request(const aiocb* request) noexcept {
+  if (request == nullptr) return;
+  hold_bytes(request, sizeof *request);
+  hold_buffer({detail::address_of(const_cast<const void*>(request->aio_buf)), request->aio_nbytes});
 }
 
 template <CallName Name>
 int start_request(aiocb* request) {
-  return hold_request(request) ? call_next<Name>(request) : (errno = EAGAIN, -1);
+  hold_request(request);
+  return call_next<Name>(request);
 }
 
 template <CallName Name>
 int start_requests(int mode, aiocb* const* requests, int count, sigevent* notice) {
-  if (!std::all_of(requests, requests + std::max(count, 0), hold_request))
-    return errno = EAGAIN, -1;
+  std::for_each(requests, requests + std::max(count, 0), hold_request);
   return call_next<Name>(mode, requests, count, notice);
 }
 
@@ -57,12 +57,7 @@ TENURE_REPLACE(int, lio_listio64, (int mode, aiocb* const* requests, int count, 
 /// The pipe refers to the pages, rather than copy them.
 TENURE_REPLACE(ssize_t, vmsplice,
                (int pipe, const iovec* parts, std::size_t count, unsigned flags)) {
-  const auto is_held = [](const iovec& part) {
-    return hold_bytes(part.iov_base, part.iov_len, "vmsplice");
-  };
-  if (parts != nullptr && count <= IOV_MAX && !std::all_of(parts, parts + count, is_held)) {
-    return errno = ENOMEM, -1;
-  }
+  hold_parts(parts, count);
   return call_with([=] { return call_next<"vmsplice", ssize_t>(pipe, parts, count, flags); },
                    Operand(parts, count * sizeof(iovec), detail::Access::Read));
 }
@@ -71,13 +66,14 @@ TENURE_REPLACE(ssize_t, vmsplice,
 
 TENURE_REPLACE(int, sigaltstack, (const stack_t* stack, stack_t* old_stack)) {
   const bool is_set = stack != nullptr && (stack->ss_flags & SS_DISABLE) == 0;
-  if (is_set && !hold_bytes(stack->ss_sp, stack->ss_size, "sigaltstack")) return errno = ENOMEM, -1;
-  return call_next<"sigaltstack">(stack, old_stack);
+  if (is_set) hold_bytes(stack->ss_sp, stack->ss_size);
+  return call_with([=] { return call_next<"sigaltstack">(stack, old_stack); },
+                   Operand(stack, sizeof *stack), Operand(old_stack, sizeof *old_stack));
 }
 
 TENURE_REPLACE(int, pthread_attr_setstack,
                (pthread_attr_t * attributes, void* stack, std::size_t bytes)) {
-  if (!hold_bytes(stack, bytes, "pthread_attr_setstack")) return EINVAL;
+  hold_bytes(stack, bytes);
   return call_next<"pthread_attr_setstack">(attributes, stack, bytes);
 }
 
@@ -86,10 +82,8 @@ TENURE_REPLACE(int, pthread_attr_setstack,
 TENURE_REPLACE(void, makecontext,
                (ucontext_t * context, void (*function)(), int count, long a, long b, long c, long d,
                 long e, long f, long g, long h)) {
-  if (!hold_bytes(context->uc_stack.ss_sp, context->uc_stack.ss_size, "makecontext") ||
-      !hold_bytes(context, sizeof *context, "makecontext")) {
-    std::abort();  // it has no way to fail, and `hold` has said why
-  }
+  hold_bytes(context->uc_stack.ss_sp, context->uc_stack.ss_size);
+  hold_bytes(context, sizeof *context);
   call_next<"makecontext">(context, function, count, a, b, c, d, e, f, g, h);
 }
 

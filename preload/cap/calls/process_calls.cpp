@@ -108,6 +108,14 @@ TENURE_REPLACE(int, fexecve, (int file, char* const* arguments, char* const* env
                        [=] { return call_next<"fexecve">(file, arguments, environment); });
 }
 
+TENURE_REPLACE(int, execveat,
+               (int folder, const char* path, char* const* arguments, char* const* environment,
+                int flags)) {
+  return call_to_start(path, arguments, environment, [=] {
+    return call_next<"execveat">(folder, path, arguments, environment, flags);
+  });
+}
+
 TENURE_REPLACE(int, execv, (const char* path, char* const* arguments)) {
   return call_to_start(path, arguments, environ,
                        [=] { return call_next<"execv">(path, arguments); });
@@ -132,17 +140,17 @@ TENURE_LISTED(execl, tenure_execv(path, arguments))
 TENURE_LISTED(execlp, tenure_execvp(path, arguments))
 TENURE_LISTED(execle, tenure_execve(path, arguments, va_arg(rest, char**)))
 
-TENURE_REPLACE(int, posix_spawn,
-               (pid_t * child, const char* path, const void* actions, const void* attributes,
-                char* const* arguments, char* const* environment)) {
-  return spawn<"posix_spawn">(child, path, actions, attributes, arguments, environment);
-}
+#define TENURE_SPAWN(name)                                                                   \
+  TENURE_REPLACE(int, name,                                                                  \
+                 (int* child, const char* path, const void* actions, const void* attributes, \
+                  char* const* arguments, char* const* environment)) {                       \
+    return spawn<#name>(child, path, actions, attributes, arguments, environment);           \
+  }
 
-TENURE_REPLACE(int, posix_spawnp,
-               (pid_t * child, const char* file, const void* actions, const void* attributes,
-                char* const* arguments, char* const* environment)) {
-  return spawn<"posix_spawnp">(child, file, actions, attributes, arguments, environment);
-}
+TENURE_SPAWN(posix_spawn)
+TENURE_SPAWN(posix_spawnp)
+TENURE_SPAWN(pidfd_spawn)
+TENURE_SPAWN(pidfd_spawnp)
 
 TENURE_REPLACE(int, system, (const char* command)) {
   return call_to_start(command, nullptr, environ, [=] { return call_next<"system">(command); });

@@ -121,10 +121,8 @@ TENURE_REPLACE(int, setcontext, (ucontext_t * target)) {
 }
 
 TENURE_REPLACE(int, swapcontext, (ucontext_t * saved, ucontext_t* target)) {
-  const auto is_held = [](const ucontext_t* context) {
-    return hold({detail::address_of(context), sizeof *context}, "swapcontext");
-  };
-  if (!is_held(saved) || !is_held(target)) return errno = ENOMEM, -1;
+  for (const ucontext_t* const context : {saved, target})
+    hold({detail::address_of(context), sizeof *context});
   sigdelset(&target->uc_sigmask, SIGSEGV);
   return call_next<"swapcontext">(saved, target);
 }

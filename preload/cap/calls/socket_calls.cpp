@@ -20,11 +20,8 @@ using detail::Access;
 Parts parts_of(const msghdr& message) noexcept { return {message.msg_iov, message.msg_iovlen}; }
 
 /// With MSG_ZEROCOPY the kernel goes on reading the pages after the call.
-bool hold_if_not_copied(Parts parts, int flags) noexcept {
-  if ((flags & MSG_ZEROCOPY) == 0) return true;
-  return std::all_of(parts.begin(), parts.end(), [](const iovec& part) {
-    return hold({detail::address_of(part.iov_base), part.iov_len}, "MSG_ZEROCOPY");
-  });
+void hold_if_not_copied(Parts parts, int flags) noexcept {
+  if ((flags & MSG_ZEROCOPY) != 0) hold_parts(parts.data(), parts.size());
 }
 
 /// The address and the ancillary data go with the first window.
@@ -51,12 +48,8 @@ ssize_t move_message(int socket, msghdr& message, Access access, int flags) {
 }
 
 bool may_use_swapped_memory(const msghdr& message) noexcept {
-  const Parts parts = parts_of(message);
   return may_be_swapped(&message) || may_be_swapped(message.msg_name) ||
-         may_be_swapped(message.msg_control) || may_be_swapped(parts.data()) ||
-         (parts.size() <= IOV_MAX && parts.data() != nullptr &&
-          std::any_of(parts.begin(), parts.end(),
-                      [](const iovec& part) { return may_be_swapped(part.iov_base); }));
+         may_be_swapped(message.msg_control) || may_be_swapped(parts_of(message));
 }
 
 /// Pins one message after another, and makes the call at the bottom.
@@ -93,7 +86,7 @@ TENURE_REPLACE(ssize_t, sendto,
                (int socket, const void* buffer, std::size_t bytes, int flags, const sockaddr* peer,
                 socklen_t peer_bytes)) {
   const iovec whole{const_cast<void*>(buffer), bytes};
-  if (!hold_if_not_copied({&whole, 1}, flags)) return errno = ENOBUFS, -1;
+  hold_if_not_copied({&whole, 1}, flags);
   const auto send_part = [=](void* part, std::size_t length, std::size_t /*done*/) {
     return call_next<"sendto", ssize_t>(socket, part, length, flags, peer, peer_bytes);
   };
@@ -106,7 +99,7 @@ TENURE_REPLACE(ssize_t, sendto,
 
 TENURE_REPLACE(ssize_t, send, (int socket, const void* buffer, std::size_t bytes, int flags)) {
   const iovec whole{const_cast<void*>(buffer), bytes};
-  if (!hold_if_not_copied({&whole, 1}, flags)) return errno = ENOBUFS, -1;
+  hold_if_not_copied({&whole, 1}, flags);
   return move_in_windows(buffer, bytes, {socket, Access::Read, flags},
                          [=](void* part, std::size_t length, std::size_t /*done*/) {
                            return call_next<"send", ssize_t>(socket, part, length, flags);
@@ -150,7 +143,7 @@ TENURE_REPLACE(ssize_t, sendmsg, (int socket, const msghdr* message, int flags))
   if (message == nullptr || !may_use_swapped_memory(*message)) {
     return call_next<"sendmsg", ssize_t>(socket, message, flags);
   }
-  if (!hold_if_not_copied(parts_of(*message), flags)) return errno = ENOBUFS, -1;
+  hold_if_not_copied(parts_of(*message), flags);
   msghdr copy = *message;
   return move_message<"sendmsg">(socket, copy, Access::Read, flags);
 }
@@ -164,7 +157,7 @@ TENURE_REPLACE(ssize_t, recvmsg, (int socket, msghdr* message, int flags)) {
 
 TENURE_REPLACE(int, sendmmsg, (int socket, mmsghdr* messages, unsigned count, int flags)) {
   for (unsigned index = 0; index < count && (flags & MSG_ZEROCOPY) != 0; ++index) {
-    if (!hold_if_not_copied(parts_of(messages[index].msg_hdr), flags)) return errno = ENOBUFS, -1;
+    hold_if_not_copied(parts_of(messages[index].msg_hdr), flags);
   }
   return move_messages<"sendmmsg">(socket, messages, count, Access::Read, flags, nullptr);
 }

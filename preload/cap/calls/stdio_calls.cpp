@@ -1,5 +1,6 @@
 #include "preload/cap/calls/stdio_calls.hpp"
 
+#include <gnu/libc-version.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,6 +9,8 @@
 #include "base/align.hpp"
 #include "preload/cap/calls/windows.hpp"
 #include "preload/cap/next_call.hpp"
+#include "preload/core/loaded_object.hpp"
+#include "swap/uninterrupted.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -38,7 +41,9 @@ int replace_pointers(const LoadedObject& libc, void* original, void* replacement
 
 }  // namespace
 
-bool pin_buffers_of_stdio(const LoadedObject& libc) noexcept {
+bool pin_buffers_of_stdio() noexcept {
+  const detail::InsideTenure inside;
+  const LoadedObject libc = LoadedObject::at(gnu_get_libc_version());
   const detail::Extent tables = libc.protected_data();
   const auto protect = [&](int protection) {
     return mprotect(detail::pointer_to(tables.address), tables.bytes, protection) == 0;

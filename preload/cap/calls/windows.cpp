@@ -27,7 +27,7 @@ bool Stream::keeps_boundaries() const noexcept {
 }
 
 bool Stream::would_wait() const noexcept {
-  if (access != detail::Access::Write || descriptor < 0 || !has_handed_over()) return false;
+  if (access != detail::Access::Write || descriptor < 0 || !is_paging()) return false;
   const detail::InsideTenure inside;
   pollfd asked{descriptor, POLLIN, 0};
   return poll(&asked, 1, 0) == 0;
@@ -42,10 +42,15 @@ bool Stream::goes_on() const noexcept {
           !S_ISFIFO(status.st_mode));
 }
 
-bool is_one_window(Parts parts, const Stream& stream) noexcept {
-  if (!has_handed_over()) return true;
+std::size_t total_bytes(Parts parts) noexcept {
   std::size_t bytes = 0;
   for (const iovec& part : parts) bytes += std::min(part.iov_len, detail::kMaxBytes);
+  return bytes;
+}
+
+bool is_one_window(Parts parts, const Stream& stream) noexcept {
+  if (!is_paging()) return true;
+  const std::size_t bytes = total_bytes(parts);
   const bool is_compact = bytes <= kWindowBytes && parts.size() <= WindowCutter::kMostParts;
   if (is_compact || bytes <= kLongestRecord) return true;
   // No datagram is longer than a window.
@@ -56,8 +61,7 @@ bool is_one_window(Parts parts, const Stream& stream) noexcept {
 
 iovec Inbox::open(Parts window) noexcept {
   const detail::InsideTenure inside;
-  std::size_t bytes = 0;
-  for (const iovec& part : window) bytes += part.iov_len;
+  const std::size_t bytes = total_bytes(window);
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) return {};

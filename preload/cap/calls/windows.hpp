@@ -13,6 +13,7 @@
 #include <span>
 
 #include "preload/cap/calls/pinned_call.hpp"
+#include "preload/cap/holds.hpp"
 
 namespace tenure::preload {
 
@@ -32,6 +33,18 @@ struct Stream {
 
 using Parts = std::span<const iovec>;
 
+/// As many as io_uring registers at once.
+inline constexpr std::size_t kMostHeldParts = 1 << 14;
+
+/// For a call after which the kernel goes on using the parts, and perhaps their list.
+inline void hold_parts(const iovec* parts, std::size_t count) noexcept {
+  if (parts == nullptr || count > kMostHeldParts) return;  // the kernel will refuse
+  hold_buffer({detail::address_of(parts), count * sizeof(iovec)});
+  for (const iovec& part : Parts(parts, count))
+    hold_buffer({detail::address_of(part.iov_base), part.iov_len});
+}
+
+[[nodiscard]] std::size_t total_bytes(Parts parts) noexcept;
 /// Whether the parts can be pinned at once, or have to be.
 [[nodiscard]] bool is_one_window(Parts parts, const Stream& stream) noexcept;
 
@@ -87,14 +100,18 @@ ssize_t move_window(Parts window, const Stream& stream, Call call) {
   return moved;
 }
 
-/// Does what one call on all the parts would. `call(window, done)` makes one, after `done` bytes.
+/// False also for a list that the kernel will refuse.
+inline bool may_be_swapped(Parts parts) noexcept {
+  const auto is_ours = [](const iovec& part) { return may_be_swapped(part.iov_base); };
+  return parts.size() <= IOV_MAX && parts.data() != nullptr &&
+         (may_be_swapped(parts.data()) || std::any_of(parts.begin(), parts.end(), is_ours));
+}
+
+/// Moves the bytes that one call on all the parts would. `call(window, done)` makes one, after
+/// `done` bytes.
 template <class Call>
 ssize_t move_in_windows(Parts parts, const Stream& stream, Call call) {
-  const auto is_ours = [](const iovec& part) { return may_be_swapped(part.iov_base); };
-  if (parts.size() > IOV_MAX || parts.data() == nullptr ||
-      (!may_be_swapped(parts.data()) && std::none_of(parts.begin(), parts.end(), is_ours))) {
-    return call(parts, 0);
-  }
+  if (!may_be_swapped(parts)) return call(parts, 0);
   if (is_one_window(parts, stream)) {
     return move_window(parts, stream, [&](Parts all) { return call(all, 0); });
   }

@@ -1,9 +1,11 @@
+#include <gmock/gmock.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <list>
 #include <random>
 #include <thread>
@@ -86,13 +88,91 @@ TEST_F(Capped, LargeBlocksMakeRoomAsTheRestGrows) {
   EXPECT_TRUE(is_filled(block.get(), kCap * 3 / 4));
 }
 
-TEST_F(Capped, AFullDiskFailsNoAllocation) {
-  in_child([] {
-    set_limit(RLIMIT_FSIZE, kCap);
-    const Block kept = filled(kCap);
-    EXPECT_NE(uninitialized(2 * kCap), nullptr);
-    EXPECT_TRUE(is_filled(kept.get(), kCap));
+TEST_F(Capped, OnAFullDiskTheProcessGoesOnAboveItsCapAndSaysSoOnce) {
+  const std::string said = notes_of_child([] {
+    set_limit(RLIMIT_FSIZE, kCap / 2);
+    const Block first = filled(kCap);
+    const Block second = filled(2 * kCap);
+    EXPECT_TRUE(is_filled(first.get(), kCap));
+    EXPECT_TRUE(is_filled(second.get(), 2 * kCap));
+    usleep(300'000);
   });
+  EXPECT_THAT(
+      said,
+      testing::MatchesRegex(
+          "tenure: capped_tests goes on above its cap of 96 MiB, because it cannot page out to "
+          "'/var/tmp' \\(File too large\\); raise `ulimit -f`, or use --memory [0-9]+MiB or "
+          "more\n"));
+}
+
+TEST_F(Capped, AProcessThatCannotPageGoesOnAboveItsCap) {
+  const std::string said = notes_of_child([] {
+    const Block kept = filled(kCap / 2);
+    refuse_system_call(SYS_mremap, EINVAL);
+    EXPECT_TRUE(is_filled(filled(2 * kCap).get(), 2 * kCap));
+    const Block more = filled(kCap);
+    usleep(300'000);
+    EXPECT_TRUE(is_filled(kept.get(), kCap / 2));
+  });
+  EXPECT_THAT(said, testing::HasSubstr("above its cap of 96 MiB, because this kernel cannot move"));
+}
+
+TEST_F(Capped, AnAbsurdRequestFailsAsItWouldWithoutACap) {
+  crowd_out();
+  EXPECT_EQ(uninitialized(std::size_t{1} << 45), nullptr);
+  EXPECT_EQ(errno, ENOMEM);
+}
+
+TEST_F(Capped, AProcessThatFitsPagesNothingAfterItHasLostItsRightToLookAtItself) {
+  in_child([] {
+    ASSERT_EQ(geteuid() == 0 ? setuid(65534) : prctl(PR_SET_DUMPABLE, 0), 0);
+    in_child([] {
+      filter_system_calls({SYS_rt_sigreturn}, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+      std::vector<Block> blocks;
+      while (blocks.size() < 15) blocks.push_back(filled(5 * kMiB));
+      for (const Block& block : blocks) EXPECT_TRUE(is_filled(block.get(), 5 * kMiB));
+    });
+    in_child([] { EXPECT_TRUE(is_filled(cold_filled(kCap).get(), kCap)); });
+  });
+}
+
+TEST_F(Capped, AChildOfABareForkCanPageToo) {
+  static const Block block = filled(2 * kCap);
+  static constexpr auto kCheck = [](void* /*unused*/) {
+    usleep(100'000);  // while the parent changes its own
+    const bool was_filled = is_filled(block.get(), 2 * kCap);
+    std::memset(block.get(), 2, 2 * kCap);
+    _exit(was_filled && block[0] == 2 ? 0 : 1);
+    return 1;
+  };
+  const Block stack = uninitialized(kMiB);
+  const std::array<std::function<long()>, 3> ways = {
+      [] { return _Fork(); }, [] { return syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); },
+      [&] { return clone(kCheck, stack.get() + kMiB, SIGCHLD, nullptr); }};
+  for (const auto& make_child : ways) {
+    const long child = make_child();
+    if (child == 0) kCheck(nullptr);
+    std::memset(block.get(), 3, 2 * kCap);
+    EXPECT_EQ(wait_for(static_cast<pid_t>(child)), 0);
+    fill(block.get(), 2 * kCap);
+  }
+}
+
+TEST_F(Capped, AChildHasNoPinOfItsParentsOtherThreads) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const Block block = cold_filled(4 * kMiB);
+  std::thread writer([&] { EXPECT_GT(write(ends[1], block.get(), 4 * kMiB), 0); });
+  char byte = 0;
+  ASSERT_EQ(read(ends[0], &byte, 1), 1);
+  in_child([&] {
+    crowd_out();
+    crowd_out();
+    EXPECT_FALSE(is_open(block.get()));
+  });
+  std::signal(SIGPIPE, SIG_IGN);
+  close(ends[0]);
+  writer.join();
 }
 
 TEST_F(Capped, ASecondFreeAborts) {

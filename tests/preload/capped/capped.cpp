@@ -2,17 +2,23 @@
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
+
+#include "support/child.hpp"
 
 namespace tenure::test {
 
 bool is_open(const void* address) {
   static const int sink = memfd_create("sink", MFD_CLOEXEC);
-  const iovec byte{const_cast<void*>(address), 1};
-  return syscall(SYS_pwritev, sink, &byte, 1, 0, 0) == 1;
+  return call_without_libc(SYS_pwrite64, {sink, reinterpret_cast<long>(address), 1}) == 1;
+}
+
+std::string notes_of_child(const std::function<void()>& body) {
+  testing::internal::CaptureStderr();
+  in_child(body);
+  return testing::internal::GetCapturedStderr();
 }
 
 int make_file(const void* contents, std::size_t bytes) {

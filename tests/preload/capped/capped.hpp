@@ -7,9 +7,12 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
+#include "preload/capped/without_libc.hpp"
 #include "support/kernel.hpp"
 
 namespace tenure::test {
@@ -79,6 +82,9 @@ inline Block cold_blank(std::size_t bytes) {
   return block;
 }
 
+/// Runs `body` in a child, which may pass the cap, and returns what that wrote to standard error.
+std::string notes_of_child(const std::function<void()>& body);
+
 /// Whether the kernel could read it now, by a call that the cap does not know.
 bool is_open(const void* address);
 
@@ -86,6 +92,12 @@ bool is_open(const void* address);
 class Capped : public testing::Test {
  protected:
   void TearDown() override { EXPECT_LE(peak_resident_bytes(), kCap + kCap * 3 / 100); }
+};
+
+/// A test that maps files, whose pages are the kernel's. Only the rest must be under the cap.
+class CappedWithFiles : public testing::Test {
+ protected:
+  void TearDown() override { EXPECT_LE(1024 * proc_value("/proc/self/status", "RssAnon:"), kCap); }
 };
 
 /// A nameless file on a disk.

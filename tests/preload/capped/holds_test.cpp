@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <gmock/gmock.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -36,10 +37,11 @@ void ask_driver(unsigned long request, void* argument) {
   close(device);
 }
 
+template <unsigned Request>
 void register_with_nvidias_driver(char* first) {
   std::array<std::uintptr_t, 7> parameters{1, 0x71, 0, reinterpret_cast<std::uintptr_t>(first),
                                            kHeldBytes - 1};
-  ask_driver(_IOWR('F', 0x27, decltype(parameters)), parameters.data());
+  ask_driver(_IOWR('F', Request, decltype(parameters)), parameters.data());
 }
 
 void register_with_a_cards_driver(char* first) {
@@ -61,7 +63,8 @@ const std::map<std::string, std::function<void(char*)>>& ways_to_tie_memory() {
        [](char* first) { EXPECT_EQ(register_through_plugin("use_gpu", first, kHeldBytes), 0); }},
       {"ibv_reg_mr",
        [](char* first) { EXPECT_EQ(register_through_plugin("use_card", first, kHeldBytes), 0); }},
-      {"NVIDIA's ioctl", register_with_nvidias_driver},
+      {"NVIDIA's ioctl", register_with_nvidias_driver<0x27>},
+      {"NVIDIA's other ioctl", register_with_nvidias_driver<0x4A>},
       {"a card's ioctl", register_with_a_cards_driver}};
   return ways;
 }
@@ -112,17 +115,26 @@ TEST_F(Capped, MemoryThatIsUnlockedCanBePagedAgain) {
   EXPECT_FALSE(stays_open(block.get()));
 }
 
-TEST_F(Capped, TyingDownMoreThanFitsIsRefusedWithAMessage) {
-  const Block block = aligned_block(kCap);
-  testing::internal::CaptureStderr();
-  EXPECT_EQ(mlock(block.get(), kCap), -1);
-  EXPECT_EQ(errno, ENOMEM);
-  EXPECT_EQ(register_through_plugin("use_gpu", block.get(), kCap), 2);
-  EXPECT_EQ(mlockall(MCL_CURRENT), -1);
-  const std::string said = testing::internal::GetCapturedStderr();
-  for (const std::string call : {"mlock", "cudaHostRegister", "mlockall"}) {
-    EXPECT_NE(said.find("tenure: " + call + " is refused, because"), std::string::npos) << said;
-  }
+TEST_F(Capped, TyingDownMoreThanFitsSucceedsWithOneNote) {
+  const std::string said = notes_of_child([] {
+    const Block block = aligned_block(2 * kCap);
+    fill(block.get(), 2 * kCap);
+    EXPECT_EQ(register_through_plugin("use_gpu", block.get(), 2 * kCap), 0);
+    crowd_out();
+    usleep(300'000);
+    EXPECT_TRUE(is_open(block.get()) && is_filled(block.get(), 2 * kCap));
+  });
+  EXPECT_THAT(said,
+              testing::MatchesRegex("[^\n]* goes on above its cap of 96 MiB, because [0-9]+ MiB "
+                                    "cannot be paged; use --memory [0-9]+MiB or more\n"));
+}
+
+TEST_F(Capped, LockingAllMemoryEndsPaging) {
+  notes_of_child([] {
+    const Block block = cold_filled(kHeldBytes);
+    EXPECT_EQ(mlockall(MCL_FUTURE | MCL_ONFAULT), 0);
+    EXPECT_TRUE(is_open(block.get()) && is_filled(block.get(), kHeldBytes));
+  });
 }
 
 TEST_F(Capped, AGuardPageInABlockStillGuards) {

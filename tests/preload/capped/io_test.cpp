@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -93,6 +95,11 @@ TEST_F(Capped, EveryCallThatWritesAFileWritesAllOfABlock) {
   std::map<std::string, Move> moves = {
       {"syscall", [](int file, char* from,
                      std::size_t bytes) { return syscall(SYS_write, file, from, bytes); }},
+      {"syscall of pwritev2",
+       [](int file, char* from, std::size_t bytes) {
+         const std::vector<iovec> parts = parts_of(from, bytes);
+         return syscall(SYS_pwritev2, file, parts.data(), parts.size(), 0, 0, 0);
+       }},
       {"aio_write", asynchronous(aio_write)},
       {"fwrite", on_stream("w", [](auto* to, char* from,
                                    auto bytes) { return std::fwrite(from, 1, bytes, to); })},
@@ -160,6 +167,12 @@ TEST_F(Capped, EveryCallOnASocketMovesAllOfABlock) {
   };
   const std::vector<std::pair<Move, Move>> pairs = {
       {plain("send"), receiving("recv", false)},
+      {[](int socket, char* from, auto bytes) {
+         return syscall(SYS_sendto, socket, from, bytes, 0, 0, 0);
+       },
+       [](int socket, char* to, auto bytes) {
+         return syscall(SYS_recvfrom, socket, to, bytes, MSG_WAITALL, 0, 0);
+       }},
       {plain("sendto"), receiving("recvfrom", false)},
       {plain("write"), receiving("__recv_chk", true)},
       {vectored("writev"), receiving("__recvfrom_chk", true)},
@@ -277,6 +290,9 @@ TEST_F(Capped, PathsAndStructuresMayLieInABlock) {
     std::array<char*, 2> arguments{command.data(), nullptr};
     struct stat status {};
     pid_t child = 0;
+    rlimit limit{};
+    sigset_t signals{};
+    cpu_set_t cores{};
     pollfd polled{STDOUT_FILENO, POLLOUT, 0};
   };
   const Block block = uninitialized(kLength);
@@ -290,6 +306,25 @@ TEST_F(Capped, PathsAndStructuresMayLieInABlock) {
        [&] {
          return wait_for(start_child(
                     [&] { execl(arena.command.data(), "true", nullptr), _exit(1); })) == 0;
+       }},
+      {"prctl", [&] { return prctl(PR_GET_NAME, arena.output.data()) == 0; }},
+      {"prlimit", [&] { return prlimit(0, RLIMIT_NOFILE, nullptr, &arena.limit) == 0; }},
+      {"sigpending", [&] { return sigpending(&arena.signals) == 0; }},
+      {"pthread_getaffinity_np",
+       [&] {
+         return pthread_getaffinity_np(pthread_self(), sizeof arena.cores, &arena.cores) == 0;
+       }},
+      {"__readlinkat_chk",
+       [&] {
+         return call("__readlinkat_chk", AT_FDCWD, "/proc/self", arena.output.data(), 64L, 64L) > 0;
+       }},
+      {"any number",
+       [&] { return syscall(SYS_newfstatat, AT_FDCWD, arena.path.data(), &arena.status, 0) == 0; }},
+      {"any number, with a long array",
+       [&] {
+         void* const addresses =
+             mmap(nullptr, kMiB * 16 * 1024, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+         return syscall(SYS_mincore, addresses, kMiB * 16 * 1024, block.get()) == 0;
        }},
       {"poll", [&] { return poll(&arena.polled, 1, 0) >= 0; }},
       {"getrandom", [&] { return getrandom(block.get(), 5 * kMiB, 0) == 5 * kMiB; }},

@@ -2,11 +2,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <filesystem>
+#include <list>
+#include <random>
+#include <thread>
 
 #include "preload/capped/capped.hpp"
 #include "support/child.hpp"
+#include "support/restrictions.hpp"
 
 namespace tenure::test {
 namespace {
@@ -27,17 +33,146 @@ char* map(int file, std::size_t bytes, int protection = PROT_READ | PROT_WRITE) 
 
 std::size_t written_bytes() { return proc_value("/proc/self/io", "wchar:"); }
 
-TEST_F(Capped, AMappedFileThatIsOnlyReadIsNeverWritten) {
+TEST_F(Capped, AWritableMappingThatIsOnlyReadStaysUnderTheCapAndIsNeverCopied) {
   constexpr std::size_t kBytes = 2 * kCap + 123;
   const int file = make_filled_file(kBytes);
   const std::size_t written_before = written_bytes();
-  for (const int protection : {PROT_READ, PROT_READ | PROT_WRITE}) {
-    char* const mapped = map(file, kBytes, protection);
-    for (int pass = 0; pass < 2; ++pass) EXPECT_TRUE(is_filled(mapped, kBytes));
-    EXPECT_EQ(mapped[kBytes], 0);
-    EXPECT_EQ(munmap(mapped, kBytes), 0);
-  }
+  char* const mapped = map(file, kBytes);
+  for (int pass = 0; pass < 12; ++pass) EXPECT_TRUE(is_filled(mapped, kBytes));
+  EXPECT_EQ(mapped[kBytes], 0);
+  EXPECT_LT(1024 * proc_value("/proc/self/status", "RssAnon:"), kCap / 4);
+  EXPECT_EQ(munmap(mapped, kBytes), 0);
   EXPECT_EQ(written_bytes(), written_before);
+}
+
+TEST_F(CappedWithFiles, FilesThatAreReadOnlyOrSharedAreLeftToTheKernel) {
+  constexpr std::size_t kBytes = 2 * kCap;
+  const int file = make_filled_file(kBytes);
+  const std::array<std::function<void*()>, 4> ways = {
+      [&] { return map(file, kBytes, PROT_READ); },
+      [&] { return mmap(nullptr, kBytes, PROT_READ, MAP_SHARED | MAP_POPULATE, file, 0); },
+      [&] { return mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0); },
+      [&] { return mremap(map(file, kPage, PROT_READ), kPage, kBytes, MREMAP_MAYMOVE); }};
+  for (const auto& map_it : ways) {
+    EXPECT_EQ("", notes_of_child([&] {
+                filter_system_calls({SYS_rt_sigreturn}, SECCOMP_RET_KILL_PROCESS,
+                                    SECCOMP_RET_ALLOW);
+                void* const mapped = map_it();
+                for (int pass = 0; pass < 3; ++pass) {
+                  EXPECT_TRUE(is_filled(mapped, kBytes));
+                  EXPECT_TRUE(is_filled(filled(kCap / 2).get(), kCap / 2));
+                }
+              }));
+  }
+}
+
+TEST_F(CappedWithFiles, AWritableMappingThatIsReadAtRandomIsSoonLeftToTheKernel) {
+  constexpr std::size_t kBytes = 4 * kCap;
+  const char* const mapped = map(make_filled_file(kBytes), kBytes);
+  std::mt19937 random(1);
+  for (int lookup = 0; lookup < 50'000; ++lookup) {
+    const std::size_t at = random() % kBytes;
+    ASSERT_EQ(mapped[at], pattern()[at % pattern().size()]);
+  }
+  crowd_out();
+  std::size_t closed_bytes = 0;
+  for (std::size_t at = 0; at < kBytes; at += kMiB) closed_bytes += is_open(mapped + at) ? 0 : kMiB;
+  EXPECT_LT(closed_bytes, kBytes / 10);
+}
+
+TEST_F(CappedWithFiles, PagesThatWereNotWrittenFollowTheFile) {
+  constexpr std::size_t kBytes = 20 * kMiB;
+  const int file = make_filled_file(kBytes);
+  char* const early = map(file, kBytes);
+  early[kPage] = '!';
+  crowd_out();
+  char* const late = map(file, kBytes);
+  late[kPage] = '!';
+  const std::array<volatile char*, 3> views{early, late, map(file, kBytes, PROT_READ)};
+  for (const char letter : {'1', '2', '3'}) {
+    for (const std::size_t at : {0UL, kPage, 10 * kMiB}) ASSERT_EQ(pwrite(file, &letter, 1, at), 1);
+    for (const volatile char* const view : views) {
+      EXPECT_EQ(view[0], letter);
+      EXPECT_EQ(view[10 * kMiB], letter);
+      EXPECT_EQ(view[kPage], view == views[2] ? letter : '!');
+    }
+    crowd_out();
+    crowd_out();
+  }
+}
+
+TEST_F(Capped, AMappingThatIsChangedAllOverIsPagedAndCanShowItsFileAgain) {
+  constexpr std::size_t kBytes = 2 * kCap + 123;
+  char* const mapped = map(make_filled_file(kBytes), kBytes);
+  std::memset(mapped, '!', kBytes);
+  in_child([&] { EXPECT_EQ(std::count(mapped, mapped + kBytes, '!'), kBytes); });
+  ASSERT_EQ(madvise(mapped, kCap + kPage, MADV_DONTNEED), 0);
+  crowd_out();
+  EXPECT_TRUE(is_filled(mapped, kCap + kPage));
+  EXPECT_EQ(std::count(mapped, mapped + kBytes, '!'), kBytes - kCap - kPage);
+}
+
+TEST_F(CappedWithFiles, ADiscardShowsTheFileAlsoAfterAMappingWasCutInTwo) {
+  constexpr std::size_t kBytes = 20 * kMiB;
+  char* const mapped = map(make_filled_file(kBytes), kBytes);
+  std::memset(mapped, '!', kBytes);
+  crowd_out();
+  crowd_out();
+  ASSERT_EQ(munmap(mapped + kBytes - kPage, kPage), 0);
+  EXPECT_EQ(std::count(mapped, mapped + kBytes - kPage, '!'), kBytes - kPage);
+  ASSERT_EQ(madvise(mapped, kBytes - kPage, MADV_DONTNEED), 0);
+  EXPECT_TRUE(is_filled(mapped, kBytes - kPage));
+}
+
+/// Their pages keep coming while room is short, so whatever drops clean pages is kept busy.
+TEST_F(CappedWithFiles, NoWriteToASmallPrivateMappingIsLost) {
+  constexpr std::size_t kBytes = 6 * kMiB;
+  const int file = make_filled_file(kBytes);
+  const std::list<std::array<char, 1000>> objects(kCap * 3 / 4 / 1000);
+  std::array<std::thread, 4> threads;
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
+      std::array<char*, 3> recent{};
+      for (std::size_t step = 0; step < 1000; ++step) {
+        char*& mapped = recent[step % recent.size()];
+        for (std::size_t at = kMiB; mapped != nullptr && at < kBytes; at += 2 * kMiB)
+          ASSERT_EQ(mapped[at], '!');
+        if (mapped != nullptr) munmap(mapped, kBytes);
+        mapped = map(file, kBytes);
+        for (std::size_t at = 0; at < kBytes; at += kPage)
+          (void)*static_cast<volatile char*>(mapped + at);
+        for (std::size_t at = kMiB; at < kBytes; at += 2 * kMiB) mapped[at] = '!';
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
+/// As large as a library's constants, so that the cap gains by unmapping it.
+alignas(kPage) const std::array<char, 24 * kMiB> kConstants{'a'};
+
+TEST_F(CappedWithFiles, ALibrarysPagesAreUnmappedUnlessTheProgramMayChangeThem) {
+  auto* const constants = const_cast<volatile char*>(kConstants.data());
+  const auto read_all = [&] {
+    for (std::size_t at = 0; at < kConstants.size(); at += 4096) (void)constants[at];
+  };
+  const auto is_mapped_in = [&](std::size_t at) {
+    const int pagemap = open("/proc/self/pagemap", O_RDONLY);
+    std::uint64_t entry = 0;
+    const std::size_t page = reinterpret_cast<std::uintptr_t>(constants + at) / getpagesize();
+    EXPECT_EQ(pread(pagemap, &entry, sizeof entry, page * sizeof entry), sizeof entry);
+    close(pagemap);
+    return entry >> 63 != 0;
+  };
+  char* const first = const_cast<char*>(kConstants.data());
+  ASSERT_EQ(mprotect(first, 6 * kMiB, PROT_READ | PROT_WRITE), 0);
+  constants[5 * kMiB] = '!';
+  ASSERT_EQ(mprotect(first + 4 * kMiB, 2 * kMiB, PROT_READ), 0);
+  read_all();
+  for (int round = 0; round < 1000 && is_mapped_in(20 * kMiB); ++round) crowd_out();
+  EXPECT_FALSE(is_mapped_in(20 * kMiB));
+  EXPECT_TRUE(is_mapped_in(kMiB));
+  EXPECT_EQ(constants[5 * kMiB], '!');
 }
 
 TEST_F(Capped, ChangesToAMappedFileAreKeptAndStayPrivate) {
@@ -64,7 +199,7 @@ TEST_F(Capped, AWriteToAReadOnlyMappingIsACrash) {
   EXPECT_EXIT(mapped[5] = 1, testing::KilledBySignal(SIGSEGV), "");
 }
 
-TEST_F(Capped, AMappedFileCanBeUnmappedInParts) {
+TEST_F(CappedWithFiles, AMappedFileCanBeUnmappedInParts) {
   constexpr std::size_t kBytes = 20 * kMiB;
   const int file = make_filled_file(kBytes);
   const auto count_descriptors = [] {
@@ -108,13 +243,15 @@ TEST_F(Capped, AFileThatIsMappedOverPagedMemoryNeverGetsAnotherBlocksBytes) {
   EXPECT_TRUE(is_filled(map(shared, 4 * kMiB), 4 * kMiB));
 }
 
-TEST_F(Capped, AMappedFileCanBeProtectedAndMoved) {
+TEST_F(CappedWithFiles, AMappedFileCanBeProtectedAndMoved) {
   constexpr std::size_t kBytes = 10 * kMiB;
   const int file = make_filled_file(2 * kBytes);
   crowd_out();
-  char* const mapped = map(file, kBytes, PROT_READ);
-  EXPECT_EQ(mprotect(mapped, kBytes, PROT_READ), 0);
+  char* const mapped = map(file, kBytes);
+  EXPECT_EQ(mprotect(mapped, kBytes, PROT_READ | PROT_WRITE), 0);
   EXPECT_FALSE(is_open(mapped));
+  ASSERT_EQ(mprotect(mapped, kBytes, PROT_READ), 0);
+  EXPECT_TRUE(is_open(mapped));
   ASSERT_EQ(mprotect(mapped, kBytes, PROT_READ | PROT_WRITE), 0);
   mapped[kBytes - 1] = '!';
   EXPECT_TRUE(is_filled(mapped, kBytes - 1));
@@ -122,19 +259,18 @@ TEST_F(Capped, AMappedFileCanBeProtectedAndMoved) {
   EXPECT_TRUE(is_filled(mremap(map(file, kBytes), kBytes, 2 * kBytes, MREMAP_MAYMOVE), 2 * kBytes));
 }
 
-TEST_F(Capped, HundredsOfMappedFilesLeaveItAbleToPage) {
+TEST_F(CappedWithFiles, HundredsOfMappedFilesLeaveItAbleToPage) {
   const int file = make_filled_file(8 * kMiB);
   for (int count = 0; count < 250; ++count) ASSERT_EQ(*map(file, 8 * kMiB), 'a');
   EXPECT_TRUE(is_filled(cold_filled(8 * kMiB).get(), 8 * kMiB));
 }
 
-TEST_F(Capped, AFileThatIsShortenedUnderItsMappingEndsTheProcessWithAMessage) {
+TEST_F(Capped, AFileThatIsShortenedUnderItsMappingFailsAsItWouldWithoutACap) {
   const int file = make_filled_file(20 * kMiB);
   const char* const mapped = map(file, 20 * kMiB);
   crowd_out();
   ASSERT_EQ(ftruncate(file, kMiB), 0);
-  EXPECT_EXIT(is_filled(mapped, 20 * kMiB), testing::ExitedWithCode(125),
-              "nothing has shortened it");
+  EXPECT_EXIT(is_filled(mapped, 20 * kMiB), testing::KilledBySignal(SIGBUS), "");
 }
 
 TEST_F(Capped, MappingAFileKeepsTheProgramsLockOnIt) {

@@ -1,4 +1,5 @@
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <ucontext.h>
 
@@ -23,7 +24,8 @@ std::atomic<int> good_looks = 0;
 sigjmp_buf before_crash;
 
 void look_at_block(int /*signal*/) {
-  good_looks += is_filled(block_for_handler, kBlockBytes) ? 1 : 0;
+  if (!is_filled(block_for_handler, kBlockBytes)) std::abort();  // a handler cannot fail a test
+  ++good_looks;
 }
 
 void crash() {
@@ -79,6 +81,13 @@ TEST_F(Capped, AThreadOrHandlerThatBlocksAllSignalsCanTouchABlock) {
   sigdelset(&action.sa_mask, SIGUSR1);
   sigsuspend(&action.sa_mask);
   EXPECT_EQ(good_looks, 2);
+}
+
+TEST_F(Capped, AThreadThatBlocksAllSignalsByNumberCanTouchABlock) {
+  const Block block = cold_filled(kBlockBytes);
+  const std::uint64_t all = UINT64_MAX;
+  ASSERT_EQ(syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, nullptr, sizeof all), 0);
+  EXPECT_TRUE(is_filled(block.get(), kBlockBytes));
 }
 
 TEST_F(Capped, TheThreadOfATimerCanTouchABlock) {

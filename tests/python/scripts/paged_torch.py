@@ -95,4 +95,5 @@ torch.set_num_threads(1 if "RANK" in os.environ else 2)
 with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
     sys.stdout.write(f"{globals()[sys.argv[1]](Path(name))}\n")
 if "RANK" in os.environ:
+    sys.stderr.write(Path("/proc/self/io").read_text())  # a rank prints no summary
     exit_without_finalizing()

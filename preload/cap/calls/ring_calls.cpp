@@ -1,0 +1,177 @@
+#include "preload/cap/calls/ring_calls.hpp"
+
+#include <linux/aio_abi.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "preload/cap/calls/uring_abi.hpp"
+#include "preload/cap/calls/windows.hpp"
+#include "preload/cap/next_call.hpp"
+#include "preload/cap/unseen_access.hpp"
+
+namespace tenure::preload {
+namespace {
+
+constexpr const char* kUsesUringUnseen =
+    "it cannot be paged while it uses a feature of io_uring that reaches its memory unseen";
+
+template <class T>
+T* as_pointer(std::uint64_t word) noexcept {
+  return reinterpret_cast<T*>(word);
+}
+
+long set_up_aio(const Registers& arguments) {
+  const RingChange change;
+  const long result = make_system_call(SYS_io_setup, arguments);
+  if (result == 0) RingChange::record({.context = *as_pointer<aio_context_t>(arguments[1])});
+  return result;
+}
+
+long destroy_aio(const Registers& arguments) {
+  const RingChange change;
+  const long result = make_system_call(SYS_io_destroy, arguments);
+  if (result == 0) RingChange::forget_context(arguments[0]);
+  return result;
+}
+
+void hold_aio_requests(const iocb* const* requests, long count) noexcept {
+  if (requests == nullptr || count <= 0) return;
+  hold_buffer({detail::address_of(static_cast<const void*>(requests)), count * sizeof(void*)});
+  for (const iocb* const request : std::span(requests, count)) {
+    if (request == nullptr) return;
+    hold_buffer({detail::address_of(request), sizeof *request});
+    const bool is_vector =
+        request->aio_lio_opcode == IOCB_CMD_PREADV || request->aio_lio_opcode == IOCB_CMD_PWRITEV;
+    is_vector ? hold_parts(as_pointer<iovec>(request->aio_buf), request->aio_nbytes)
+              : hold_buffer({request->aio_buf, request->aio_nbytes});
+  }
+}
+
+/// A ring that the kernel polls, or that has another layout, stays unknown.
+long set_up_uring(const Registers& arguments) {
+  const RingChange change;
+  const long descriptor = make_system_call(uring::kSetUp, arguments);
+  const auto* const made = as_pointer<uring::Parameters>(arguments[1]);
+  struct stat status {};
+  if (descriptor < 0 || (made->flags & ~uring::kPlainFlags) != 0 ||
+      call_next<"syscall">(SYS_fstat, descriptor, &status) != 0) {
+    return descriptor;
+  }
+  KnownRing ring{.descriptor = static_cast<int>(descriptor),
+                 .inode = status.st_ino,
+                 .entry_count = made->entry_count,
+                 .head_offset = made->head_offset,
+                 .tail_offset = made->tail_offset};
+  if ((made->flags & uring::kHasNoIndices) == 0) ring.indices_offset = made->indices_offset;
+  RingChange::record(ring);
+  return descriptor;
+}
+
+/// Returns false if there is no telling what memory the kernel will use.
+bool hold_uring_request(const uring::Entry& entry) noexcept {
+  switch (uring::operand_of(entry.operation)) {
+    case uring::Operand::None:
+      return true;
+    case uring::Operand::Structure:
+      return hold_buffer({entry.address, uring::kLongestStructure}), true;
+    case uring::Operand::Buffer:
+      return hold_buffer({entry.address, entry.length}), true;
+    case uring::Operand::Parts:
+      return hold_parts(as_pointer<iovec>(entry.address), entry.length), true;
+    case uring::Operand::Unknown:
+      break;
+  }
+  return false;
+}
+
+bool hold_uring_requests(int descriptor, unsigned flags) noexcept {
+  const std::optional<KnownRing> ring = known_ring_of(descriptor);
+  if (!ring || ring->queue == 0 || ring->entries == 0 || (flags & uring::kIsRegisteredRing) != 0)
+    return false;
+  const auto word_at = [&](std::size_t offset) {
+    return std::atomic_ref(*as_pointer<std::uint32_t>(ring->queue + offset)).load();
+  };
+  const std::uint32_t head = word_at(ring->head_offset);
+  const std::uint32_t count = std::min(word_at(ring->tail_offset) - head, ring->entry_count);
+  for (std::uint32_t done = 0; done < count; ++done) {
+    std::uint32_t index = (head + done) % ring->entry_count;
+    if (ring->indices_offset) index = word_at(*ring->indices_offset + index * sizeof index);
+    if (index < ring->entry_count &&
+        !hold_uring_request(as_pointer<uring::Entry>(ring->entries)[index]))
+      return false;
+  }
+  return true;
+}
+
+bool hold_what_uring_registers(unsigned operation, std::uint64_t argument,
+                               unsigned count) noexcept {
+  if (operation == uring::kRegisterBuffers) {
+    note_seen_registration();
+    hold_parts(as_pointer<iovec>(argument), count);
+  }
+  return operation == uring::kRegisterBuffers || uring::keeps_no_memory(operation);
+}
+
+/// A library's function that makes a ring, perhaps without libc.
+long make_ring_in_library(const char* name, const void* caller, const Registers& arguments) {
+  const auto function =
+      reinterpret_cast<long (*)(long, long, long, long, long, long)>(look_up_for(caller, name));
+  if (function == nullptr) return -ENOSYS;
+  const long result =
+      call_with_any_pointers(arguments, [&] { return std::apply(function, arguments); });
+  stop_paging_if_unsafe();
+  return result;
+}
+
+}  // namespace
+
+std::optional<long> make_ring_call(long number, const Registers& arguments) {
+  const auto as_unsigned = [&](int index) { return static_cast<unsigned>(arguments[index]); };
+  const int descriptor = static_cast<int>(arguments[0]);
+  switch (number) {
+    case SYS_io_setup:
+      return call_with([&] { return set_up_aio(arguments); },
+                       operand_for(pointer_at(1), arguments));
+    case SYS_io_destroy:
+      return destroy_aio(arguments);
+    case SYS_io_submit:
+      hold_aio_requests(as_pointer<const iocb* const>(arguments[2]), arguments[1]);
+      return make_system_call(number, arguments);
+    case uring::kSetUp: {
+      const long result =
+          call_with([&] { return set_up_uring(arguments); }, operand_for(pointer_at(1), arguments));
+      if (result >= 0) stop_paging_if_unsafe();
+      return result;
+    }
+    case uring::kEnter:
+      if (as_unsigned(1) != 0 && !hold_uring_requests(descriptor, as_unsigned(3)) &&
+          descriptor >= 0)
+        stop_paging(kUsesUringUnseen);
+      return std::nullopt;
+    case uring::kRegister:
+      if (!hold_what_uring_registers(as_unsigned(1), arguments[2], as_unsigned(3)) &&
+          descriptor >= 0)
+        stop_paging(kUsesUringUnseen);
+      return std::nullopt;
+    default:
+      return std::nullopt;
+  }
+}
+
+#define TENURE_RING_MAKER(name)                                                          \
+  TENURE_REPLACE(long, name, (long a, long b, long c, long d, long e, long f)) {         \
+    return make_ring_in_library(#name, __builtin_return_address(0), {a, b, c, d, e, f}); \
+  }
+
+TENURE_RING_MAKER(io_uring_setup)
+TENURE_RING_MAKER(io_uring_queue_init)
+TENURE_RING_MAKER(io_uring_queue_init_params)
+TENURE_RING_MAKER(io_uring_queue_init_mem)
+TENURE_RING_MAKER(io_setup)
+TENURE_RING_MAKER(io_queue_init)
+
+}  // namespace tenure::preload

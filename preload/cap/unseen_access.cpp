@@ -1,0 +1,144 @@
+#include "preload/cap/unseen_access.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cassert>
+#include <functional>
+#include <span>
+#include <string_view>
+
+#include "swap/own_process.hpp"
+#include "swap/uninterrupted.hpp"
+
+namespace tenure::preload {
+namespace {
+
+constexpr std::string_view kNameOfUring = "anon_inode:[io_uring]";
+constexpr std::string_view kNameOfAio = "/[aio]";
+
+constexpr const char* kUsesUring =
+    "it cannot be paged while it uses io_uring, which reaches its memory unseen";
+constexpr const char* kUsesAio =
+    "it cannot be paged while it uses Linux AIO without libc, which reaches its memory unseen";
+constexpr const char* kHasPinnedPages =
+    "it cannot be paged after it has registered memory with the kernel or a device, unseen";
+constexpr const char* kCannotLook =
+    "it cannot read /proc to see whether paging is safe; mount /proc, and check `ulimit -n`";
+
+constinit std::atomic<bool> has_seen_registration = false;
+
+constinit detail::RankedMutex rings_lock{detail::LockRank::Rings};  // guards these
+constinit std::array<KnownRing, 256> ring_records{};
+constinit std::atomic<std::size_t> ring_count = 0;
+constinit detail::OwnMemory memory_at_last_search;
+
+std::span<KnownRing> known_rings() noexcept {
+  assert(rings_lock.is_held());
+  return std::span(ring_records).first(ring_count);
+}
+
+/// A ring is a shared mapping, so it adds to the addresses and not to the data. A heap that grows
+/// changes both alike, or only the data, and the swapper changes the data by whole frames.
+bool may_have_mapped_a_ring(const detail::OwnMemory& before,
+                            const detail::OwnMemory& now) noexcept {
+  const auto rest = [](const detail::OwnMemory& memory) {
+    return (memory.address_bytes - memory.data_bytes) % detail::kFrameBytes;
+  };
+  return now.address_bytes != before.address_bytes && rest(now) != rest(before);
+}
+
+/// A ring can be mapped and have no descriptor, or the reverse.
+const char* search_for_unknown_rings() noexcept {
+  const char* reason = nullptr;
+  const auto has = [](auto field, auto value) {
+    return std::ranges::any_of(known_rings(),
+                               [&](const KnownRing& ring) { return ring.*field == value; });
+  };
+  const auto check_file = [&](std::string_view name, ino_t inode) {
+    if (name == kNameOfUring && !has(&KnownRing::inode, inode)) reason = kUsesUring;
+  };
+  const auto check_mapping = [&](const detail::Mapping& mapping) {
+    check_file(mapping.name, mapping.inode);
+    if (mapping.name.starts_with(kNameOfAio) && !has(&KnownRing::context, mapping.pages.address))
+      reason = kUsesAio;
+  };
+  const bool has_seen_all = detail::for_each_mapping(std::ref(check_mapping)) &&
+                            detail::for_each_anonymous_file(std::ref(check_file));
+  return reason != nullptr || has_seen_all ? reason : kCannotLook;
+}
+
+}  // namespace
+
+const char* find_unseen_access(Search search) noexcept {
+  const std::lock_guard guard(rings_lock);
+  const detail::OwnMemory now = detail::measure_own_memory();
+  const bool is_due =
+      search == Search::Thorough || may_have_mapped_a_ring(memory_at_last_search, now);
+  if (const char* const reason = is_due ? search_for_unknown_rings() : nullptr) return reason;
+  memory_at_last_search = now;
+  return now.pinned_bytes != 0 && !has_seen_registration ? kHasPinnedPages : nullptr;
+}
+
+void note_seen_registration() noexcept { has_seen_registration = true; }
+
+RingChange::RingChange() noexcept : previous_mask_(detail::block_all_signals()) {
+  rings_lock.lock();
+}
+
+RingChange::~RingChange() {
+  const int errno_before = errno;
+  rings_lock.unlock();
+  detail::set_signal_mask(previous_mask_);
+  errno = errno_before;
+}
+
+void RingChange::record(const KnownRing& ring) noexcept {
+  const auto old = std::ranges::find_if(known_rings(), [&](const KnownRing& other) {
+    return other.descriptor == ring.descriptor && other.context == ring.context;
+  });
+  if (old != known_rings().end()) {
+    *old = ring;
+  } else if (ring_count < ring_records.size()) {
+    ring_records[ring_count++] = ring;
+  }
+}
+
+void RingChange::forget_context(std::uintptr_t context) noexcept {
+  const auto old = std::ranges::find(known_rings(), context, &KnownRing::context);
+  if (context != 0 && old != known_rings().end()) *old = ring_records[--ring_count];
+}
+
+std::optional<KnownRing> known_ring_of(int descriptor) noexcept {
+  const RingChange change;
+  const auto found = std::ranges::find(known_rings(), descriptor, &KnownRing::descriptor);
+  return descriptor >= 0 && found != known_rings().end() ? std::optional(*found) : std::nullopt;
+}
+
+void note_ring_mapping(int descriptor, off_t offset, const void* mapped) noexcept {
+  constexpr off_t kOffsetOfQueue = 0;             // IORING_OFF_SQ_RING
+  constexpr off_t kOffsetOfEntries = 0x10000000;  // IORING_OFF_SQES
+  struct stat status {};
+  if (ring_count == 0 || fstat(descriptor, &status) != 0) return;
+  const RingChange change;
+  for (KnownRing& ring : known_rings()) {
+    if (ring.descriptor != descriptor || ring.inode != status.st_ino) continue;
+    if (offset == kOffsetOfQueue) ring.queue = detail::address_of(mapped);
+    if (offset == kOffsetOfEntries) ring.entries = detail::address_of(mapped);
+  }
+}
+
+void forget_ring_mappings(detail::Extent pages) noexcept {
+  if (ring_count == 0) return;
+  const RingChange change;
+  for (KnownRing& ring : known_rings()) {
+    if (pages.contains(ring.queue)) ring.queue = 0;
+    if (pages.contains(ring.entries)) ring.entries = 0;
+  }
+}
+
+detail::RankedMutex& rings_mutex() noexcept { return rings_lock; }
+
+}  // namespace tenure::preload

@@ -11,6 +11,12 @@ target_compile_definitions(preload_runtime PUBLIC
 set_target_properties(preload_runtime PROPERTIES EXPORT_COMPILE_COMMANDS OFF
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
+if(TENURE_SANITIZE)
+  # The sanitizer's runtime would be loaded into every process, with the system's C++ library, and
+  # would report from inside malloc. A finding raises SIGILL instead.
+  target_compile_options(preload_runtime PUBLIC -fsanitize-undefined-trap-on-error -fno-sanitize=vptr)
+endif()
+
 get_target_property(command_dir tenure_command RUNTIME_OUTPUT_DIRECTORY)
 
 function(tenure_add_preload target has_cap)

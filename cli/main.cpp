@@ -21,6 +21,7 @@ namespace tenure::cli {
 namespace {
 
 constexpr unsigned kMaxThreads = 256;
+constexpr const char* kSizeHelp = ". 2g, 2Gi and 2GiB are powers of 1,024, and 2GB of 1,000";
 
 std::string check_output(const std::string& path) {
   return path.empty() || path.starts_with('-') ? "name a file, or /dev/stdout" : "";
@@ -29,7 +30,8 @@ std::string check_output(const std::string& path) {
 void add_capacity(CLI::App& command, std::optional<std::size_t>& capacity,
                   const std::string& help) {
   const auto parse = [&capacity](const std::string& text) { capacity = parse_bytes(text); };
-  command.add_option_function<std::string>("--capacity", parse, help)->type_name("SIZE");
+  command.add_option_function<std::string>("--capacity", parse, help + kSizeHelp)
+      ->type_name("SIZE");
 }
 
 constexpr const char* kInputHelp =
@@ -98,8 +100,9 @@ const CLI::App& add_run(CLI::App& app, RunArguments& arguments, ExitCode& exit_c
            if (text != "auto") (void)parse_bytes(text);
            arguments.memory = text;
          },
-         "Keep each process under this, such as 4GiB, by paging to disk; auto keeps them all "
-         "under their container's limit")
+         std::string("Keep each process under this by paging to disk; auto keeps them all "
+                     "under their container's limit") +
+             kSizeHelp)
       ->type_name("SIZE|auto");
   run.add_option("--directory", arguments.directory, "Page to this folder; TMPDIR or /var/tmp")
       ->type_name("DIR")

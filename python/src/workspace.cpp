@@ -60,10 +60,11 @@ What is made there stays valid for as long as it is held. Threads may share a wo
 
 constexpr const char* kInitDoc = R"(The name appears in errors.
 
-`limit_bytes` caps live bytes, as a number or a text such as '1.5GiB'. `ram_budget` caps
-resident bytes: what autograd saves for backward then waits in a nameless file in
-`directory`, by default TMPDIR or /var/tmp. `context` defaults to the current one. With
-`LocationPolicy.MMAP` all the memory is such a file, by default in TMPDIR or /tmp.
+`limit_bytes` caps live bytes, as a number or a text such as '1.5GiB' or '2g', where
+a bare letter is a power of 1,024. `ram_budget` caps resident bytes: what autograd saves
+for backward then waits in a nameless file in `directory`, by default TMPDIR or /var/tmp.
+`context` defaults to the current one. With `LocationPolicy.MMAP` all the memory is such
+a file, by default in TMPDIR or /tmp.
 
 With `record`, it keeps the blocks of recent cycles for `trace` and `report`, each with
 the line and the PyTorch module that made it.

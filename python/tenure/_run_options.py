@@ -40,6 +40,7 @@ def _make_parser() -> argparse.ArgumentParser:
         usage="%(prog)s [options] (script.py | -m module) [args ...]",
         description="Runs an unchanged script or module in a workspace, finding the cycles of "
         "its loop.",
+        epilog="A SIZE is like 512MB (powers of 1,000), or 2g, 2Gi or 1.5GiB (powers of 1,024).",
         allow_abbrev=False,
     )
     parser.add_argument(

@@ -17,18 +17,35 @@ std::string_view without_blanks(std::string_view text) noexcept {
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
-std::optional<std::size_t> bytes_in_unit(std::string_view name) {
-  std::string unit(name);
+/// Of "e6", as in the 129e6 that Kubernetes allows.
+std::optional<std::size_t> power_of_ten(std::string_view digits) {
+  constexpr unsigned kMostExponent = 18;
+  unsigned exponent = 0;
+  const auto parsed = std::from_chars(digits.begin(), digits.end(), exponent);
+  if (parsed.ec != std::errc() || parsed.ptr != digits.end() || exponent > kMostExponent) {
+    return std::nullopt;
+  }
+  std::size_t power = 1;
+  for (; exponent > 0; --exponent) power *= 10;
+  return power;
+}
+
+/// `suffix` is all that follows the number.
+std::optional<std::size_t> bytes_in_unit(std::string_view suffix) {
+  if (suffix.size() > 1 && (suffix.front() == 'e' || suffix.front() == 'E')) {
+    if (const auto power = power_of_ten(suffix.substr(1))) return power;
+  }
+  std::string unit(without_blanks(suffix));
   for (char& letter : unit) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
   if (unit.empty() || unit == "b") return 1;
   const std::size_t prefix = std::string_view("kmgtpe").find(unit.front());
-  if (prefix == std::string_view::npos || (unit.substr(1) != "b" && unit.substr(1) != "ib")) {
-    return std::nullopt;
-  }
+  const std::string_view rest = std::string_view(unit).substr(1);
+  const bool is_binary = rest.empty() || rest == "i" || rest == "ib";
+  if (prefix == std::string_view::npos || (!is_binary && rest != "b")) return std::nullopt;
   std::size_t bytes = 1;
-  for (std::size_t power = 0; power <= prefix; ++power) bytes *= unit.size() == 2 ? 1000 : 1024;
+  for (std::size_t power = 0; power <= prefix; ++power) bytes *= is_binary ? 1024 : 1000;
   return bytes;
 }
 
@@ -36,7 +53,7 @@ std::optional<std::size_t> bytes_in_unit(std::string_view name) {
 std::optional<std::size_t> try_parse_bytes(std::string_view text) {
   constexpr std::size_t kMost = SIZE_MAX / 2;
   const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
-  const auto unit = bytes_in_unit(without_blanks(text.substr(number.size())));
+  const auto unit = bytes_in_unit(text.substr(number.size()));
   const std::string_view whole = number.substr(0, number.find('.'));
   const std::string_view fraction = number.substr(std::min(whole.size() + 1, number.size()));
   // Without a unit, a point more likely marks thousands than a fraction of a byte.
@@ -69,7 +86,9 @@ std::string format_bytes(std::size_t bytes) {
 std::size_t parse_bytes(std::string_view text) {
   if (const auto bytes = try_parse_bytes(without_blanks(text))) return *bytes;
   throw std::invalid_argument(
-      fmt::format("'{}' is not a size; write it like 1048576, 512MB or 1.5GiB", text));
+      fmt::format("'{}' is not a size; write it like 1048576, 512MB (powers of 1,000), or 2g, 2Gi "
+                  "or 1.5GiB (powers of 1,024)",
+                  text));
 }
 
 }  // namespace tenure

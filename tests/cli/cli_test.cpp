@@ -228,7 +228,7 @@ TEST_F(Command, BadArgumentsAreRefusedBeforeAnyFileIsRead) {
   EXPECT_THAT(refusal_of("plan none.csv --threads 0"), HasSubstr("--threads"));
   EXPECT_THAT(refusal_of("plan none.csv -o no/out.csv"), HasSubstr("cannot write 'no/out.csv'"));
   EXPECT_THAT(refusal_of("plan none.csv -o ."), HasSubstr("Is a directory"));
-  for (const std::string size : {"-1", "1.024", "1M", "99999999999999999999", "99999999TiB"}) {
+  for (const std::string size : {"-1", "1.024", "1X", "99999999999999999999", "99999999TiB"}) {
     EXPECT_THAT(refusal_of("plan none.csv --capacity=" + size), HasSubstr("is not a size"));
   }
   for (const std::string time : {"-1s", "1d", "1m30", "nan", "s"}) {

@@ -66,6 +66,20 @@ TEST_F(Profile, AnAddressThatIsGivenOutAgainWasFreed) {
   EXPECT_THAT(trace.cycles, ElementsAre());
 }
 
+TEST_F(Profile, AGpusAnnotationLabelsNothingOnAThreadWithItsStreamsNumber) {
+  for (const std::string name :
+       {"Optimizer.step#Adam.step", "autograd::engine::evaluate_function: AddBackward0"}) {
+    const Trace trace = read(
+        R"([{"cat": "cpu_op", "name": "aten::linear", "pid": 7, "tid": 7, "ts": 10, "dur": 5,
+             "args": {"Sequence number": 3}},
+            {"name": "[memory]", "pid": 7, "tid": 7, "ts": 11, "args": {"Addr": 64, "Bytes": 8}},
+            {"cat": "gpu_user_annotation", "pid": 0, "tid": 7, "ts": 1, "dur": 99, "name": ")" +
+        name + "\"}]");
+    EXPECT_THAT(trace.labels, ElementsAre("aten::linear"));
+    EXPECT_THAT(trace.array_types, ElementsAre("forward"));
+  }
+}
+
 TEST_F(Profile, AFileThatIsCutAnywhereIsTruncated) {
   const std::string text = sample();
   for (std::size_t size = 1; size <= text.rfind('}'); size += 7) {

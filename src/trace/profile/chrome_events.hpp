@@ -29,6 +29,10 @@ struct ChromeEvent {
   std::int64_t total_allocated = 0;  ///< on the device, after this event
   std::int64_t device_type = 0;
   std::int64_t device_index = -1;
+
+  /// A GPU's timeline repeats each annotation, later. Its `thread` is then a stream, whose number
+  /// may be that of a real thread too.
+  [[nodiscard]] bool is_on_gpu() const { return category.starts_with("gpu_"); }
 };
 
 /// Whether a file that starts so is JSON, rather than CSV under a title.

@@ -27,8 +27,7 @@ std::string device_of(const ChromeEvent& event) {
 
 std::optional<std::int64_t> step_of(const ChromeEvent& event) {
   constexpr std::string_view kPrefix = "ProfilerStep#";
-  // A GPU's timeline repeats each step, later.
-  if (!event.name.starts_with(kPrefix) || event.category.starts_with("gpu_")) return std::nullopt;
+  if (!event.name.starts_with(kPrefix) || event.is_on_gpu()) return std::nullopt;
   std::int64_t number = 0;
   const char* const end = event.name.data() + event.name.size();
   const auto parsed = std::from_chars(event.name.data() + kPrefix.size(), end, number);

@@ -55,6 +55,7 @@ class OutermostSpans {
 std::optional<std::pair<std::string_view, std::string_view>> tag_of(const ChromeEvent& event) {
   constexpr std::string_view kNode = "autograd::engine::evaluate_function: ";
   constexpr std::string_view kStep = "Optimizer.step#";
+  if (event.is_on_gpu()) return std::nullopt;
   const std::string_view name = event.name;
   if (name.starts_with(kNode)) return std::pair(name.substr(kNode.size()), kBackward);
   if (name.starts_with(kStep)) return std::pair(name.substr(kStep.size()), kOptimizer);

@@ -35,7 +35,7 @@ void add_capacity(CLI::App& command, std::optional<std::size_t>& capacity,
 }
 
 constexpr const char* kInputHelp =
-    "A CSV file with id,lower,upper,size, or what torch.profiler exports; either may be gzipped";
+    "A CSV file with id,lower,upper,size, or what torch.profiler exports; plain, gzip or zstd";
 
 void add_device(CLI::App& command, std::string& device) {
   command.add_option("--device", device, "Of a profile: cpu or cuda:N; the busiest unless given")
@@ -49,7 +49,8 @@ void add_plan(CLI::App& app, ExitCode& exit_code) {
   add_device(plan, arguments->device);
   plan.add_flag("--ignore-offsets", arguments->ignores_offsets,
                 "Plan afresh the blocks that have an offset, instead of keeping them there");
-  plan.add_option("-o,--output", arguments->output, "Where to write the best plan that was found")
+  plan.add_option("-o,--output", arguments->output,
+                  "Where to write the best plan that was found; .gz or .zst compresses it")
       ->check(check_output);
   add_capacity(plan, arguments->capacity, "Fit within this many bytes, instead of minimising");
   plan.add_option_function<std::string>(

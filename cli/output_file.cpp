@@ -1,5 +1,7 @@
 #include "cli/output_file.hpp"
 
+#include <tenure/trace/trace_file.hpp>
+
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -23,6 +25,7 @@ void require_writable(const std::filesystem::path& path, const std::filesystem::
         fmt::format("cannot write '{}' ({}); name a file in a writable directory", path.string(),
                     std::generic_category().message(cause)));
   };
+  detail::require_writable_format(path);
   if (std::filesystem::is_directory(path)) fail(EISDIR);
   const bool exists = std::filesystem::exists(path);
   if (exists && ::access(path.c_str(), W_OK) != 0) fail(errno);

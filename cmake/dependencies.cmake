@@ -29,18 +29,40 @@ else()
   target_include_directories(tenure_csv INTERFACE ${fccp_SOURCE_DIR})
 endif()
 
-# zlib's own build would install itself, so where it is missing, its reader is compiled into ours.
+# The builds of zlib and zstd would install themselves, so a fetched one is compiled into ours.
+function(tenure_add_fetched_codec target include_dir)
+  set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  add_library(${target} OBJECT ${ARGN})
+  target_include_directories(${target} SYSTEM PUBLIC ${include_dir})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+endfunction()
+
 find_package(ZLIB QUIET)
 if(NOT ZLIB_FOUND)
   message(STATUS "zlib is not installed; fetching it")
   FetchContent_Declare(zlib GIT_REPOSITORY https://github.com/madler/zlib.git GIT_TAG v1.3.1
     GIT_SHALLOW ON SOURCE_SUBDIR no-project)
   FetchContent_MakeAvailable(zlib)
-  set(zlib_sources adler32.c crc32.c inffast.c inflate.c inftrees.c zutil.c)
+  set(zlib_sources adler32.c crc32.c deflate.c inffast.c inflate.c inftrees.c trees.c zutil.c)
   list(TRANSFORM zlib_sources PREPEND ${zlib_SOURCE_DIR}/)
-  set_source_files_properties(${zlib_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  add_library(tenure_zlib OBJECT ${zlib_sources})
-  target_include_directories(tenure_zlib SYSTEM PUBLIC ${zlib_SOURCE_DIR})
+  tenure_add_fetched_codec(tenure_zlib ${zlib_SOURCE_DIR} ${zlib_sources})
   target_compile_definitions(tenure_zlib PUBLIC Z_PREFIX)  # a program may link another zlib too
-  set_target_properties(tenure_zlib PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+endif()
+
+# Many systems ship zstd without a CMake package.
+find_path(TENURE_ZSTD_INCLUDE_DIR zstd.h)
+find_library(TENURE_ZSTD_LIBRARY zstd)
+if(TENURE_ZSTD_INCLUDE_DIR AND TENURE_ZSTD_LIBRARY)
+  add_library(tenure::zstd UNKNOWN IMPORTED)
+  set_target_properties(tenure::zstd PROPERTIES IMPORTED_LOCATION ${TENURE_ZSTD_LIBRARY}
+    INTERFACE_INCLUDE_DIRECTORIES ${TENURE_ZSTD_INCLUDE_DIR})
+else()
+  message(STATUS "zstd is not installed; fetching it")
+  FetchContent_Declare(zstd GIT_REPOSITORY https://github.com/facebook/zstd.git GIT_TAG v1.5.7
+    GIT_SHALLOW ON SOURCE_SUBDIR no-project)
+  FetchContent_MakeAvailable(zstd)
+  set(zstd_lib ${zstd_SOURCE_DIR}/lib)
+  file(GLOB zstd_sources ${zstd_lib}/common/*.c ${zstd_lib}/compress/*.c ${zstd_lib}/decompress/*.c)
+  tenure_add_fetched_codec(tenure_zstd ${zstd_lib} ${zstd_sources})
+  target_compile_definitions(tenure_zstd PRIVATE ZSTD_DISABLE_ASM)
 endif()

@@ -6,7 +6,8 @@ add_library(tenure_objects OBJECT ${sources})
 target_include_directories(tenure_objects PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tenure_objects PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(tenure_objects PRIVATE tenure_csv nlohmann_json::nlohmann_json
-  $<IF:$<BOOL:${ZLIB_FOUND}>,ZLIB::ZLIB,tenure_zlib>)
+  $<IF:$<BOOL:${ZLIB_FOUND}>,ZLIB::ZLIB,tenure_zlib>
+  $<IF:$<TARGET_EXISTS:tenure_zstd>,tenure_zstd,tenure::zstd>)
 set_target_properties(tenure_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   UNITY_BUILD_MODE GROUP)
@@ -39,6 +40,11 @@ function(tenure_add_runtime target)
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:tenure_zlib>)
   else()
     target_link_libraries(${target} PRIVATE ZLIB::ZLIB)
+  endif()
+  if(TARGET tenure_zstd)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:tenure_zstd>)
+  else()
+    target_link_libraries(${target} PRIVATE tenure::zstd)
   endif()
   # Blocks may be freed during exit, and the fork handlers stay registered: never unload.
   target_link_options(${target} PRIVATE LINKER:-z,nodelete

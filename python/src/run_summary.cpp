@@ -1,5 +1,7 @@
 // What `python -m tenure` says at the end. It needs no Python, so that SIGTERM can have it too.
 
+#include <tenure/trace/trace_file.hpp>
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -119,6 +121,8 @@ nb::object without_sigterm_thread(const nb::callable& fork) {
 void bind_run_summary(nb::module_& module) {
   module.def("summarise_at_end", &summarise_at_end, nb::arg("workspace"), nb::arg("page").none(),
              "Prints a summary and writes the page, if any, at exit or at SIGTERM.");
+  module.def("require_writable_format", &detail::require_writable_format, nb::arg("page"),
+             "Raises ValueError if the name asks for a compression that cannot be written.");
   module.def(
       "without_sigterm_thread", &without_sigterm_thread, nb::arg("fork"),
       nb::sig("def without_sigterm_thread(fork: _Function) -> _Function"),

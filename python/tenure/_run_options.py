@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from tenure._core import Workspace
+from tenure._core import Workspace, require_writable_format
 
 
 def read_options() -> tuple[Workspace, argparse.Namespace]:
@@ -22,6 +22,8 @@ def read_options() -> tuple[Workspace, argparse.Namespace]:
     if options.report and (problem := _problem_with(options.report, script)):
         parser.error(f"--report: {options.report} {problem}")
     try:
+        if options.report:
+            require_writable_format(options.report)
         workspace = Workspace(
             script.name if script else command[0],
             limit_bytes=options.limit,

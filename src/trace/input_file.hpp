@@ -7,17 +7,18 @@
 #include <string_view>
 #include <vector>
 
-struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib's
+#include "trace/compression/formats.hpp"
 
 namespace tenure::detail {
 
-/// The bytes of a file or a pipe, piece by piece, expanded if it is gzipped. A failure to read
-/// throws std::system_error. Gzip that is damaged or past a limit throws std::invalid_argument.
+/// The bytes of a file or a pipe, piece by piece, expanded if it is gzip or zstd. A failure to read
+/// throws std::system_error. Another compression, damage, or expansion past a limit throws
+/// std::invalid_argument.
 class InputFile {
  public:
   static constexpr std::size_t kPieceBytes = std::size_t{64} << 10;
 
-  // Gzip may expand to kMostExpandedBytes. Beyond kFreelyExpandedBytes it may also expand only
+  // A file may expand to kMostExpandedBytes. Beyond kFreelyExpandedBytes it may also expand only
   // kMostExpansion times, which real traces are far from, so that a bomb is refused early.
   static constexpr std::size_t kMostExpandedBytes = std::size_t{8} << 30;
   static constexpr std::size_t kFreelyExpandedBytes = std::size_t{64} << 20;
@@ -35,22 +36,25 @@ class InputFile {
  private:
   struct Closer {
     void operator()(std::FILE* file) const noexcept;
-    void operator()(z_stream_s* stream) const noexcept;
   };
 
   [[nodiscard]] std::string_view read_stored();
   [[nodiscard]] std::string_view expand();
   void require_bounded_expansion() const;
+  [[noreturn]] void refuse_as(std::string_view fault) const;
+  [[noreturn]] void refuse_to_expand(std::string_view reason) const;
   [[noreturn]] void fail_to_read() const;
 
   std::filesystem::path path_;
   std::unique_ptr<std::FILE, Closer> file_;
   std::vector<char> stored_;
-  std::string_view waiting_;  // in stored_, or for gzip in expanded_
+  std::string_view waiting_;  // in stored_, or for a compressed file in expanded_
 
-  std::unique_ptr<z_stream_s, Closer> gzip_;  // null for a plain file
+  const CompressedFormat* format_ = nullptr;  // null for a plain file
+  std::unique_ptr<Expander> expander_;
+  std::string_view compressed_;  // what is left in stored_
   std::vector<char> expanded_;
-  bool is_inside_member_ = true;  // gzip files can be joined, and each is then a member
+  bool is_whole_ = false;
   std::size_t compressed_bytes_ = 0;
   std::size_t expanded_bytes_ = 0;
 };

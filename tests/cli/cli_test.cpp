@@ -180,6 +180,15 @@ TEST_F(Command, ATerminalShowsProgressAndCtrlCKeepsTheBestPlan) {
   EXPECT_EQ(run("check out.csv"), 0);
 }
 
+TEST_F(Command, PlanCompressesWhatIsNamedSo) {
+  folder.write("in.csv", kSmall);
+  EXPECT_EQ(run("plan in.csv -o out.csv.gz --capacity 1k"), 0);
+  EXPECT_THAT(folder.read("out.csv.gz"), testing::StartsWith("\x1f\x8b"));
+  EXPECT_EQ(run("plan out.csv.gz -o out.csv.zst"), 0);
+  EXPECT_THAT(folder.read("out.csv.zst"), testing::StartsWith("\x28\xb5\x2f\xfd"));
+  EXPECT_EQ(run("check out.csv.zst"), 0);
+}
+
 TEST_F(Command, CheckNamesTheBlocksAtFault) {
   folder.write("overlap.csv", "id,lower,upper,size,offset\na,0,3,4,0\nb,5,6,1,0\nc,2,9,4,3\n");
   EXPECT_EQ(run("check overlap.csv"), 1);
@@ -227,6 +236,7 @@ TEST_F(Command, BadArgumentsAreRefusedBeforeAnyFileIsRead) {
   EXPECT_THAT(refusal_of("plan"), HasSubstr("required"));
   EXPECT_THAT(refusal_of("plan none.csv --threads 0"), HasSubstr("--threads"));
   EXPECT_THAT(refusal_of("plan none.csv -o no/out.csv"), HasSubstr("cannot write 'no/out.csv'"));
+  EXPECT_THAT(refusal_of("plan none.csv -o out.csv.xz"), HasSubstr("that name is for xz"));
   EXPECT_THAT(refusal_of("plan none.csv -o ."), HasSubstr("Is a directory"));
   for (const std::string size : {"-1", "1.024", "1X", "99999999999999999999", "99999999TiB"}) {
     EXPECT_THAT(refusal_of("plan none.csv --capacity=" + size), HasSubstr("is not a size"));

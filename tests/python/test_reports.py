@@ -1,6 +1,7 @@
 """Recording PyTorch loops, and what is said about them."""
 
 import functools
+import gzip
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -142,6 +143,15 @@ def test_a_report_needs_a_recording_and_a_folder(ws: tenure.Workspace, tmp_path:
     assert "The peak is 1.0 MiB" in (tmp_path / "page.html").read_text()
 
 
+def test_a_trace_or_a_page_that_is_named_gz_is_gzip(tmp_path: Path) -> None:
+    with tenure.Workspace(record=True) as recording:
+        array_of(MIB)
+    recording.trace().save(tmp_path / "trace.csv.gz")
+    recording.report(tmp_path / "page.html.gz")
+    assert gzip.decompress((tmp_path / "trace.csv.gz").read_bytes()).startswith(b"id,lower,")
+    assert gzip.decompress((tmp_path / "page.html.gz").read_bytes()).endswith(b"</html>\n")
+
+
 def test_pytorch_is_left_alone_unless_a_workspace_records() -> None:
     done = run_code("""
         import tenure, torch
@@ -205,7 +215,8 @@ def test_the_runner_leaves_a_page_even_if_the_script_fails(tmp_path: Path) -> No
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("none/a.html", "no folder"), (".", "a folder"), ("a.py", "the script")]
+    ("name", "cause"),
+    [("none/a.html", "no folder"), (".", "a folder"), ("a.py", "the script"), ("a.xz", "for xz")],
 )
 def test_the_runner_refuses_a_bad_page_at_once(tmp_path: Path, name: str, cause: str) -> None:
     (tmp_path / "a.py").write_text("print('ran')")

@@ -13,7 +13,7 @@
 namespace tenure {
 
 /// Replaces the file with one page of HTML that needs no network, or throws std::system_error and
-/// leaves it as it was.
+/// leaves it as it was. Its name chooses a compression, as for `write_trace`.
 TENURE_API void write_report(const Trace& trace, const std::filesystem::path& path);
 
 /// The short account: the main figures, what matters most, and what to try.

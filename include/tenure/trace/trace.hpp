@@ -43,14 +43,15 @@ struct Trace {
 };
 
 /// Reads a CSV file with the columns `id,lower,upper,size`; docs/planner.md has the whole format.
-/// It also reads the busiest device of what torch.profiler exports. Either may be gzipped.
+/// It also reads the busiest device of what torch.profiler exports. Either may be gzip or zstd.
 ///
 /// Throws std::system_error if the file cannot be read, and std::invalid_argument, naming the
 /// place, if it is not a trace.
 [[nodiscard]] TENURE_API Trace read_trace(const std::filesystem::path& path);
 
 /// Replaces the file with the whole trace, or throws and leaves it as it was: std::system_error, or
-/// std::invalid_argument for a trace that could not be read back.
+/// std::invalid_argument for a trace that could not be read back. A name that ends in .gz or .zst
+/// gets that compression, and that of another, such as .xz, is an invalid argument.
 TENURE_API void write_trace(const Trace& trace, const std::filesystem::path& path);
 
 }  // namespace tenure

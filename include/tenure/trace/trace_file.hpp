@@ -1,6 +1,6 @@
 #pragma once
 
-// What the `tenure` command needs beyond `read_trace`. Nothing here is promised to other programs.
+// What Tenure's commands need beyond `read_trace`. Nothing here is promised to other programs.
 
 #include <tenure/base/api.h>
 #include <tenure/trace/trace.hpp>
@@ -22,5 +22,9 @@ struct TraceFile {
 /// empty, the busiest is read.
 [[nodiscard]] TENURE_API TraceFile read_trace_file(const std::filesystem::path& path,
                                                    std::string_view device);
+
+/// Throws std::invalid_argument if the name asks for a compression that Tenure does not write. The
+/// writers do so too, but only after the work.
+TENURE_API void require_writable_format(const std::filesystem::path& path);
 
 }  // namespace tenure::detail

@@ -117,7 +117,7 @@ TraceFile read_profile(InputFile file, std::string_view device) {
   const std::filesystem::path& path = file.path();
   if (!std::filesystem::is_regular_file(path)) {
     throw std::invalid_argument(fmt::format(
-        "{}: a profile is read twice, which a pipe cannot be; name its file, gzipped or not",
+        "{}: a profile is read twice, which a pipe cannot be; name its file, compressed or not",
         path.string()));
   }
   MemoryEvents events(file);

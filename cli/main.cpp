@@ -5,6 +5,7 @@
 
 #include "cli/check_command.hpp"
 #include "cli/devices_command.hpp"
+#include "cli/mistakes.hpp"
 #include "cli/plan_command.hpp"
 #include "cli/report_command.hpp"
 #include "cli/run_command.hpp"
@@ -158,9 +159,15 @@ ExitCode dispatch(int argc, char* const* argv) {
   add_check(app, exit_code);
   add_report(app);
   app.add_subcommand("devices", "List the contexts that have memory here")->callback(print_devices);
+  if (const auto mistake = explain_unknown_command(app, {argv + 1, argv + argc})) {
+    throw std::invalid_argument(*mistake);
+  }
   try {
     app.parse(split_off_command(run, argc, argv, run_arguments.command), argv);
   } catch (const CLI::ParseError& error) {
+    if (const auto mistake = explain_unknown_option(app); mistake && error.get_exit_code() != 0) {
+      throw std::invalid_argument(*mistake);
+    }
     return app.exit(error) == 0 ? ExitCode::Success : ExitCode::Error;
   }
   return exit_code;

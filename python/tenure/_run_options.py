@@ -5,18 +5,21 @@ import os
 from pathlib import Path
 
 from tenure._core import Workspace, require_writable_format
+from tenure._run_mistakes import explain_missing_script, explain_unknown_option
 
 
 def read_options() -> tuple[Workspace, argparse.Namespace]:
     """The workspace that the options describe, and the options. A mistake ends the process."""
     parser = _make_parser()
-    options = parser.parse_args()
+    options, unknown = parser.parse_known_args()
+    if unknown:
+        parser.error(explain_unknown_option(unknown[0], list(parser._option_string_actions)))
     command = options.script
     if not command:
         parser.error(f"name the {'module' if options.is_module else 'script'} to run")
     script = None if options.is_module else Path(command[0])
     if script and not script.is_file():
-        parser.error(f"{script} is not a file; name the script as you would to `python`")
+        parser.error(explain_missing_script(command))
     if options.directory and not options.ram_budget:
         parser.error("--directory has no use without --ram-budget; give both")
     if options.report and (problem := _problem_with(options.report, script)):

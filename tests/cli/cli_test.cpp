@@ -231,6 +231,31 @@ TEST_F(Command, BadInputLeavesTheOldOutput) {
   EXPECT_EQ(folder.file_count(), 3);
 }
 
+TEST_F(Command, AMistakeGetsAPointerToWhatWasMeant) {
+  for (const auto& [arguments, pointer] : {
+           std::pair("rnu true", "no command 'rnu'; did you mean `tenure run`?"),
+           {"device", "`tenure devices`"},
+           {"help", "`tenure --help`"},
+           {"python train.py --help 'a b'", "`tenure run -- python train.py --help 'a b'`"},
+           {"train.py 3", "`tenure run -- python train.py 3`, or `python -m tenure train.py 3`"},
+           {"trace.csv.gz", "`tenure report trace.csv.gz`"},
+           {"--memory 2g true", "write `tenure run --memory ...`"},
+           {"--memory=2g run true", "write `tenure run --memory ...`"},
+           {"plan in.csv --memory 2g", "--memory is an option of `tenure run`"},
+           {"run --memroy 2g touch ran", "no option --memroy; did you mean --memory?"},
+           {"run --mem=2g touch ran", "did you mean --memory?"},
+           {"run --report touch ran", "`python -m tenure --report FILE.html script.py`"},
+           {"--report page.html train.py", "--report is an option of `python -m tenure`"},
+           {"run --limit=2g touch ran", "`tenure run --memory SIZE`"},
+           {"run --quiet --ram-budget 2g -- touch ran", "`python -m tenure --ram-budget SIZE"},
+           {"run -m pytest", "`tenure run -- python -m module`"},
+           {"run --unheard-of touch ran", "--unheard-of"},
+       }) {
+    EXPECT_THAT(refusal_of(arguments), HasSubstr(pointer));
+  }
+  EXPECT_EQ(folder.file_count(), 0);
+}
+
 TEST_F(Command, BadArgumentsAreRefusedBeforeAnyFileIsRead) {
   EXPECT_THAT(refusal_of(""), HasSubstr("subcommand"));
   EXPECT_THAT(refusal_of("plan"), HasSubstr("required"));

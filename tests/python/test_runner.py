@@ -131,9 +131,17 @@ def test_it_imports_no_framework_that_the_script_does_not(tmp_path, disk):
         (["-m"], "name the module"),
         (["no.py"], "no.py"),
         (["--limit", "lots", "-m", "this"], "'lots' is not a size"),
+        (["--memory", "2g", "no.py"], "`tenure run --memory SIZE -- python script.py`"),
+        (["--keep-warm=3s", "-m", "this"], "`tenure run --keep-warm TIME"),
+        (["--quiet", "-m", "this"], "`tenure run --quiet"),
+        (["--reprot", "a.html", "no.py"], "no option --reprot; did you mean --report?"),
+        (["--xyz", "-m", "this"], "no option --xyz; --help lists them"),
+        (["run", "--memory", "2g", "a b"], "write `tenure run --memory 2g 'a b'`"),
+        (["report", "trace.csv"], "write `tenure report trace.csv`"),
+        (["sh", "train.sh"], "`tenure run -- sh train.sh`"),
     ],
 )
-def test_a_missing_script_or_a_bad_size_is_named(arguments, cause):
+def test_a_mistake_in_the_command_line_is_named(arguments, cause):
     done = python("-m", "tenure", *arguments, check=False)
     assert done.returncode == 2
     assert cause in done.stderr

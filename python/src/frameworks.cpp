@@ -28,13 +28,18 @@ void attach_numpy() {
 
 void attach_torch() {
   if (is_torch_attached) return;
-  nb::module_::import_("tenure._torch_shim").attr("install")();
-  is_torch_attached = true;
+  is_torch_attached = nb::cast<bool>(nb::module_::import_("tenure._torch_shim").attr("install")());
+}
+
+void attach_torch_during_import() {
+  nb::module_::import_("tenure._torch_shim").attr("install_during_import")();
+  attach_torch();
 }
 
 struct Framework {
   const char* name;
   void (*attach)();
+  void (*attach_during_import)();
   bool is_imported = false;
   bool is_awaited = false;
 };
@@ -46,7 +51,7 @@ void attach_now_or_later(Framework& framework) {
   }
   if (framework.is_imported) return framework.attach();
   if (std::exchange(framework.is_awaited, true)) return;
-  const auto attach_if_served = [attach = framework.attach] {
+  const auto attach_if_served = [attach = framework.attach_during_import] {
     if (process_workspace == nullptr && OpenBlocks::of_this_thread().empty()) return;
     attach();
     follow_open_blocks();
@@ -55,8 +60,8 @@ void attach_now_or_later(Framework& framework) {
       .attr("after_import")(framework.name, nb::cpp_function(attach_if_served));
 }
 
-Framework torch{"torch", attach_torch};
-Framework numpy{"numpy", attach_numpy};
+Framework torch{"torch", attach_torch, attach_torch_during_import};
+Framework numpy{"numpy", attach_numpy, attach_numpy};
 
 void serve_all_threads(const SharedWorkspace* self) {
   detail::serve_all_threads(self != nullptr ? self->workspace.get() : nullptr);

@@ -39,7 +39,7 @@ def serve_cuda(workspace: Workspace) -> None:
 
     try:
         install = _cuda_shim.find().load().tenure_install_cuda_allocator
-    except (ShimError, OSError) as error:
+    except ShimError as error:
         warnings.warn(
             f"{error}\nTenure serves CUDA tensors without that shim, so PyTorch's memory "
             "statistics, cudnn.benchmark and, from PyTorch 2.15, NCCL will not work.",

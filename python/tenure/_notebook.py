@@ -5,7 +5,6 @@ import html
 import sys
 import tempfile
 import threading
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +92,7 @@ def _unload_if_torch_cannot_be_served(shell: Any) -> None:
         _torch_shim.load()
     except ShimError as error:
         shell.extension_manager.unload_extension("tenure")
-        warnings.warn(f"Tenure has stopped serving this notebook. {error}", stacklevel=1)
+        _torch_shim.warn_once(f"Tenure has stopped serving this notebook. {error}")
 
 
 def load(shell: Any) -> None:

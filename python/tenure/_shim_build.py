@@ -55,6 +55,17 @@ class Shim:
         return shim
 
     def load(self) -> ctypes.PyDLL:
+        """Builds it first if need be. Every failure is a ShimError."""
+        try:
+            return self._find_or_build()
+        except OSError as error:
+            raise ShimError(
+                f"Tenure needs a small shim for PyTorch {torch.__version__}, and cannot store or "
+                f"load it ({error}); delete a damaged one, or name a folder in XDG_CACHE_HOME that "
+                "can be written and may hold programs."
+            ) from None
+
+    def _find_or_build(self) -> ctypes.PyDLL:
         # PyDLL keeps the GIL, so that two threads cannot install at once.
         if (built_ahead := PACKAGE / self.file_name()).exists():
             return ctypes.PyDLL(str(built_ahead))

@@ -65,6 +65,50 @@ def test_without_a_compiler_the_error_names_the_command_that_cures_it(bare_machi
     assert run_code(SERVE, **bare_machine, **NO_COMPILER).stdout == "4000\n"
 
 
+TRAIN = """
+import numpy, torch
+model, array = torch.nn.Linear(2, 2), numpy.ones(1 << 20, "uint8")
+for _ in range(3):
+    model(torch.ones(1 << 20, 2)).sum().backward()
+print(model.bias.grad[0].item())
+"""
+NOT_SERVED = "Tenure does not serve PyTorch's CPU tensors"
+
+
+@pytest.mark.parametrize("compiler", ["/no/such/compiler", "false", "true"])
+def test_the_launcher_runs_a_script_without_its_shim(bare_machine, disk, compiler):
+    """The last of these compilers succeeds, and leaves no file."""
+    (disk / "train.py").write_text(TRAIN)
+    options = ["--ram-budget", "1g", "--directory", disk, "--report", disk / "page.html"]
+    done = python("-m", "tenure", *options, disk / "train.py", **bare_machine, CXX=compiler)
+    assert done.stdout == f"{3.0 * 2**20}\n"
+    assert done.stderr.count(NOT_SERVED) == done.stderr.count("needs a small shim") == 1
+    assert "tenure: 3 cycles; 1.0 MiB live at the peak" in done.stderr
+
+
+def test_an_import_inside_a_block_succeeds_without_the_shim(bare_machine):
+    code = """
+        import tenure, warnings
+        warnings.simplefilter("error", RuntimeWarning)
+        for _ in range(2):
+            with tenure.Workspace() as ws:
+                import torch
+                kept = torch.ones(1000)
+            print(kept.sum().item(), ws.stats().live_bytes)
+    """
+    done = run_code(code, **bare_machine, **NO_COMPILER)
+    assert done.stdout == "1000.0 0\n" * 2
+    assert done.stderr.count(NOT_SERVED) == 1
+    assert "python -m tenure.build_shim" in done.stderr
+
+
+def test_a_notebook_under_the_launcher_gets_one_note_too(bare_machine, tmp_path):
+    command = ["-m", "tenure", "-m", "IPython", "--ext=tenure", "-c", "import torch; print('on')"]
+    done = python(*command, **bare_machine, **NO_COMPILER, IPYTHONDIR=tmp_path)
+    assert done.stdout.endswith("on\n")
+    assert done.stderr.count("needs a small shim") == 1
+
+
 def test_the_shim_goes_into_a_wheel(bare_machine, tmp_path):
     wheel, record = tmp_path / "tenure.whl", f"tenure-{tenure.__version__}.dist-info/RECORD"
     with zipfile.ZipFile(wheel, "w") as archive:

@@ -16,6 +16,10 @@ from support import SCRIPTS, python
         ("train_then_evaluate", 9),
         ("sweep", 6),
         ("compiled", 6),
+        ("hidden_models", 8),
+        ("wrapped_later", 7),
+        ("recursive", 3),
+        ("quantized", 4),
         ("spawned_workers", 3),
     ],
 )

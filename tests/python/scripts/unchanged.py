@@ -95,6 +95,55 @@ def compiled():
     print(counters["stats"]["unique_graphs"], counters["frames"], counters["graph_break"])
 
 
+class Wrapper(nn.Module):
+    """It has no parameters, because PyTorch does not see what a function holds."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = lambda inputs: function(inputs)
+
+    def forward(self, inputs):
+        return self.function(inputs)
+
+
+def hidden_models():
+    """A wrapper for good, a new one each time, and one whose single call has the loop inside."""
+    net, layers = mlp(), [nn.Linear(8, 8) for _ in range(3)]
+    lasting = Wrapper(Wrapper(net))
+    for _ in range(3):
+        print(lasting(torch.randn(4, 8)).sum().item())
+    for _ in range(2):
+        print(Wrapper(net)(torch.randn(4, 8)).sum().item())
+    print(
+        Wrapper(lambda x: [net(layers[turn](x)).sum().item() for turn in range(3)])(torch.ones(8))
+    )
+
+
+def wrapped_later():
+    net = mlp()
+    print(net(torch.randn(4, 8)).sum().item())
+    for wrapped in (torch.compile(net, backend="eager"), nn.Sequential(nn.Sequential(net))):
+        for _ in range(3):
+            print(wrapped(torch.randn(4, 8)).sum().item())
+
+
+class Recursive(nn.Linear):
+    def forward(self, inputs, levels=2):
+        return super().forward(self(inputs, levels - 1) if levels else inputs)
+
+
+def recursive():
+    model = Recursive(8, 8)
+    for _ in range(3):
+        print(model(torch.randn(4, 8)).sum().item())
+
+
+def quantized():
+    model = torch.ao.quantization.quantize_dynamic(mlp())
+    for _ in range(4):
+        print(model(torch.randn(4, 8)).sum().item())
+
+
 class Rows(Dataset):
     def __len__(self):
         return 6

@@ -86,6 +86,10 @@ void bind_recording(nb::module_& module) {
           "unless it is given --ignore-offsets.");
   module.def("set_tag", &set_tag, nb::arg("label"), nb::arg("array_type"),
              "Describes the blocks that this thread makes from now on.");
+  module.def(
+      "overlook_children_of",
+      [](const nb::callable& work) { detail::overlook_children_of([&] { work(); }); },
+      nb::arg("work"), "Calls `work`, whose child processes no report is to name.");
   module.def("is_recording", &is_recording,
              "Whether the workspace that serves this thread records.");
 }

@@ -67,6 +67,12 @@ std::string summary_line(const Workspace& workspace) {
   return text;
 }
 
+void say_what_was_not_recorded(const CycleFigures& latest) {
+  if (latest.child_processes == 0) return;
+  say("child processes ran, and were not recorded" +
+      (latest.child_bytes != 0 ? "; they held at least " + in_mib(latest.child_bytes) : ""));
+}
+
 class RunSummary {
  public:
   RunSummary(std::shared_ptr<Workspace> workspace, std::optional<std::filesystem::path> page)
@@ -80,7 +86,9 @@ class RunSummary {
     say(summary_line(*workspace_));
     if (!page_) return;
     try {
-      write_report(workspace_->trace(), *page_);
+      const Trace trace = workspace_->trace();
+      write_report(trace, *page_);
+      if (!trace.figures.empty()) say_what_was_not_recorded(trace.figures.back());
       say("the report is in " + page_->string());
     } catch (const std::exception& error) {
       say(error.what());

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from tenure._core import __version__
+from tenure._core import __version__, overlook_children_of
 from tenure._versions import require_torch
 
 require_torch()
@@ -94,7 +94,11 @@ class Shim:
             *map(str, [first, *self.libraries, "-o", output]),
         ]
         try:
-            subprocess.run(command, check=True, capture_output=True, text=True, errors="replace")
+            overlook_children_of(
+                lambda: subprocess.run(
+                    command, check=True, capture_output=True, text=True, errors="replace"
+                )
+            )
         except (OSError, subprocess.CalledProcessError) as error:
             cause = getattr(error, "stderr", "")[-2000:].strip() or error
             raise ShimError(

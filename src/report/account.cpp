@@ -63,8 +63,6 @@ Account account_of(const Summary& summary) {
 }  // namespace
 
 std::optional<Finding> judge_heap(const CycleFigures& now) {
-  // Without a cause to name, less than this is what code that runs for the first time takes.
-  constexpr std::size_t kAlarmingBytes = 4 * kNotableBytes;
   const std::size_t growth = now.heap_bytes - std::min(now.heap_bytes, now.warm_heap_bytes);
   const bool blames_onednn = now.shapes_vary != 0 && now.uses_onednn != 0;
   if (growth < (blames_onednn ? kNotableBytes : kAlarmingBytes)) return std::nullopt;
@@ -72,12 +70,12 @@ std::optional<Finding> judge_heap(const CycleFigures& now) {
       "heap", growth < kAlarmingBytes ? Finding::Tone::Note : Finding::Tone::Warning,
       fmt::format("The heap outside the workspace has grown by {}{}.", format_bytes(growth),
                   now.shapes_vary != 0 ? ", while shapes vary" : ""),
-      blames_onednn
-          ? "oneDNN, which runs convolutions, caches kernels and buffers for each shape. "
-            "Set ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY to a small "
-            "number, such as 8, before the program starts, or pad to fewer shapes."
-          : "Look for objects or autograd graphs that are kept, for tensors that are made "
-            "outside the workspace, and for a library's cache."};
+      blames_onednn ? "oneDNN, which runs convolutions, caches kernels and buffers for each shape. "
+                      "Set ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY to a small "
+                      "number, such as 8, before the program starts, or pad to fewer shapes."
+                    : "No line can be named for that. Look for objects or autograd graphs that are "
+                      "kept, for tensors that are made "
+                      "outside the workspace, and for a cache or a leak in native code."};
 }
 
 std::vector<AccountRow> rows_of(const Account& account) {
@@ -86,6 +84,8 @@ std::vector<AccountRow> rows_of(const Account& account) {
   };
   std::optional<std::size_t> budget = measured(&CycleFigures::budget_bytes);
   if (budget == 0U) budget.reset();
+  std::optional<std::size_t> children = measured(&CycleFigures::child_bytes);
+  if (children == 0U) children.reset();
   const std::optional<std::size_t> resident = measured(&CycleFigures::resident_bytes);
   std::optional<std::size_t> wasted = resident ? resident : account.height_bytes;
   if (wasted) *wasted -= std::min(*wasted, account.floor_bytes);
@@ -103,6 +103,7 @@ std::vector<AccountRow> rows_of(const Account& account) {
        "not ours: code and mapped data"},
       {"shared_bytes", "shared", measured(&CycleFigures::shared_bytes),
        "not ours: shared between processes"},
+      {"child_bytes", "children", children, "not ours: the most seen in child processes"},
   };
 }
 

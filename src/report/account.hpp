@@ -12,6 +12,8 @@ namespace tenure::detail {
 
 /// Less than this is the rounding of a few pages, or the noise of a heap.
 inline constexpr std::size_t kNotableBytes = std::size_t{8} << 20;
+/// Without a cause to name, less growth than this is what code that runs for the first time takes.
+inline constexpr std::size_t kAlarmingBytes = 4 * kNotableBytes;
 
 struct Finding {
   enum class Tone { Warning, Note, Good };

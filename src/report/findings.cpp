@@ -4,6 +4,7 @@
 #include <tenure/plan/check.hpp>
 
 #include "report/growth_findings.hpp"
+#include "report/unseen_findings.hpp"
 #include "trace/passes.hpp"
 #include "trace/remembered_cycles.hpp"
 
@@ -36,26 +37,6 @@ std::size_t total(const std::vector<Share>& shares, std::size_t Share::*field) {
 std::string predicate_of(std::string_view type) {
   if (type == kForward || type == kBackward) return fmt::format("made in the {} pass", type);
   return std::string(type == kOptimizer ? "the optimizer's" : type);
-}
-
-/// Whether most of its growth came at once, as from an import, and not cycle after cycle.
-bool has_jumped(std::span<const CycleFigures> figures, std::size_t growth) {
-  return std::adjacent_find(figures.begin(), figures.end(), [&](auto& before, auto& after) {
-           return after.heap_bytes - std::min(after.heap_bytes, before.heap_bytes) > growth / 2;
-         }) != figures.end();
-}
-
-std::optional<Finding> judge_recorded_heap(const Analysis& analysis) {
-  const std::span<const CycleFigures> figures = analysis.trace.figures;
-  if (figures.size() < 4) return std::nullopt;
-  // The first cycles load code, and the last may include the program's end.
-  const std::span<const CycleFigures> warm = figures.subspan(1, figures.size() - 2);
-  CycleFigures now = figures.back();
-  now.heap_bytes = warm.back().heap_bytes;
-  if (now.warm_heap_bytes == 0) now.warm_heap_bytes = warm.front().heap_bytes;
-  std::optional<Finding> finding = judge_heap(now);
-  if (finding && has_jumped(warm, now.heap_bytes - now.warm_heap_bytes)) finding->tone = Tone::Note;
-  return finding;
 }
 
 Finding judge_peak(const Analysis& analysis, const Account& account) {
@@ -222,20 +203,19 @@ Account figures_of(const Analysis& analysis) {
 Account account_of(const Analysis& analysis) {
   Account account = figures_of(analysis);
   if (analysis.at_peak.empty()) {
-    account.findings = {{"empty", Tone::Note, "No memory was used.",
-                         "The trace has no block with a size and a lifetime."}};
+    account.findings = {{"empty", Tone::Note,
+                         "No memory was recorded, so growth could not be judged.",
+                         "The trace has no block with a size and a lifetime. It says nothing of "
+                         "Python's objects, of native code's memory, or of child processes."}};
     return account;
   }
   account.findings = judge_growth(analysis);
   for (const std::optional<Finding>& finding :
-       {judge_recorded_heap(analysis), judge_paging(analysis, account),
-        std::optional(judge_peak(analysis, account)), judge_waste(analysis.trace, account),
-        judge_pages(analysis, account)}) {
+       {judge_recorded_heap(analysis), judge_shared_memory(analysis), judge_children(analysis),
+        judge_paging(analysis, account), std::optional(judge_peak(analysis, account)),
+        judge_waste(analysis.trace, account), judge_pages(analysis, account),
+        judge_cycle_count(analysis)}) {
     if (finding) account.findings.push_back(*finding);
-  }
-  if (account.findings.size() > 1 && account.findings[0].topic == std::string_view("steady") &&
-      account.findings[1].topic == std::string_view("heap")) {
-    account.findings[0].headline = "Nothing in the workspace keeps growing.";
   }
   std::stable_sort(account.findings.begin(), account.findings.end(),
                    [](auto& a, auto& b) { return a.tone < b.tone; });

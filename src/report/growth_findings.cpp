@@ -9,6 +9,8 @@
 #include <array>
 #include <string>
 
+#include "report/unseen_findings.hpp"
+
 namespace tenure::detail {
 namespace {
 
@@ -105,8 +107,10 @@ Finding steady_finding(const Analysis& analysis) {
                                     : fmt::format("{} outlives its cycle, and does not pile up.",
                                                   format_bytes(outlived)));
   }
-  return {"steady", Finding::Tone::Good, "Nothing keeps growing.",
-          fmt::format("{}", fmt::join(remarks, " "))};
+  return {"steady", Finding::Tone::Good,
+          fmt::format("Nothing in the {} keeps growing.",
+                      analysis.trace.figures.empty() ? "trace" : "workspace"),
+          fmt::format("{}{}", fmt::join(remarks, " "), limits_of_all_clear(analysis))};
 }
 
 /// Under a budget, what leaks may lie on disk, where it has no rows. The last cycle may be partial.

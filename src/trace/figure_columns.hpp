@@ -28,6 +28,9 @@ inline constexpr auto kFigureColumns = std::to_array<FigureColumn>({
     {"cycle_warm_heap_bytes", &CycleFigures::warm_heap_bytes},
     {"cycle_shapes_vary", &CycleFigures::shapes_vary, true},
     {"cycle_uses_onednn", &CycleFigures::uses_onednn, true},
+    {"cycle_child_processes", &CycleFigures::child_processes, true},
+    {"cycle_child_bytes", &CycleFigures::child_bytes, true},
+    {"cycle_outside_growth_bytes", &CycleFigures::outside_growth_bytes, true},
 });
 
 }  // namespace tenure::detail

@@ -1,5 +1,8 @@
 #include <tenure/workspace/host_recording.hpp>
 
+#include <algorithm>
+
+#include "workspace/recording/child_processes.hpp"
 #include "workspace/recording/recorder.hpp"
 #include "workspace/workspace_state.hpp"
 
@@ -8,6 +11,12 @@ namespace tenure::detail {
 void survey_holders(const Workspace& workspace, Survey when,
                     const std::function<HeldArrays()>& find) {
   if (const auto& recorder = WorkspaceState::of(workspace).recorder) recorder->survey(when, find);
+}
+
+void overlook_children_of(const std::function<void()>& work) {
+  const std::size_t before = faults_of_ended_children();
+  work();
+  overlook_faults(std::max(faults_of_ended_children(), before) - before);
 }
 
 }  // namespace tenure::detail

@@ -76,12 +76,18 @@ Trace Workspace::trace() const {
     throw ScopeError(state_->describe(
         "it has kept no trace, because recording takes time; make it with `record` set to true"));
   }
-  const CycleFigures now = summary().now;
+  CycleFigures now = summary().now;
   Trace trace = state_->recorder->trace(now);
   if (trace.figures.empty()) return trace;
-  // These come from the summary, so that a page says of the heap what the short account does.
-  for (const auto field :
-       {&CycleFigures::warm_heap_bytes, &CycleFigures::shapes_vary, &CycleFigures::uses_onednn}) {
+  const std::size_t peak_bytes =
+      std::min(stats().peak_live_bytes, now.budget_bytes != 0 ? now.budget_bytes : SIZE_MAX);
+  state_->recorder->outside().complete(
+      now, state_->is_from_driver ? 0 : std::max(peak_bytes, now.resident_bytes));
+  // The first three come from the summary, so that a page says of the heap what the short account
+  // does.
+  for (const auto field : {&CycleFigures::warm_heap_bytes, &CycleFigures::shapes_vary,
+                           &CycleFigures::uses_onednn, &CycleFigures::child_processes,
+                           &CycleFigures::child_bytes, &CycleFigures::outside_growth_bytes}) {
     trace.figures.back().*field = now.*field;
   }
   return trace;

@@ -189,6 +189,58 @@ TEST(Report, TooFewCyclesGiveNoVerdictOnGrowth) {
   Trace trace;
   for (std::int64_t cycle = 0; cycle < 4; ++cycle) add(trace, cycle, kForEver, kMiB, "kept");
   EXPECT_EQ(finding(trace, "growth") + finding(trace, "steady"), "");
+  EXPECT_THAT(finding(trace, "loop"),
+              HasSubstr("note: Only 4 cycles have blocks, so growth could not be judged"));
+  add(trace, 4, kForEver, kMiB, "kept");
+  EXPECT_EQ(finding(trace, "loop"), "");
+}
+
+TEST(Report, WithoutALoopItSaysSoAndHowFarTheProcessGrew) {
+  Trace trace{.blocks = {{0, 1, 8}}, .cycles = {0}};
+  EXPECT_THAT(finding(trace, "loop"), HasSubstr("No loop was found"));
+  trace.figures = {{.outside_growth_bytes = 31 * kMiB}};
+  EXPECT_EQ(finding(trace, "heap"), "");
+  trace.figures = {{.outside_growth_bytes = 300 * kMiB}};
+  EXPECT_THAT(finding(trace, "heap"), HasSubstr("note: The process grew by 300.0 MiB outside"));
+  EXPECT_THAT(finding({}, "empty"), HasSubstr("No memory was recorded, so growth could not be"));
+}
+
+TEST(Report, AnAllClearClaimsOnlyWhatTheTraceShows) {
+  EXPECT_EQ(finding(steady_loop(), "steady"),
+            "good: Nothing in the trace keeps growing. Every block is freed within its cycle. The "
+            "trace says nothing of the process's other memory.");
+  Trace trace = recorded_loop();
+  const std::string all_clear =
+      "good: Nothing in the workspace keeps growing. Every block is freed within its cycle.";
+  EXPECT_EQ(finding(trace, "steady"), all_clear);
+  EXPECT_EQ(finding(trace, "children"), "");
+  for (std::size_t cycle = 0; cycle < kCycles; ++cycle)
+    trace.figures[cycle].heap_bytes = cycle * kMiB;
+  trace.figures.back().child_processes = 1;
+  EXPECT_EQ(finding(trace, "steady"), all_clear +
+                                          " Outside the workspace, the heap grew by 9.0 MiB. This "
+                                          "does not cover the child processes.");
+  EXPECT_THAT(finding(trace, "children"), HasSubstr("could not be measured"));
+}
+
+TEST(Report, AStoredRecordingTellsOfItsChildren) {
+  const Trace trace = read_trace(TENURE_FIXTURES "/recording-with-children.csv");
+  EXPECT_THAT(finding(trace, "children"),
+              HasSubstr("note: Child processes ran, and were not recorded. 2 of them held at least "
+                        "800.0 MiB"));
+  EXPECT_THAT(finding(trace, "heap"), HasSubstr("grew by 64.0 MiB"));
+  EXPECT_EQ(json_of(trace)["child_bytes"], 800 * kMiB);
+}
+
+TEST(Report, SharedMemoryIsNamedIfItRisesButNotIfItSwings) {
+  Trace rising = recorded_loop();
+  Trace swinging = recorded_loop();
+  for (std::size_t cycle = 0; cycle < kCycles; ++cycle) {
+    rising.figures[cycle].shared_bytes = cycle * 10 * kMiB;
+    swinging.figures[cycle].shared_bytes = cycle % 2 == 0 ? 90 * kMiB : 0;
+  }
+  EXPECT_THAT(finding(rising, "shared"), HasSubstr("has grown by 90.0 MiB in 9 cycles"));
+  EXPECT_EQ(finding(swinging, "shared"), "");
 }
 
 TEST(Report, OnlyPagesOfWarmCyclesAreBlamed) {

@@ -102,7 +102,8 @@ TEST(Recording, KeepsTheLast32CyclesAndWhatLivesOn) {
   ASSERT_EQ(trace.blocks.size(), 33);
   EXPECT_EQ(trace.blocks[0].size, kMiB);
   EXPECT_EQ(trace.cycles[1], 68);
-  EXPECT_THAT(report_text(trace), HasSubstr("Nothing keeps growing. 1.0 MiB outlives its cycle"));
+  EXPECT_THAT(report_text(trace),
+              HasSubstr("Nothing in the workspace keeps growing. 1.0 MiB outlives its cycle"));
   deallocate(weights);
 }
 

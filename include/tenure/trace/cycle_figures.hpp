@@ -31,6 +31,13 @@ struct CycleFigures {
   std::size_t shapes_vary = 0;  ///< most cycles have differed from the one before
   std::size_t uses_onednn = 0;  ///< oneDNN has taken memory through PyTorch
 
+  // What a recording has no blocks for, since it began. Only its latest figures have these.
+  /// How many ran when they held the most. It is 1 if they all ended before they could be counted.
+  std::size_t child_processes = 0;
+  std::size_t child_bytes = 0;  ///< the most that they were seen to hold, and not to share
+  /// The most that the heap and shared memory are known to have grown since the first block.
+  std::size_t outside_growth_bytes = 0;
+
   bool operator==(const CycleFigures&) const = default;
 };
 

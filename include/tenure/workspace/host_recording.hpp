@@ -62,4 +62,7 @@ enum class Survey { IfDue, Now };
 TENURE_API void survey_holders(const Workspace& workspace, Survey when,
                                const std::function<HeldArrays()>& find);
 
+/// Calls `work`. The child processes that it waits for are Tenure's own, and no report names them.
+TENURE_API void overlook_children_of(const std::function<void()>& work);
+
 }  // namespace tenure::detail

@@ -19,6 +19,7 @@ Recorder::Recorder() {
 void Recorder::made(const void* block, std::size_t bytes, PlacementCost cost,
                     std::optional<Origin> origin) noexcept try {
   const SourceLine line = origin ? SourceLine() : this_thread_line();
+  outside_.note_block();
   const std::lock_guard guard(lock_);
   live_[block] = {.lower = clock_,
                   .cycle = cycle_,
@@ -80,6 +81,7 @@ void Recorder::survey(Survey when, const std::function<HeldArrays()>& find) {
 }
 
 void Recorder::end_cycle(const CycleFigures& totals) noexcept {
+  outside_.end_cycle();
   const std::lock_guard guard(lock_);
   ended_[static_cast<std::size_t>(cycle_ % kCycles)] = running_cycle(totals);
   earlier_totals_ = totals;

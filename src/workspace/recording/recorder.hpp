@@ -12,7 +12,9 @@
 
 #include "base/fork.hpp"
 #include "workspace/recording/origins.hpp"
+#include "workspace/recording/outside_watch.hpp"
 #include "workspace/recording/survey.hpp"
+#include "workspace/recording/throttle.hpp"
 
 namespace tenure::detail {
 
@@ -50,6 +52,8 @@ class Recorder {
   void end_cycle(const CycleFigures& totals) noexcept;
   [[nodiscard]] Trace trace(const CycleFigures& totals);
 
+  [[nodiscard]] OutsideWatch& outside() noexcept { return outside_; }
+
   /// About what the records take.
   [[nodiscard]] std::size_t heap_bytes() noexcept;
 
@@ -83,11 +87,13 @@ class Recorder {
   [[nodiscard]] Cycle running_cycle(CycleFigures totals) const noexcept;
   [[nodiscard]] std::vector<Cycle> recent_cycles(const CycleFigures& totals) const;
 
+  OutsideWatch outside_;
+
   ForkSafeLock lock_{LockRank::Leaf};  // guards the rest
   std::int64_t clock_ = 0;
   Origins origins_;
-  Throttle looks_;
-  Throttle surveys_;
+  Throttle looks_{1000};
+  Throttle surveys_{1000};
   std::unordered_set<Origin> surveyed_origins_;
   std::unordered_set<Origin> graph_variables_;
   std::unordered_map<const void*, Row> live_;

@@ -41,7 +41,7 @@ void WholeFile::write(std::string_view text) {
   if (!compressor_) return store(text);
   while (!text.empty()) {
     if (room_.empty()) store_compressed();
-    compressor_->compress(text, room_);
+    compressor_->take(text, room_);
   }
 }
 

@@ -27,7 +27,7 @@ class Compressor {
  public:
   virtual ~Compressor() = default;
 
-  virtual void compress(std::string_view& input, std::span<char>& output) = 0;
+  virtual void take(std::string_view& input, std::span<char>& output) = 0;
   /// Ends the file. Call it again, with more room, until it returns true.
   [[nodiscard]] virtual bool finish(std::span<char>& output) = 0;
 };

@@ -65,7 +65,7 @@ class GzipCompressor final : public Compressor {
   GzipCompressor& operator=(const GzipCompressor&) = delete;
   ~GzipCompressor() override { deflateEnd(&stream_); }
 
-  void compress(std::string_view& input, std::span<char>& output) override {
+  void take(std::string_view& input, std::span<char>& output) override {
     run_zlib(deflate, stream_, input, output, Z_NO_FLUSH);
   }
 

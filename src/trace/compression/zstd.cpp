@@ -52,7 +52,7 @@ class ZstdCompressor final : public Compressor {
     ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_checksumFlag, 1);
   }
 
-  void compress(std::string_view& input, std::span<char>& output) override {
+  void take(std::string_view& input, std::span<char>& output) override {
     run(input, output, ZSTD_e_continue);
   }
 

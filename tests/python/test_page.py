@@ -127,5 +127,5 @@ def test_a_graph_is_one_row_with_the_line_that_keeps_it(browser: Browser, tmp_pa
 def test_an_empty_trace_says_so(browser: Browser, tmp_path: Path) -> None:
     (tmp_path / "empty.csv").write_text("id,lower,upper,size\n")
     browser.open(page_of(tmp_path / "empty.csv", tmp_path))
-    assert browser.text("#findings").startswith("No memory was used.")
+    assert browser.text("#findings").startswith("No memory was recorded")
     assert browser.errors == []

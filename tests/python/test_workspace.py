@@ -126,7 +126,8 @@ def test_memory_shrinks_while_overlapping_blocks_never_all_close(ws):
 
 
 @pytest.mark.parametrize(
-    ("limit", "size"), [(999, 999), (1e3, 1000), ("1.5 KiB", 1536), ("2mb", 2_000_000)]
+    ("limit", "size"),
+    [(999, 999), (1e3, 1000), ("1.5 KiB", 1536), ("2mb", 2_000_000), ("2m", 2 << 20)],
 )
 def test_the_limit_is_exact(limit, size):
     with tenure.Workspace("capped", limit_bytes=limit):
@@ -136,7 +137,7 @@ def test_the_limit_is_exact(limit, size):
 
 
 @pytest.mark.parametrize(
-    "limit", [0, -1, float("inf"), "", "lots", "1,5GiB", "4G", "0.1", "9999999TiB"]
+    "limit", [0, -1, float("inf"), "", "lots", "1,5GiB", "4X", "0.1", "9999999TiB"]
 )
 def test_a_bad_size_is_named(limit):
     with pytest.raises(ValueError, match=r"`limit_bytes`: .*(1.5GiB|leave it out)"):

@@ -14,9 +14,13 @@ void survey_holders(const Workspace& workspace, Survey when,
 }
 
 void overlook_children_of(const std::function<void()>& work) {
-  const std::size_t before = faults_of_ended_children();
+  // Work that fails has had its children too.
+  struct Overlooker {
+    std::size_t before = faults_of_ended_children();
+    ~Overlooker() { overlook_faults(std::max(faults_of_ended_children(), before) - before); }
+  };
+  const Overlooker overlooker;
   work();
-  overlook_faults(std::max(faults_of_ended_children(), before) - before);
 }
 
 }  // namespace tenure::detail

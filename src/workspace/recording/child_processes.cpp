@@ -1,7 +1,6 @@
 #include "workspace/recording/child_processes.hpp"
 
 #include <dirent.h>
-#include <fmt/format.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -13,6 +12,7 @@
 #include <map>
 #include <memory>
 #include <new>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -23,9 +23,9 @@ namespace {
 
 constinit std::atomic<std::size_t> overlooked_faults = 0;
 
-std::string_view read_process_file(std::size_t process, std::string_view name,
-                                   std::span<char> buffer) {
-  return read_kernel_file(fmt::format("/proc/{}/{}", process, name).c_str(), buffer);
+std::string_view read_process_file(std::size_t process, const char* name, std::span<char> buffer) {
+  const std::string path = "/proc/" + std::to_string(process) + "/" + name;
+  return read_kernel_file(path.c_str(), buffer);
 }
 
 /// All processes that have not ended. Not every kernel has a process's list of its children.

@@ -120,7 +120,8 @@ const CLI::App& add_run(CLI::App& app, RunArguments& arguments, ExitCode& exit_c
   run.add_flag("--quiet", arguments.is_quiet, "Print no summary at exit");
   run.footer(
       "The command follows the options. The exit code is the command's, or 2 for an error here, "
-      "125 if the cap cannot be kept, 126 if the command cannot be executed, and 127 if it is not "
+      "125 if paged memory cannot be read back, 126 if the command cannot be executed, and 127 if "
+      "it is not "
       "found.");
   run.callback([&arguments, &exit_code] {
     if (arguments.command[0] == nullptr) {

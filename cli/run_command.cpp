@@ -83,6 +83,16 @@ void note_not_served(const char* command, std::string_view reason) {
              command, reason);
 }
 
+std::string remedy_for_command(std::string_view command, bool is_missing) {
+  std::error_code unknown;
+  if (!std::filesystem::is_regular_file(command, unknown) && is_missing)
+    return "check its name and PATH, and pass each argument as a word of its own";
+  if (command.ends_with(".py")) return fmt::format("write `tenure run -- python {}`", command);
+  if (is_missing && command.find('/') == std::string_view::npos)
+    return fmt::format("for the file in this folder, write ./{}", command);
+  return "name a file that may be executed, or put its interpreter before it";
+}
+
 }  // namespace
 
 ExitCode run_with_preload(const RunArguments& arguments) {
@@ -114,10 +124,10 @@ ExitCode run_with_preload(const RunArguments& arguments) {
   if (arguments.is_quiet) unsetenv("TENURE_SUMMARY_PID");
 
   execvp(command, arguments.command);
-  const bool is_missing = errno == ENOENT;
-  fmt::print(stderr, "tenure: cannot run '{}': {}; {}\n", command, std::strerror(errno),
-             is_missing ? "check its name and PATH, and pass each argument as a word of its own"
-                        : "name a file that may be executed, or put its interpreter before it");
+  const int error = errno;
+  const bool is_missing = error == ENOENT;
+  fmt::print(stderr, "tenure: cannot run '{}': {}; {}\n", command, std::strerror(error),
+             remedy_for_command(command, is_missing));
   return is_missing ? ExitCode::CommandNotFound : ExitCode::CommandNotExecutable;
 }
 

@@ -59,7 +59,7 @@ def test_the_commands_arguments_arrive_unchanged(options):
         (["--keep-warm"], 2, "--keep-warm"),
         (["--loud", "true"], 2, "--loud"),
         (["echo hello"], 127, "cannot run 'echo hello': No such file"),
-        ([__file__], 126, "Permission denied"),
+        ([__file__], 126, f"Permission denied; write `tenure run -- python {__file__}`"),
     ],
 )
 def test_a_mistake_is_named(arguments, code, cause):

@@ -14,24 +14,26 @@ namespace tenure::detail {
 /// neighbour, whatever the order of its tensors and however many threads share one.
 class ScatterMeter {
  public:
-  /// Takes each frame that faults. Returns whether most have lately lain apart from the last few.
-  [[nodiscard]] bool note_touch(std::uintptr_t frame) noexcept {
-    constexpr int kLeadToBeScattered = 32;
+  /// Takes each frame that faults, and how many the mapped files have. Returns whether the program
+  /// is picking rows, and this is one of those touches.
+  [[nodiscard]] bool note_touch(std::uintptr_t frame, std::size_t frame_count) noexcept {
+    // A model picks rows too, of its embeddings, but from no more frames than it then streams.
+    constexpr std::size_t kMostPatience = 1024;
+    const std::size_t patience = std::min(frame_count, kMostPatience);
     const auto was_touched = [&](std::uintptr_t other) {
       return std::find(recent_.begin(), recent_.end(), other) != recent_.end();
     };
-    if (!was_touched(frame)) {  // otherwise another thread was waiting for it too
-      const bool is_apart = !was_touched(frame - kFrameBytes) && !was_touched(frame + kFrameBytes);
-      recent_[touches_++ % recent_.size()] = frame;
-      lead_ = std::clamp(lead_ + (is_apart ? 1 : -1), 0, 2 * kLeadToBeScattered);
-    }
-    return lead_ > kLeadToBeScattered;
+    if (was_touched(frame)) return lead_ > patience;  // another thread may have been waiting for it
+    const bool is_apart = !was_touched(frame - kFrameBytes) && !was_touched(frame + kFrameBytes);
+    recent_[touches_++ % recent_.size()] = frame;
+    lead_ = is_apart ? std::min(lead_ + 1, 2 * patience) : lead_ - std::min<std::size_t>(lead_, 1);
+    return is_apart && lead_ > patience;
   }
 
  private:
   std::array<std::uintptr_t, 8> recent_{};
   std::size_t touches_ = 0;
-  int lead_ = 0;  // of the touches that lay apart over the others
+  std::size_t lead_ = 0;  // of the touches that lay apart over the others
 };
 
 }  // namespace tenure::detail

@@ -90,7 +90,8 @@ void Swapper::touch(SwapFrame& frame, std::uintptr_t address, Access access) noe
   if (Piece* const piece = frame.piece_at(address)) {
     const bool only_reads_file =
         access == Access::Read && frame.contents == SwapFrame::Contents::InFile;
-    if (only_reads_file && scatter_meter_.note_touch(frame.address) && frame.transfer == nullptr)
+    if (only_reads_file && scatter_meter_.note_touch(frame.address, store_.in_file_count()) &&
+        frame.transfer == nullptr)
       return store_.leave_to_kernel(frame);
     note_touch(*piece);
     const bool is_missing =

@@ -123,6 +123,12 @@ test-aarch64:
 	@tools/install-packages aarch64
 	@tests/aarch64/run "$(PAGE_KIB)" $(ARGS)
 
+# Programs under real cgroup limits, on an emulated machine: ARGS="--quick", or "--repeat 5 aio".
+.PHONY: test-container
+test-container: build
+	@tools/install-packages container
+	@tests/container/run build/$(PRESET) $(ARGS)
+
 # On a real GPU. Once build/gpu-kit is there, it needs no network.
 test-gpu: build/gpu-kit
 	@tools/test-gpu $< $(ARGS)

@@ -1,0 +1,19 @@
+# The project's C++ tests, with huge pages on `always`. That is Debian's default, and many machines
+# that run `make test` have `madvise`.
+
+run_ctest() {
+  # These need a compiler or binutils, which the machine lacks.
+  local excluded='^Package\.'
+  # These train networks, which takes too long where floating point is emulated.
+  excluded+='|TrainProgram|EachNetwork'
+  # This one needs a processor that is much faster than its disk, which an emulated one is not.
+  excluded+='|Swapper.ReadsALoopAheadAndKeepsMostOfWhatFits'
+
+  env -u TMPDIR ctest --test-dir "$BUILD" --output-on-failure --no-tests=error --timeout 900 \
+    --parallel 2 --exclude-regex "$excluded" "$@" | grep --line-buffered -Ev '^ +Start +[0-9]+: '
+}
+
+case_cpp() { run_ctest; }
+
+# Those whose results depend on the size of the pages that the kernel gives.
+case_cpp_huge_pages() { run_ctest --tests-regex 'Huge'; }

@@ -1,0 +1,90 @@
+# Tenure finds the container's limit, and what is free under it.
+
+# A program that nearly fills the limit stays in RAM, pass after pass.
+case_hot() {
+  control_finishes 200 container_load sweep 180 20
+  finishes 200 "${auto[@]}" container_load sweep 180 20
+  read_at_most 20
+  wrote_at_most 100
+}
+
+# One that does not fit finishes, and moves its block about once in each pass.
+case_sweep() {
+  control_is_killed 200 container_load sweep 300 2
+  finishes 200 "${auto[@]}" container_load sweep 300 2
+  wrote_at_least 100
+  read_at_most 660
+  wrote_at_most 780
+}
+
+# Runs a command three times at once, beside a table of 100 MiB in shared memory.
+three_beside_table() {
+  local jobs=() job status=0
+  container_load make-file /dev/shm/table 100 || return
+  for job in 1 2 3; do
+    "$@" &
+    jobs+=($!)
+  done
+  for job in "${jobs[@]}"; do wait "$job" || status=$?; done
+  rm /dev/shm/table
+  return $status
+}
+
+# Memory that three processes share counts once.
+case_shared() {
+  control_finishes 256 three_beside_table container_load attach /dev/shm/table
+  finishes 256 three_beside_table "${auto[@]}" container_load attach /dev/shm/table
+  paged_nothing
+}
+
+after_filling_shm() {
+  local status=0
+  fallocate --length 220MiB /dev/shm/filling || return
+  "$@" || status=$?
+  rm /dev/shm/filling
+  return $status
+}
+
+# What the container already uses is known before the first large block is touched.
+case_start() {
+  control_is_killed 300 after_filling_shm container_load sweep 200 1
+  rm -f /dev/shm/filling  # the kernel may have killed the shell as well
+  finishes 300 after_filling_shm "${auto[@]}" container_load sweep 200 1
+  wrote_at_least 120
+}
+
+after_filling_slab() {
+  local usage=memory.current
+  [ "$CGROUP_VERSION" = v2 ] || usage=memory.kmem.usage_in_bytes
+  container_load look-up 130000 || return
+  [ "$(<"$cgroup/$usage")" -ge $((80 << 20)) ] || fail "the names take less than 80 MiB"
+  "$@"
+}
+
+# The kernel's cache of file names is free memory.
+case_slab() {
+  control_finishes 200 after_filling_slab container_load hold 130
+  finishes 200 after_filling_slab "${auto[@]}" container_load hold 130
+  paged_nothing
+}
+
+# Runs a command in a child of the box that has no limit of its own, and is all that it can see.
+in_child_cgroup() {
+  mkdir "$cgroup/child" && echo $BASHPID >"$cgroup/child/cgroup.procs" || return
+  unshare --mount sh -c 'mount --bind "$0" /sys/fs/cgroup/memory && exec "$@"' "$cgroup/child" "$@"
+}
+
+# As in an ECS task with only a task limit, `hierarchical_memory_limit` alone shows the limit.
+case_hidden_parent() {
+  control_is_killed 200 in_child_cgroup container_load sweep 300 1
+  finishes 200 in_child_cgroup "${auto[@]}" container_load sweep 300 1
+  wrote_at_least 100
+}
+
+# A size above the limit is lowered to it.
+case_above_limit() {
+  control_is_killed 200 container_load sweep 300 1
+  finishes 200 tenure run --memory 1GiB -- container_load sweep 300 1
+  said lowered
+  wrote_at_least 100
+}

@@ -1,0 +1,138 @@
+// Small programs that use memory in one way each, and check what they read.
+// Usage: container_load COMMAND ARGUMENT...   It exits with 1 after a wrong byte or a failed call.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "container/workloads/numbered_pages.hpp"
+#include "support/require.hpp"
+
+namespace tenure::test {
+namespace {
+
+constexpr std::size_t kMiB = std::size_t{1} << 20;
+
+NumberedPages map_file(const std::string& path, int protection, int flags) {
+  const std::size_t bytes = std::filesystem::file_size(path);
+  const bool writes_file = flags == MAP_SHARED && (protection & PROT_WRITE) != 0;
+  const int file = open(path.c_str(), writes_file ? O_RDWR : O_RDONLY);
+  REQUIRE(file >= 0);
+  void* const start = mmap(nullptr, bytes, protection, flags, file, 0);
+  REQUIRE(start != MAP_FAILED);
+  close(file);
+  return {start, bytes};
+}
+
+NumberedPages map_privately(const std::string& path, const std::string& access) {
+  REQUIRE(access == "read-only" || access == "writable");
+  return map_file(path, access == "writable" ? PROT_READ | PROT_WRITE : PROT_READ, MAP_PRIVATE);
+}
+
+void make_file(const std::string& path, std::size_t bytes) {
+  REQUIRE(close(creat(path.c_str(), 0644)) == 0);
+  std::filesystem::resize_file(path, bytes);
+  map_file(path, PROT_READ | PROT_WRITE, MAP_SHARED).fill();
+}
+
+/// Fills a block, and then changes all of it in each pass.
+void sweep(std::size_t bytes, std::size_t passes) {
+  NumberedPages block = numbered_block(bytes);
+  for (std::size_t pass = 0; pass < passes; ++pass) block.change_all();
+}
+
+/// Keeps a block long enough for whatever watches the process to see it.
+void hold(std::size_t bytes) {
+  const NumberedPages block = numbered_block(bytes);
+  std::this_thread::sleep_for(std::chrono::seconds(2));
+  block.check_all();
+}
+
+/// Reads a table that other processes share, for three seconds, beside a small block of its own.
+void attach(const std::string& path) {
+  const NumberedPages table = map_file(path, PROT_READ, MAP_SHARED);
+  NumberedPages own = numbered_block(8 * kMiB);
+  for (int round = 0; round < 12; ++round) {
+    table.check_all();
+    own.change_all();
+    std::this_thread::sleep_for(std::chrono::milliseconds(250));
+  }
+}
+
+void read_in_loop(const NumberedPages& pages, std::size_t passes) {
+  for (std::size_t pass = 0; pass < passes; ++pass) pages.check_all();
+}
+
+/// Changes every page of a private mapping twice. The file must stay as it was.
+void change_file(const std::string& path) {
+  NumberedPages pages = map_privately(path, "writable");
+  pages.change_all();
+  pages.change_all();
+  pages.check_all();
+  map_file(path, PROT_READ, MAP_SHARED).check_all();
+}
+
+/// Looks for files that do not exist. The kernel keeps each name in a slab that it can reclaim.
+void look_up(std::size_t count) {
+  for (std::size_t number = 0; number < count; ++number) {
+    std::string name = std::to_string(number);
+    name.resize(240, '-');
+    REQUIRE(access(name.c_str(), F_OK) != 0);
+  }
+}
+
+/// After this, most of the process's files in /proc belong to root and cannot be opened.
+void become_nobody() {
+  constexpr unsigned kNobody = 65534;
+  REQUIRE(setgid(kNobody) == 0 && setuid(kNobody) == 0);
+}
+
+void run(const std::string& command, const std::vector<std::string>& arguments) {
+  const auto number = [&](std::size_t index) { return std::stoul(arguments.at(index)); };
+  if (command == "sweep") {  // MIB PASSES
+    sweep(number(0) * kMiB, number(1));
+  } else if (command == "sweep-and-die") {  // MIB PASSES
+    sweep(number(0) * kMiB, number(1));
+    std::raise(SIGKILL);
+  } else if (command == "hold") {  // MIB
+    hold(number(0) * kMiB);
+  } else if (command == "hold-as-nobody") {  // MIB
+    become_nobody();
+    hold(number(0) * kMiB);
+  } else if (command == "make-file") {  // PATH MIB
+    make_file(arguments.at(0), number(1) * kMiB);
+  } else if (command == "attach") {  // PATH
+    attach(arguments.at(0));
+  } else if (command == "read-in-loop") {  // PATH read-only|writable PASSES
+    read_in_loop(map_privately(arguments.at(0), arguments.at(1)), number(2));
+  } else if (command == "read-at-random") {  // PATH read-only|writable LOOKUPS
+    map_privately(arguments.at(0), arguments.at(1)).check_at_random(number(2));
+  } else if (command == "change-file") {  // PATH
+    change_file(arguments.at(0));
+  } else if (command == "look-up") {  // COUNT
+    look_up(number(0));
+  } else {
+    throw std::invalid_argument("there is no command '" + command + "'");
+  }
+}
+
+}  // namespace
+}  // namespace tenure::test
+
+int main(int argc, char** argv) try {
+  REQUIRE(argc >= 2);
+  tenure::test::run(argv[1], {argv + 2, argv + argc});
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "container_load: %s\n", error.what());
+  return 1;
+}

@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <mutex>
 #include <new>
 #include <optional>
@@ -74,17 +73,13 @@ void* run_releaser(void* /*unused*/) noexcept {
 }
 
 bool start_releaser() noexcept {
-  // A program's thread-local storage is taken from each stack, and may not fit a small one.
-  for (std::size_t stack_bytes = std::size_t{1} << 20;; stack_bytes *= 4) {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, stack_bytes);
-    pthread_t thread{};
-    const int error = start_thread_without_signals(thread, &attributes, run_releaser, nullptr);
-    pthread_attr_destroy(&attributes);
-    if (error != EINVAL || stack_bytes >= std::size_t{1} << 30) return error == 0;
-  }
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_t thread{};
+  const int error = start_thread_without_signals(thread, &attributes, run_releaser, nullptr);
+  pthread_attr_destroy(&attributes);
+  return error == 0;
 }
 
 /// Returns once the thread has gone. It stays away until the hold is lifted.

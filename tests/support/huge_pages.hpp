@@ -16,6 +16,13 @@ inline bool has_huge_frames() {
   return bytes == std::size_t{2} << 20 && modes.find("[never]") == std::string::npos;
 }
 
+/// Whether it gives them to every large mapping, as Debian's does by default.
+inline bool has_huge_frames_unasked() {
+  std::string modes;
+  std::getline(std::ifstream("/sys/kernel/mm/transparent_hugepage/enabled"), modes);
+  return has_huge_frames() && modes.find("[always]") != std::string::npos;
+}
+
 /// Whether the kernel would give the mapping at this address huge pages on request.
 inline bool is_advised_huge(const void* address) {
   std::ifstream mappings("/proc/self/smaps");

@@ -1,7 +1,9 @@
 // Zeroed blocks, and others that a program never fills.
 
 #include "support/child.hpp"
+#include "support/huge_pages.hpp"
 #include "support/kernel.hpp"
+#include "support/restrictions.hpp"
 #include "support/workspaces.hpp"
 
 namespace tenure::test {
@@ -83,22 +85,28 @@ TEST(Zeroed, OrNotALoopOfPartlyFilledBlocksGetsWarm) {
   EXPECT_LE(page_faults(), faults_when_warm + 8);
 }
 
+void expect_hardly_filled_cache_to_stay_small(bool is_zeroed) {
+  Workspace workspace;
+  reset_peak_resident();
+  const std::size_t before = resident_bytes();
+  for (std::size_t step = 0; step < 20; ++step) {
+    const Scope cycle = workspace.enter();
+    constexpr std::size_t kBytes = 256 * kMiB;
+    auto* const cache = static_cast<char*>(is_zeroed ? workspace.allocate_zeroed(kBytes)
+                                                     : workspace.allocate(kBytes));
+    for (std::size_t head = 0; head < kBytes; head += kMiB) cache[head + step * 4 * kKiB] = 1;
+    deallocate(cache);
+  }
+  EXPECT_LE(peak_resident_bytes(), before + 256 * in_whole_pages(1) + 5 * kMiB);
+}
+
 TEST(Zeroed, OrNotACacheThatIsHardlyFilledStaysSmallInALoop) {
   SKIP_IF_SANITIZED();
-  for (const bool is_zeroed : {false, true}) {
-    Workspace workspace;
-    reset_peak_resident();
-    const std::size_t before = resident_bytes();
-    for (std::size_t step = 0; step < 20; ++step) {
-      const Scope cycle = workspace.enter();
-      constexpr std::size_t kBytes = 256 * kMiB;
-      auto* const cache = static_cast<char*>(is_zeroed ? workspace.allocate_zeroed(kBytes)
-                                                       : workspace.allocate(kBytes));
-      for (std::size_t head = 0; head < kBytes; head += kMiB) cache[head + step * 4 * kKiB] = 1;
-      deallocate(cache);
-    }
-    EXPECT_LE(peak_resident_bytes(), before + 256 * in_whole_pages(1) + 5 * kMiB);
-  }
+  in_child([] {
+    // On `always`, each touch brings in a whole frame, here as in a block from glibc.
+    if (has_huge_frames_unasked()) disable_huge_pages();
+    for (const bool is_zeroed : {false, true}) expect_hardly_filled_cache_to_stay_small(is_zeroed);
+  });
 }
 
 /// Fills 64 MiB in tensors, and then touches a scratch block at a place that changes with the step.

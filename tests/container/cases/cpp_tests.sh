@@ -15,5 +15,10 @@ run_ctest() {
 
 case_cpp() { run_ctest; }
 
-# Those whose results depend on the size of the pages that the kernel gives.
-case_cpp_huge_pages() { run_ctest --tests-regex 'Huge'; }
+# The short ones among those that ask the kernel for its count of memory, faults or huge pages.
+case_cpp_huge_pages() {
+  local wanted='^(Kernel|Zeroed|Scratch|Refusals)\.|^(Bump|Swapper|Preload)\..*Huge'
+  wanted+='|^Budget\.(HoldsByTheKernels|ADestroyed)|^Reallocate\.MovesThePages'
+  wanted+='|^Preload\..*(Warm|Trim|Glibc|DoNotStack)'
+  run_ctest --tests-regex "$wanted"
+}

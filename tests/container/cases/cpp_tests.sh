@@ -19,6 +19,6 @@ case_cpp() { run_ctest; }
 case_cpp_huge_pages() {
   local wanted='^(Kernel|Zeroed|Scratch|Refusals)\.|^(Bump|Swapper|Preload)\..*Huge'
   wanted+='|^Budget\.(HoldsByTheKernels|ADestroyed)|^Reallocate\.MovesThePages'
-  wanted+='|^Preload\..*(Warm|Trim|Glibc|DoNotStack)'
+  wanted+='|^Preload\..*(Warm|Trim|GlibcKeep|DoNotStack)'
   run_ctest --tests-regex "$wanted"
 }

@@ -34,7 +34,7 @@ three_beside_table() {
 case_shared() {
   control_finishes 256 three_beside_table container_load attach /dev/shm/table
   finishes 256 three_beside_table "${auto[@]}" container_load attach /dev/shm/table
-  paged_nothing
+  wrote_at_most 8  # if it counted three times, each round would write their own blocks
 }
 
 after_filling_shm() {

@@ -13,7 +13,6 @@
 #include <stdexcept>
 #include <string_view>
 #include <system_error>
-#include <utility>
 
 namespace tenure::cli {
 namespace {
@@ -68,16 +67,6 @@ void add_to_preloads(const std::filesystem::path& library) {
   set_variable("LD_PRELOAD", preloads);
 }
 
-/// MPI libraries copy a large message straight out of the sender's memory, which fails if that is
-/// paged out. These settings, of MPICH and of Open MPI 4 and 5, have the sender do the copying.
-void keep_mpi_from_reading_other_ranks() {
-  for (const auto& [name, value] : {std::pair("MPIR_CVAR_CH4_CMA_ENABLE", "0"),
-                                    std::pair("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
-                                    std::pair("OMPI_MCA_smsc", "^cma")}) {
-    if (variable(name).empty()) set_variable(name, value);
-  }
-}
-
 void note_not_served(const char* command, std::string_view reason) {
   fmt::print(stderr, "tenure: {} is not served, because {}; it runs as it would without Tenure\n",
              command, reason);
@@ -116,7 +105,6 @@ ExitCode run_with_preload(const RunArguments& arguments) {
     add_to_preloads(library);  // a static command's children can still be served
   }
 
-  if (has_cap) keep_mpi_from_reading_other_ranks();
   if (arguments.memory || arguments.directory) unsetenv("TENURE_DETAIL_CHECKED");
   if (has_cap) set_variable("TENURE_DETAIL_FIRST_PID", std::to_string(getpid()));
   if (arguments.keep_warm) set_variable("TENURE_KEEP_WARM", *arguments.keep_warm);

@@ -22,7 +22,7 @@
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/handover.hpp"
 #include "preload/core/arena_hints.hpp"
-#include "preload/core/request_counts.hpp"
+#include "preload/core/job.hpp"
 #include "preload/has_cap.hpp"
 #include "workspace/common/observation.hpp"
 
@@ -66,6 +66,7 @@ void write_without_sigpipe(std::string_view line) noexcept {
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 }
 
+/// One that is not served, as a static program is, has not joined the job.
 bool had_larger_child(std::size_t peak_bytes) noexcept {
   rusage children{};
   getrusage(RUSAGE_CHILDREN, &children);
@@ -77,29 +78,30 @@ void compose(fmt::memory_buffer& line, Ending ending) {
   const auto out = fmt::appender(line);
   const detail::ProcessMemory process = detail::process_memory();
   const std::size_t held = detail::peak_bytes_in_workspaces();
-  const RequestCounts served = request_counts();
+  const JobFigures job = job_figures();
+  const std::size_t peak = std::max(job.peak_bytes, process.peak_bytes);
   bool has_paged = false;  // the workspace's figures then tell only of the time before
   if constexpr (kHasCap) has_paged = swapper() != nullptr;
-  if (!is_process_served) {
+  if (!is_process_served && job.requests == 0) {
     fmt::format_to(out, "tenure: served nothing, because the program has a malloc of its own");
-  } else if (served.requests == 0) {
+  } else if (job.requests == 0) {
     fmt::format_to(out, "tenure: served no large request");
   } else {
-    fmt::format_to(out, "tenure: served {} large request{}, {} in all", served.requests,
-                   served.requests == 1 ? "" : "s", format_bytes(served.bytes));
+    fmt::format_to(out, "tenure: served {} large request{}, {} in all", job.requests,
+                   job.requests == 1 ? "" : "s", format_bytes(job.requested_bytes));
     // The workspace also counts pages that were never touched, which the kernel does not.
     const std::size_t touched = std::min(held, process.peak_bytes);
-    if (touched != 0 && !has_paged) fmt::format_to(out, ", from at most {}", format_bytes(touched));
+    if (touched != 0 && !has_paged && job.processes == 1)
+      fmt::format_to(out, ", from at most {}", format_bytes(touched));
   }
-  if (process.peak_bytes != 0) {
-    fmt::format_to(out, "; the process peaked at {}", format_bytes(process.peak_bytes));
-  }
-  if (had_larger_child(process.peak_bytes)) fmt::format_to(out, " (child processes not counted)");
-  if constexpr (kHasCap) describe_paging(line);
+  if (peak != 0 && job.processes <= 1)
+    fmt::format_to(out, "; the process peaked at {}", format_bytes(peak));
+  if (peak != 0 && job.processes > 1)
+    fmt::format_to(out, "; {} processes peaked at {} together", job.processes, format_bytes(peak));
+  if (had_larger_child(peak)) fmt::format_to(out, " (a larger child process is not counted)");
+  if constexpr (kHasCap) describe_paging(job.paging, line);
   if (ending == Ending::Exit && is_process_served && !has_paged) {
-    const std::size_t mapped = process.file_bytes + process.shared_bytes;
-    const std::string_view hint =
-        arena_hint(held, process.peak_bytes - std::min(process.peak_bytes, mapped));
+    const std::string_view hint = arena_hint(held);
     if (!hint.empty()) fmt::format_to(out, "; {}", hint);
   }
   line.push_back('\n');
@@ -109,11 +111,12 @@ void compose(fmt::memory_buffer& line, Ending ending) {
 
 void prepare_summary(bool is_served) noexcept {
   const char* const wanted = std::getenv("TENURE_SUMMARY_PID");
-  if (wanted == nullptr || std::strtol(wanted, nullptr, 10) != getpid()) return;
-  if (fstat(STDERR_FILENO, &error_stream_at_start) != 0) return;
+  const bool is_leader = wanted != nullptr && std::strtol(wanted, nullptr, 10) == getpid() &&
+                         fstat(STDERR_FILENO, &error_stream_at_start) == 0;
+  enter_job(is_leader);
+  if (!is_leader) return;
   is_process_served = is_served;
   summary_process = getpid();
-  start_counting_requests();
   thread_local const ErrorStreamKeeper keeper;
 }
 

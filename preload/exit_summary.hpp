@@ -1,6 +1,6 @@
 #pragma once
 
-// The line that the process named by TENURE_SUMMARY_PID prints when it ends.
+// The line that the process named by TENURE_SUMMARY_PID prints when it ends, about its job.
 
 namespace tenure::preload {
 

@@ -13,9 +13,11 @@
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/pins.hpp"
 #include "preload/core/cap_settings.hpp"
+#include "preload/core/job.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/loaded_object.hpp"
 #include "preload/core/next_functions.hpp"
+#include "preload/core/variables.hpp"
 #include "preload/exit_summary.hpp"
 #include "preload/has_cap.hpp"
 #include "preload/private_calls.hpp"
@@ -41,6 +43,7 @@ void register_fork_handlers_once() noexcept {
   if (has_fork_handlers.exchange(true)) return;
   detail::Releaser::register_fork_handlers();
   if constexpr (kHasCap) register_cap_fork_handlers();
+  pthread_atfork(nullptr, nullptr, enter_job_after_fork);
   pthread_atfork(_IO_list_lock, _IO_list_unlock, _IO_list_resetlock);
 }
 
@@ -61,6 +64,7 @@ void register_fork_handlers_once() noexcept {
   const bool can_serve = __sanitizer_get_allocated_size == nullptr && is_first_malloc();
   prepare_summary(can_serve);
   if (can_serve) {
+    direct_libraries_to_malloc();
     take_over_private_calls();
     start_serving();
   }
@@ -73,10 +77,13 @@ void register_fork_handlers_once() noexcept {
   errno = errno_before;
 }
 
-[[gnu::destructor]] void finish() {
+void finish(Ending ending) noexcept {
   if constexpr (kHasCap) finish_cap();
-  print_summary(Ending::Exit);
+  leave_job();
+  print_summary(ending);
 }
+
+[[gnu::destructor]] void finish_at_exit() { finish(Ending::Exit); }
 
 }  // namespace
 
@@ -95,8 +102,7 @@ TENURE_INTERPOSE int __register_atfork(void (*prepare)(), void (*parent)(), void
 
 /// Shells end this way.
 TENURE_INTERPOSE void _exit(int status) {
-  if constexpr (kHasCap) finish_cap();
-  print_summary(Ending::AtOnce);
+  finish(Ending::AtOnce);
   next().exit_at_once(status);
   __builtin_unreachable();
 }

@@ -11,17 +11,29 @@
 
 #include "base/align.hpp"
 #include "preload/core/next_functions.hpp"
+#include "preload/core/small_blocks.hpp"
 #include "preload/served_blocks.hpp"
 #include "workspace/common/observation.hpp"
 
 namespace tenure::preload {
 namespace {
 
-/// Under `ulimit -v` or `ulimit -d`, what the next malloc lacks may lie idle in the workspace.
+/// Has the next malloc make a block, in place of one of `old_bytes`.
 template <class Call>
-void* with_retry(Call call_next) noexcept {
-  void* const block = call_next();
-  return block == nullptr && trim_workspace() ? call_next() : block;
+[[gnu::always_inline]] inline void* allocate_next(Call call_next,
+                                                  std::ptrdiff_t old_bytes = 0) noexcept {
+  void* block = call_next();
+  // Under `ulimit -v` or `ulimit -d`, what it lacks may lie idle in the workspace.
+  if (block == nullptr && trim_workspace()) [[unlikely]]
+    block = call_next();
+  if (block != nullptr) count_small_block(counted_size(block) - old_bytes, nullptr);
+  return block;
+}
+
+[[gnu::always_inline]] inline void free_next(void* block, const void* caller) noexcept {
+  const NextFunctions& functions = next();
+  count_small_block(-counted_size(block), caller);
+  functions.free(block);
 }
 
 template <class Call>
@@ -31,7 +43,7 @@ template <class Call>
     if (void* const block = allocate_served({bytes, alignment, is_zeroed}, caller)) return block;
   }
   note_unserved(bytes, caller);
-  return with_retry(call_next);
+  return allocate_next(call_next);
 }
 
 /// A block moves to the workspace when it grows large. One that is well past that stays, since
@@ -42,14 +54,16 @@ void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noe
     if (void* const grown =
             is_large(old_bytes / 2) && !kHasCap ? nullptr : allocate_served({bytes}, caller)) {
       std::copy_n(static_cast<char*>(block), std::min(old_bytes, bytes), static_cast<char*>(grown));
-      next().free(block);
+      free_next(block, caller);
       return grown;
     }
   }
   note_unserved(bytes, caller);
-  // For a size of 0, null means that the block has been freed.
   const auto call_next = [&] { return next().realloc(block, bytes); };
-  return bytes != 0 ? with_retry(call_next) : call_next();
+  if (bytes != 0 || block == nullptr) return allocate_next(call_next, counted_size(block));
+  // For a size of 0, null means that the block has been freed.
+  count_small_block(-counted_size(block), nullptr);
+  return call_next();
 }
 
 void* reallocate_ours(void* block, std::size_t bytes, const void* caller) noexcept {
@@ -59,7 +73,7 @@ void* reallocate_ours(void* block, std::size_t bytes, const void* caller) noexce
   }
   const std::size_t old_bytes = size_of_served(block);
   if (old_bytes == 0) return errno = ENOMEM, nullptr;
-  void* const copy = with_retry([&] { return next().malloc(bytes); });
+  void* const copy = allocate_next([&] { return next().malloc(bytes); });
   if (copy == nullptr) return bytes <= old_bytes ? block : nullptr;  // shrinking never fails
   std::memcpy(copy, block, std::min(old_bytes, bytes));
   free_served(block);
@@ -72,7 +86,7 @@ void* reallocate_any(void* block, std::size_t bytes, const void* caller) noexcep
 }
 
 [[gnu::always_inline]] inline void free_any(void* block) noexcept {
-  is_served(block) ? free_served(block) : next().free(block);
+  is_served(block) ? free_served(block) : free_next(block, __builtin_return_address(0));
 }
 
 }  // namespace
@@ -117,9 +131,10 @@ TENURE_INTERPOSE int posix_memalign(void** result, std::size_t alignment,
     }
   }
   note_unserved(bytes, __builtin_return_address(0));
-  const int error = next().posix_memalign(result, alignment, bytes);
-  return error == ENOMEM && trim_workspace() ? next().posix_memalign(result, alignment, bytes)
-                                             : error;
+  int error = next().posix_memalign(result, alignment, bytes);
+  if (error == ENOMEM && trim_workspace()) error = next().posix_memalign(result, alignment, bytes);
+  if (error == 0) count_small_block(counted_size(*result), nullptr);
+  return error;
 }
 
 TENURE_INTERPOSE void* valloc(std::size_t bytes) noexcept {

@@ -27,9 +27,11 @@
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/unseen_access.hpp"
 #include "preload/core/cap_settings.hpp"
+#include "preload/core/job.hpp"
 #include "preload/core/libc_symbols.hpp"
 #include "preload/core/loaded_object.hpp"
 #include "preload/core/next_functions.hpp"
+#include "preload/core/variables.hpp"
 #include "swap/own_process.hpp"
 #include "swap/uninterrupted.hpp"
 
@@ -171,6 +173,7 @@ void forget_parents_threads() noexcept {
 void prepare_cap_for_fork() noexcept {
   if (!may_lock_for_fork()) return;
   pause_cap_threads();
+  report_paging_to_job();
   lock_for_fork();
 }
 
@@ -198,6 +201,7 @@ bool start_cap(bool is_served) noexcept {
   std::unique_ptr<Cap> cap = cap_from_environment(is_served);
   if (cap == nullptr) return false;
   started_at = std::chrono::steady_clock::now();
+  direct_mpi_to_copy();
   install_fault_handler();
   redirect_other_symbols(libc_object);
   pause_threads_when_main_thread_ends();
@@ -230,20 +234,27 @@ void keep_access_to_own_pages() noexcept {
   detail::open_process_files();
 }
 
+void report_paging_to_job() noexcept {
+  const detail::SwapStats stats = swapper() != nullptr ? swapper()->stats() : detail::SwapStats();
+  report_paging(
+      {stats.read_bytes, stats.written_bytes, stats.waited, process_cap->was_overdrawn()});
+}
+
 void finish_cap() noexcept {
-  if (!is_cap_on() || !process_cap->was_overdrawn() || !is_own_process()) return;
+  if (!is_cap_on() || !is_own_process()) return;
+  report_paging_to_job();
+  if (!process_cap->was_overdrawn()) return;
   const detail::Uninterrupted uninterrupted;
   process_cap->tell_of_overdraft();
 }
 
-void describe_paging(fmt::memory_buffer& line) {
+void describe_paging(const PagingFigures& job, fmt::memory_buffer& line) {
   if (!is_cap_on()) return;
   const auto out = fmt::appender(line);
-  const detail::SwapStats stats = swapper() != nullptr ? swapper()->stats() : detail::SwapStats();
-  if (stats.read_bytes == 0 && stats.written_bytes == 0) {
+  if (job.read_bytes == 0 && job.written_bytes == 0) {
     const bool has_peaked_below = detail::process_memory().peak_bytes <= process_cap->bytes();
     const bool has_fitted =
-        !process_cap->was_overdrawn() && (has_peaked_below || process_cap->has_library_bound());
+        !job.has_passed_cap && (has_peaked_below || process_cap->has_library_bound());
     fmt::format_to(out, "; it {} its cap{}, and paged nothing", has_fitted ? "fitted" : "passed",
                    has_fitted && !has_peaked_below ? " but for the files that it mapped" : "");
     return;
@@ -251,14 +262,14 @@ void describe_paging(fmt::memory_buffer& line) {
   const detail::Seconds lifetime = std::chrono::steady_clock::now() - started_at;
   const double days = lifetime / std::chrono::days(1);
   fmt::format_to(out, "; it read {} and waited {:.1f} s for the disk, and wrote ",
-                 format_bytes(stats.read_bytes), stats.waited.count());
-  if (stats.written_bytes == 0) {
+                 format_bytes(job.read_bytes), job.waited.count());
+  if (job.written_bytes == 0) {
     fmt::format_to(out, "nothing");
     return;
   }
   fmt::format_to(
-      out, "{}, which at this rate is {} a day", format_bytes(stats.written_bytes),
-      format_bytes(static_cast<std::size_t>(static_cast<double>(stats.written_bytes) / days)));
+      out, "{}, which at this rate is {} a day", format_bytes(job.written_bytes),
+      format_bytes(static_cast<std::size_t>(static_cast<double>(job.written_bytes) / days)));
 }
 
 bool is_own_process() noexcept { return getpid() == own_process; }

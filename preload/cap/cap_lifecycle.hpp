@@ -7,6 +7,8 @@
 #include <array>
 #include <exception>
 
+#include "preload/core/job.hpp"
+
 namespace tenure::preload {
 
 /// Reads the settings, and returns whether the process has a cap. If the options of `tenure run`
@@ -24,11 +26,14 @@ void finish_bare_fork(bool is_child) noexcept;
 /// under /proc.
 void keep_access_to_own_pages() noexcept;
 
+/// Tells the job what this process has paged.
+void report_paging_to_job() noexcept;
+
 /// Call when the process ends. A signal handler may.
 void finish_cap() noexcept;
 
 /// Adds to the summary. It does not allocate.
-void describe_paging(fmt::memory_buffer& line);
+void describe_paging(const PagingFigures& job, fmt::memory_buffer& line);
 
 /// False in a child of `vfork`, which shares our variables with its parent.
 [[nodiscard]] bool is_own_process() noexcept;

@@ -7,12 +7,12 @@
 #include <mutex>
 
 #include "base/clock.hpp"
+#include "base/time_share.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/handover.hpp"
 #include "preload/cap/library_pages.hpp"
 #include "preload/cap/pins.hpp"
 #include "preload/cap/polling_thread.hpp"
-#include "preload/cap/time_share.hpp"
 #include "swap/own_process.hpp"
 #include "swap/uninterrupted.hpp"
 
@@ -35,7 +35,7 @@ bool is_program_idle(Seconds now) noexcept {
 /// The swapper looks before it takes a frame's pages. This finds a ring sooner, before a request of
 /// it can fail on a frame that is merely closed.
 void look_for_rings() noexcept {
-  static constinit TimeShare share;
+  static constinit detail::TimeShare share;
   share.run_if_due(stop_paging_if_unsafe);
 }
 
@@ -51,6 +51,7 @@ Seconds watch() {
   process_cap->judge(condition.standing, condition.use, now);
   if (swapper() != nullptr) swapper()->tend(now);
   if (is_paging()) look_for_rings();
+  report_paging_to_job();
 
   const double room =
       static_cast<double>(std::max<std::ptrdiff_t>(condition.standing.spare_bytes, 0)) +

@@ -11,8 +11,8 @@
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/handover.hpp"
 #include "preload/cap/holds.hpp"
+#include "preload/core/job.hpp"
 #include "preload/core/large_blocks.hpp"
-#include "preload/core/request_counts.hpp"
 #include "swap/uninterrupted.hpp"
 
 namespace tenure::preload {
@@ -89,6 +89,7 @@ void free_capped(void* block) noexcept {
     const WorkspaceVisit visit;
     if (!is_swapped(block)) return free_large(block);
   }
+  note_large_free();
   if (!swapper()->free(block)) abort_for_dead_block("free", block);
 }
 

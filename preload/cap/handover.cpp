@@ -11,10 +11,10 @@
 #include <stdexcept>
 #include <vector>
 
+#include "base/time_share.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/mapped_files.hpp"
-#include "preload/cap/time_share.hpp"
 #include "preload/cap/unseen_access.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/next_functions.hpp"
@@ -123,7 +123,7 @@ Condition make_room_without_paging(std::size_t wanted_bytes) noexcept {
   Condition now = measure_promises();
   if (now.standing.spare_bytes < wanted && wanted == 0 && !could_page(now)) {
     // It may stay like this for the rest of its life.
-    static constinit TimeShare share;
+    static constinit detail::TimeShare share;
     if (share.run_if_due(give_back_unused_memory)) now = measure_promises();
   } else if (now.standing.spare_bytes < wanted) {
     if (container != nullptr) container->refresh();

@@ -9,7 +9,7 @@
 #include <new>
 
 #include "base/align.hpp"
-#include "preload/cap/time_share.hpp"
+#include "base/time_share.hpp"
 #include "preload/core/loaded_object.hpp"
 #include "swap/own_process.hpp"
 #include "swap/storage.hpp"
@@ -92,7 +92,7 @@ bool unmap_library_pages() noexcept {
 
 /// Returns whether it has counted.
 bool count_if_hidden(bool is_short) noexcept {
-  static constinit TimeShare share;
+  static constinit detail::TimeShare share;
   static constinit std::size_t file_bytes_then = 0;
   if (!is_short && !process_cap->has_library_bound()) return false;
   const std::size_t file_bytes = detail::measure_own_memory().file_bytes;

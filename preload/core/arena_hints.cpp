@@ -3,10 +3,8 @@
 #include <link.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <bit>
-#include <cstdlib>
 
 namespace tenure::preload {
 namespace {
@@ -18,21 +16,6 @@ constexpr std::size_t kLeastBytesForAHint = std::size_t{64} << 20;
 /// two, as an arena's regions are.
 constinit std::atomic<std::size_t> aligned_bytes = 0;
 constinit std::atomic<std::size_t> region_like_bytes = 0;
-
-struct ArenaOnMalloc {
-  std::string_view library;
-  std::string_view hint;
-};
-
-constexpr std::string_view kOnnxRuntimeHint =
-    "ONNX Runtime's arena kept its memory out of reach: set enable_cpu_mem_arena to False in the "
-    "session's options";
-
-constexpr auto kArenasOnMalloc = std::to_array<ArenaOnMalloc>(
-    {{"onnxruntime_pybind11_state", kOnnxRuntimeHint},
-     {"libonnxruntime.so", kOnnxRuntimeHint},
-     {"libtensorflow_framework.so",
-      "TensorFlow's arena kept its memory out of reach: set TF_ONEDNN_USE_SYSTEM_ALLOCATOR=1"}});
 
 /// Whether the name of a loaded library's file starts so.
 bool is_loaded(std::string_view prefix) noexcept {
@@ -51,13 +34,6 @@ bool has_arena_grown(std::size_t workspace_peak) noexcept {
          aligned_bytes <= 2 * workspace_peak;
 }
 
-/// Arrow has a malloc of its own, so all that shows is memory that we did not serve.
-bool may_have_been_arrows(std::size_t workspace_peak, std::size_t process_peak) noexcept {
-  const char* const pool = std::getenv("ARROW_DEFAULT_MEMORY_POOL");
-  return (pool == nullptr || pool != std::string_view("system")) &&
-         process_peak >= 2 * workspace_peak + kLeastBytesForAHint && is_loaded("libarrow.so");
-}
-
 }  // namespace
 
 void count_for_hints(const detail::Request& request) noexcept {
@@ -68,13 +44,13 @@ void count_for_hints(const detail::Request& request) noexcept {
   if (std::has_single_bit(request.bytes)) region_like_bytes += request.bytes;
 }
 
-std::string_view arena_hint(std::size_t workspace_peak, std::size_t process_peak) noexcept {
-  if (process_peak < kLeastBytesForAHint) return {};
-  for (const auto& [library, hint] : kArenasOnMalloc) {
-    if (has_arena_grown(workspace_peak) && is_loaded(library)) return hint;
-  }
-  if (!may_have_been_arrows(workspace_peak, process_peak)) return {};
-  return "most of that was out of reach: if it was Arrow's, set ARROW_DEFAULT_MEMORY_POOL=system";
+std::string_view arena_hint(std::size_t workspace_peak) noexcept {
+  const bool is_onnxruntimes =
+      has_arena_grown(workspace_peak) &&
+      (is_loaded("onnxruntime_pybind11_state") || is_loaded("libonnxruntime.so"));
+  if (!is_onnxruntimes) return {};
+  return "ONNX Runtime's arena kept its memory out of reach: set enable_cpu_mem_arena to False in "
+         "the session's options";
 }
 
 }  // namespace tenure::preload

@@ -19,9 +19,10 @@
 #include "base/fork.hpp"
 #include "preload/core/glibc_heap.hpp"
 #include "preload/core/grown_blocks.hpp"
+#include "preload/core/job.hpp"
 #include "preload/core/loaded_object.hpp"
 #include "preload/core/next_functions.hpp"
-#include "preload/core/request_counts.hpp"
+#include "preload/core/small_blocks.hpp"
 #include "workspace/common/releaser.hpp"
 #include "workspace/workspace_state.hpp"
 
@@ -73,6 +74,7 @@ constinit LoadedObject loader;
 constinit LoadedObject this_library;
 constinit GrownBlocks grown_blocks;
 constinit WorkspaceStats replaced_stats;
+constinit std::optional<detail::Seconds> keep_warm;
 
 std::optional<detail::Seconds> keep_warm_from_environment() try {
   const char* const time = std::getenv("TENURE_KEEP_WARM");
@@ -81,16 +83,16 @@ std::optional<detail::Seconds> keep_warm_from_environment() try {
 } catch (const std::invalid_argument& error) {
   detail::complain("tenure: TENURE_KEEP_WARM is ignored: {}", error.what());
   return std::nullopt;
+} catch (const std::bad_alloc&) {
+  return std::nullopt;
 }
 
 /// The first large request makes it, and other threads use the next malloc meanwhile.
 const ProcessWorkspace* workspace_if_ready() noexcept try {
   const ProcessWorkspace* const existing = process_workspace.load(std::memory_order_acquire);
   if (existing != nullptr || !may_make_workspace.exchange(false)) return existing;
-  auto made = std::make_unique<ProcessWorkspace>(
-      WorkspaceConfiguration{.alignment = alignof(std::max_align_t),
-                             .context = Context(),
-                             .keep_warm = keep_warm_from_environment()});
+  auto made = std::make_unique<ProcessWorkspace>(WorkspaceConfiguration{
+      .alignment = alignof(std::max_align_t), .context = Context(), .keep_warm = keep_warm});
   // The other debug modes ask for blocks from the heap, and the next malloc is that.
   const DebugMode debug = made->state.configuration.debug;
   if (debug != DebugMode::Disabled && debug != DebugMode::Guard) return nullptr;
@@ -142,6 +144,8 @@ void start_serving() noexcept {
   loader = LoadedObject::at(_r_debug.r_brk);
   this_library = LoadedObject::self();
   detail::Releaser::least_idle_bytes = kLeastIdleBytesForAThread;
+  keep_warm = keep_warm_from_environment();
+  start_trimming_small_blocks(keep_warm);
   is_serving = true;
 }
 
@@ -175,6 +179,7 @@ void* allocate_large(const detail::Request& request, const void* caller) noexcep
   const Visit visit;
   if (visit.is_nested()) return;  // a leak is better than a deadlock
   if (has_fork_advice) end_fork_advice(block, owner.size_of(block));
+  note_large_free();
   grown_blocks.forget(block);
   tend_glibc_heap_at_free(block);
   if (!owner.take_back(block)) abort_for_dead_block("free", block);

@@ -160,6 +160,17 @@ def test_a_child_that_is_built_for_musl_starts(tmp_path, options):
     assert (done.stdout, done.stderr) == ("started\nended\n", "")
 
 
+def test_a_program_finds_the_kernels_values_after_its_environment(tmp_path):
+    source = """#include <sys/auxv.h>
+        int main(int count, char **words, char **environment) {
+            while (*environment++) {}
+            unsigned long *pair = (unsigned long *)environment;
+            while (pair[0] != AT_PAGESZ && pair[0] != AT_NULL) pair += 2;
+            return pair[1] != getauxval(AT_PAGESZ);
+        }"""
+    assert tenure_run(compiled(tmp_path, "walker", source), check=False).returncode == 0
+
+
 def test_a_program_can_read_and_replace_stdin(tmp_path):
     source = """#include <stdio.h>
         int main() { stdin = fmemopen("7", 1, "r"); int n = 0; scanf("%d", &n); return n; }"""

@@ -28,15 +28,60 @@ def test_quiet_prints_nothing_also_inside_another_run():
     assert summary_of("b'x' * (9 << 20)", "tenure", "run", "--quiet") == ""
 
 
-def test_only_the_commands_own_process_prints():
-    code = """
-        import os, subprocess, sys
-        subprocess.run([sys.executable, "-c", "b'x' * (90 << 20)"])
-        os.system("true")
-        if os.fork():
-            os.wait()
-    """
-    assert re.fullmatch(r"tenure: served .* \(child processes not counted\)\n", summary_of(code))
+def job_of(line):
+    """How many processes it had, and their peak in MiB."""
+    (found,) = re.findall(r"; (\d+) processes peaked at ([\d.]+) MiB together", line)
+    return int(found[0]), float(found[1])
+
+
+WORKERS = """
+    import multiprocessing
+
+    def work(together):
+        own = bytearray(b"x") * (100 << 20)
+        if COPIES:
+            table[::4096] = bytes(len(table) // 4096)
+        together.wait()
+        del own
+        together.wait()
+
+    if __name__ == "__main__":
+        table = bytearray(b"x") * (150 << 20)
+        context = multiprocessing.get_context(WAY)
+        together = context.Barrier(3)
+        workers = [context.Process(target=work, args=[together]) for _ in range(3)]
+        [worker.start() for worker in workers]
+        [worker.join() for worker in workers]
+"""
+
+
+@pytest.mark.parametrize(
+    ("way", "copies", "expected"), [("fork", False, 450), ("spawn", False, 450), ("fork", True, 600)]
+)
+def test_it_covers_the_whole_job_and_counts_shared_pages_once(way, copies, expected, tmp_path):
+    script = tmp_path / "job.py"
+    script.write_text(f"WAY, COPIES = {way!r}, {copies}\n" + textwrap.dedent(WORKERS))
+    (line,) = tenure_run(sys.executable, script).stderr.splitlines()
+    processes, peak = job_of(line)
+    assert processes >= 4
+    assert expected <= peak < (950 if copies else expected + 60)
+    assert float(re.search(r"([\d.]+) MiB in all", line)[1]) >= 450
+
+
+def test_children_that_follow_each_other_do_not_add_up():
+    child = f"{sys.executable} -c 'b\"x\" * (100 << 20)'"
+    assert 100 < job_of(tenure_run("sh", "-c", f"{child}; {child}; {child}; :").stderr)[1] < 130
+
+
+def test_what_a_child_paged_counts_even_if_it_is_killed():
+    child = "import os, time; kept = b'x' * (300 << 20); time.sleep(0.5); os.kill(os.getpid(), 9)"
+    line = tenure_run("--memory=100MiB", "sh", "-c", f'{sys.executable} -c "{child}"; :').stderr
+    assert float(re.search(r"and wrote ([\d.]+) MiB", line)[1]) > 150
+
+
+def test_it_says_so_if_a_child_that_it_could_not_see_was_larger():
+    child = f"env -u LD_PRELOAD {sys.executable} -c 'b\"x\" * (100 << 20)'"
+    assert "(a larger child process is not counted)" in tenure_run("sh", "-c", f"{child}; :").stderr
 
 
 @pytest.mark.parametrize("command", [["sh", "-c", "exit"], ["sleep", "0"]])
@@ -76,31 +121,9 @@ def test_onnx_runtimes_arena_gets_a_hint(has_arena):
 
 
 @pytest.mark.parametrize(
-    ("library", "work", "hint", "silenced_by"),
-    [
-        (
-            "libtensorflow_framework.so.2",
-            "ctypes.memset(aligned_alloc(64, 128 << 20), 1, 128 << 20)",
-            "TF_ONEDNN_USE_SYSTEM_ALLOCATOR=1",
-            None,
-        ),
-        (
-            "libarrow.so.2200",
-            "mmap.mmap(-1, 200 << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)",
-            "ARROW_DEFAULT_MEMORY_POOL=system",
-            {"ARROW_DEFAULT_MEMORY_POOL": "system"},
-        ),
-    ],
+    ("name", "value"),
+    [("ARROW_DEFAULT_MEMORY_POOL", "system"), ("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")],
 )
-def test_a_hint_needs_both_the_library_and_its_way_with_memory(
-    library, work, hint, silenced_by, tmp_path
-):
-    """An empty library of that name stands in for the framework."""
-    subprocess.run(["cc", "-shared", "-xc", os.devnull, "-o", tmp_path / library], check=True)
-    prelude = "import ctypes, mmap; aligned_alloc = ctypes.CDLL(None).aligned_alloc"
-    prelude += "; aligned_alloc.restype = ctypes.c_void_p"
-    load = f"ctypes.CDLL({str(tmp_path / library)!r})"
-    assert hint in summary_of(f"{prelude}; {load}; {work}")
-    assert hint not in summary_of(f"{prelude}; {work}")
-    assert hint not in summary_of(f"{prelude}; {load}; b'x' * (200 << 20)")
-    assert not silenced_by or hint not in summary_of(f"{prelude}; {load}; {work}", **silenced_by)
+def test_other_libraries_are_pointed_at_malloc_unless_the_user_has_chosen(name, value):
+    assert tenure_run("bash", "-c", f"echo ${name}").stdout == f"{value}\n"
+    assert tenure_run("printenv", name, **{name: "mine"}).stdout == "mine\n"

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <mutex>
 #include <new>
 #include <optional>
@@ -61,7 +62,9 @@ void* run_releaser(void* /*unused*/) noexcept {
     const std::uint32_t wakes_seen = releaser.wakes;
     Observation seen = observe_process();
     seen.shortage_bytes = cgroup.shortage_bytes();
-    const std::optional<Seconds> wait = Registration::poll_all(seen);
+    std::optional<Seconds> wait = Registration::poll_all(seen);
+    if (const auto other = Releaser::chore != nullptr ? Releaser::chore->poll(seen) : std::nullopt)
+      wait = std::min(wait.value_or(*other), *other);
     if (!goes_on(wait.has_value(), wakes_seen)) return nullptr;
     futex_wait(releaser.wakes, wakes_seen, wait);
     cgroup_age += wait.value_or(Seconds());
@@ -112,6 +115,7 @@ void pause_releaser() noexcept {
   // Nothing would watch the idle pages afterwards. After a fork, a write to one would copy it too.
   may_hold_locks = true;
   Registration::prepare_all_for_fork();
+  if (Releaser::chore != nullptr) Releaser::chore->finish();
   may_hold_locks = false;
 }
 

@@ -8,7 +8,10 @@
 
 #include <atomic>
 #include <cstddef>
+#include <optional>
 #include <string_view>
+
+#include "workspace/common/observation.hpp"
 
 namespace tenure::detail {
 
@@ -41,6 +44,16 @@ class Releaser {
   /// A workspace with fewer idle bytes does not ask for the thread. Set it before the first is
   /// made.
   static inline constinit std::size_t least_idle_bytes = 0;
+
+  /// Other memory that the thread gives back, beside the workspaces'. Set it before there is a
+  /// thread.
+  struct Chore {
+    /// Returns how soon it wants its next poll, if it does.
+    std::optional<Seconds> (*poll)(const Observation& seen) noexcept;
+    /// The thread has been stopped, so what it was watching should go back now.
+    void (*finish)() noexcept;
+  };
+  static inline constinit const Chore* chore = nullptr;
 
   /// Where the thread looks for the process's cgroup. Tests point it at a fake tree.
   static inline constinit std::string_view cgroup_root;

@@ -1,0 +1,127 @@
+#include "preload/core/job.hpp"
+
+#include <sys/resource.h>
+#include <sys/shm.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <utility>
+
+#include "device/machine.hpp"
+#include "preload/core/arena_hints.hpp"
+#include "preload/core/job_table.hpp"
+
+namespace tenure::preload {
+namespace {
+
+constexpr std::size_t kTrafficWorthMeasuring = std::size_t{4} << 20;
+
+// These two are set while the process has one thread.
+constinit JobTable* job_table = nullptr;
+constinit JobTable::Member* own_member = nullptr;
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local std::size_t unmeasured_traffic = 0;
+/// A large block is touched after its request, so it shows only in the next measurement.
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool has_unmeasured_blocks = false;
+
+/// The kernel knows the peak of a single process.
+void measure_job_if_due() noexcept {
+  if (job_table->processes < 2) return;
+  const int errno_before = errno;
+  job_table->quick_measures.run_if_due([] { job_table->measure(/*is_last_chance=*/false); });
+  errno = errno_before;
+}
+
+/// Adds what a total has grown by since the last call. Two threads may report at once.
+void add_growth(JobTable::Count& sum, JobTable::Count& reported, std::size_t total) noexcept {
+  for (std::size_t old = reported; old < total;) {
+    if (!reported.compare_exchange_weak(old, total)) continue;
+    sum += total - old;
+    return;
+  }
+}
+
+}  // namespace
+
+void enter_job(bool is_leader) noexcept {
+  job_table = JobTable::find();
+  if (is_leader && (job_table == nullptr || job_table->leader != getpid())) {
+    if (job_table != nullptr) shmdt(job_table);
+    job_table = JobTable::make();
+  }
+  if (job_table == nullptr) return;
+  own_member = &job_table->take_place(getpid(), 0);
+}
+
+void enter_job_after_fork() noexcept {
+  if (job_table == nullptr) return;
+  const int errno_before = errno;
+  const std::size_t inherited = detail::anonymous_resident_bytes();
+  own_member = &job_table->take_place(getpid(), inherited);
+  errno = errno_before;
+}
+
+void leave_job() noexcept {
+  pid_t process = job_table != nullptr ? getpid() : 0;
+  if (process == 0 || own_member->process != process) return;  // a child of `vfork` is no member
+  if (job_table->processes > 1) job_table->measure(/*is_last_chance=*/true);
+  // The leader's figure would also tell of what the process was before `tenure run`.
+  rusage own{};
+  if (process != job_table->leader && getrusage(RUSAGE_SELF, &own) == 0)
+    job_table->raise_peak(1024 * static_cast<std::size_t>(own.ru_maxrss));
+  own_member->process.compare_exchange_strong(process, 0);
+}
+
+void count_request(const detail::Request& request) noexcept {
+  if (own_member == nullptr) return;
+  own_member->requests.fetch_add(1, std::memory_order_relaxed);
+  own_member->requested_bytes.fetch_add(request.bytes, std::memory_order_relaxed);
+  count_for_hints(request);
+  note_memory_traffic(request.bytes);
+}
+
+void uncount_request(const detail::Request& request) noexcept {
+  if (own_member == nullptr) return;
+  own_member->requests.fetch_sub(1, std::memory_order_relaxed);
+  own_member->requested_bytes.fetch_sub(request.bytes, std::memory_order_relaxed);
+}
+
+void note_memory_traffic(std::size_t bytes) noexcept {
+  if (job_table == nullptr || (unmeasured_traffic += bytes) < kTrafficWorthMeasuring) return;
+  unmeasured_traffic = 0;
+  has_unmeasured_blocks = true;
+  measure_job_if_due();
+}
+
+void note_large_free() noexcept {
+  if (std::exchange(has_unmeasured_blocks, false)) measure_job_if_due();
+}
+
+void report_paging(const PagingFigures& totals) noexcept {
+  static constinit JobTable::Count read_bytes = 0;
+  static constinit JobTable::Count written_bytes = 0;
+  static constinit JobTable::Count waited_microseconds = 0;
+  if (own_member == nullptr) return;
+  add_growth(own_member->read_bytes, read_bytes, totals.read_bytes);
+  add_growth(own_member->written_bytes, written_bytes, totals.written_bytes);
+  add_growth(own_member->waited_microseconds, waited_microseconds,
+             static_cast<std::size_t>(totals.waited.count() * 1e6));
+  if (totals.has_passed_cap) job_table->has_passed_cap = true;
+}
+
+JobFigures job_figures() noexcept {
+  if (job_table == nullptr) return {};
+  JobFigures figures{.processes = job_table->processes, .peak_bytes = job_table->peak_bytes};
+  figures.paging.has_passed_cap = job_table->has_passed_cap;
+  for (const JobTable::Member& member : job_table->used_members()) {
+    figures.requests += member.requests;
+    figures.requested_bytes += member.requested_bytes;
+    figures.paging.read_bytes += member.read_bytes;
+    figures.paging.written_bytes += member.written_bytes;
+    figures.paging.waited += std::chrono::microseconds(member.waited_microseconds);
+  }
+  return figures;
+}
+
+}  // namespace tenure::preload

@@ -31,9 +31,10 @@ ifeq ($(filter asan tsan,$(PRESET)),)
 	@tests/package/install-wheel "$(PYTHON_ENV)/bin/python"
 endif
 
-# The library's tests and the fuzzers under ASan with UBSan, and those with threads under TSan.
+# The library's tests and the fuzzers under ASan with UBSan, those with threads under TSan, and the
+# preloaded libraries under UBSan.
 test-sanitizers:
-	@for preset in asan tsan; do \
+	@for preset in asan tsan ubsan; do \
 	  $(MAKE) configure PRESET=$$preset && cmake --build --preset quick-$$preset && \
 	  ctest --preset quick-$$preset --parallel $$(nproc) || exit; done
 

@@ -67,7 +67,7 @@ tenure_add_tests(fault_tests FOLDERS faults LINK tenure_objects cuda_stand_in
 target_sources(fault_tests PRIVATE faults/injector.cpp)
 file(STRINGS faults/injector.cpp wrapped REGEX "^FALLIBLE")
 list(TRANSFORM wrapped REPLACE "^FALLIBLE\\(([^,]+),.*" "LINKER:--wrap=\\1")
-target_link_options(fault_tests PRIVATE ${wrapped})
+target_link_options(fault_tests PRIVATE ${wrapped} LINKER:--wrap=syscall)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS faults/injector.cpp)
 
 foreach(program soak exit)

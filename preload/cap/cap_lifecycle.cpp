@@ -153,12 +153,15 @@ void lock_for_fork() noexcept {
 
 void unlock_after_fork(bool is_child) noexcept {
   const detail::InsideTenure inside;
+  if (is_child) disown_rings_in_child();
   rings_mutex().unlock();
   if (swapper() != nullptr) is_child ? swapper()->start_child() : swapper()->resume_parent();
   for (detail::RankedMutex* const mutex : middle_mutexes()) mutex->unlock();
   release_handover(is_child);
-  if (is_child) keep_only_held_pins();
-  if (is_child && process_cap->container() != nullptr)
+  if (!is_child) return;
+  keep_only_held_pins();
+  review_mapped_files_in_child();
+  if (process_cap->container() != nullptr)
     process_cap->container()->start_child(detail::measure_own_memory().anonymous_bytes,
                                           held_bytes());
 }
@@ -252,7 +255,10 @@ void describe_paging(const PagingFigures& job, fmt::memory_buffer& line) {
   if (!is_cap_on()) return;
   const auto out = fmt::appender(line);
   if (job.read_bytes == 0 && job.written_bytes == 0) {
-    const bool has_peaked_below = detail::process_memory().peak_bytes <= process_cap->bytes();
+    const std::size_t peak_bytes = detail::process_memory().peak_bytes;
+    const bool has_peaked_below = peak_bytes <= process_cap->bytes();
+    if (peak_bytes == 0 && !job.has_passed_cap)
+      return (void)fmt::format_to(out, "; it paged nothing");
     const bool has_fitted =
         !job.has_passed_cap && (has_peaked_below || process_cap->has_library_bound());
     fmt::format_to(out, "; it {} its cap{}, and paged nothing", has_fitted ? "fitted" : "passed",

@@ -10,6 +10,7 @@
 
 #include "base/align.hpp"
 #include "base/time_share.hpp"
+#include "preload/cap/handover.hpp"
 #include "preload/core/loaded_object.hpp"
 #include "swap/own_process.hpp"
 #include "swap/storage.hpp"

@@ -6,9 +6,9 @@
 
 #include <tenure/base/duration.hpp>
 
-#include "preload/cap/handover.hpp"
-
 namespace tenure::preload {
+
+struct Condition;
 
 /// Counts them if other files' pages hide their number, and unmaps them if room is short and there
 /// are many. Returns whether the cap should be measured again. Only the watcher may call it,

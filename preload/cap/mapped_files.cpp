@@ -17,6 +17,7 @@
 #include "preload/cap/holds.hpp"
 #include "preload/cap/pins.hpp"
 #include "preload/cap/shared_list.hpp"
+#include "swap/own_process.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -106,6 +107,7 @@ void* map_file_if_pageable(std::size_t bytes, int protection, int flags, int des
   {
     const WorkspaceVisit visit;
     const detail::Uninterrupted uninterrupted;
+    if (!detail::can_tell_private_pages()) return nullptr;
     file = open_mapped_file(bytes, descriptor, static_cast<std::size_t>(offset));
     if (!file) return nullptr;
     if (!place_mapping(*file)) {
@@ -140,6 +142,12 @@ void leave_mapped_files(detail::Extent pages, Fate fate) noexcept {
     end_mapping(mapping, /*keeps_contents=*/fate == Fate::Kept || !is_whole);
     return true;
   });
+}
+
+void review_mapped_files_in_child() noexcept {
+  const detail::Uninterrupted uninterrupted;
+  if (mappings.size() != 0 && !detail::can_tell_private_pages())
+    leave_mapped_files({0, UINTPTR_MAX}, Fate::Kept);
 }
 
 std::size_t promised_file_bytes() noexcept { return file_promises; }

@@ -28,6 +28,9 @@ enum class Fate { Discarded, Kept };
 /// they touch becomes an ordinary one again, unless it lies wholly in pages that are discarded.
 void leave_mapped_files(detail::Extent pages, Fate fate) noexcept;
 
+/// A child that cannot see which pages it has changed leaves all its mapped files to the kernel.
+void review_mapped_files_in_child() noexcept;
+
 [[nodiscard]] std::size_t promised_file_bytes() noexcept;
 /// One that the swapper cannot take becomes an ordinary mapping.
 void hand_over_mapped_files(detail::Swapper& swapper) noexcept;

@@ -1,7 +1,6 @@
 // The calls that make, change and end mappings. Tenure's own pass straight through.
 
 #include "preload/cap/mapping_calls.hpp"
-#include "base/align.hpp"
 
 #include <linux/magic.h>
 #include <sys/mman.h>
@@ -11,6 +10,7 @@
 
 #include <cstring>
 
+#include "base/align.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/capped_blocks.hpp"
 #include "preload/cap/handover.hpp"
@@ -18,6 +18,7 @@
 #include "preload/cap/library_pages.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/next_call.hpp"
+#include "preload/cap/split_mapping.hpp"
 #include "preload/cap/unseen_access.hpp"
 #include "preload/core/next_functions.hpp"
 
@@ -117,6 +118,8 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
   const std::optional<detail::MappedFile> file = mapped_file_at(pages.address);
   if (is_discard)
     file ? swapper()->revert_to_file(pages.overlap(file->pages)) : discard_pages(pages);
+  // Another thread may have made it an ordinary mapping meanwhile.
+  if (!detail::FrameGate::is_swapped(pages.address)) return next().madvise(first, bytes, advice);
   // The rest are hints. Only those on reading a file concern the kernel any more.
   const bool is_about_reading = advice == MADV_NORMAL || advice == MADV_RANDOM ||
                                 advice == MADV_SEQUENTIAL || advice == MADV_WILLNEED;
@@ -170,7 +173,10 @@ TENURE_REPLACE(void*, mremap,
   leave_files(pages_of(first, old_bytes), Fate::Kept);
   if ((flags & MREMAP_FIXED) != 0) leave_files(pages_of(target, bytes), Fate::Kept);
   std::optional<MappingChange> change(std::in_place);
-  void* const moved = call_next<"mremap", void*>(first, old_bytes, bytes, flags, target);
+  void* moved = call_next<"mremap", void*>(first, old_bytes, bytes, flags, target);
+  if (moved == MAP_FAILED && errno == EFAULT && swapper() != nullptr)
+    moved =
+        remap_split_file(pages_of(first, old_bytes), pages_of(first, bytes).bytes, flags, target);
   change.reset();
   if (moved != MAP_FAILED && bytes > old_bytes) {
     if (is_large_mapping(bytes)) note_large_mapping();

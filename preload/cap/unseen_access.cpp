@@ -50,6 +50,15 @@ bool may_have_mapped_a_ring(const detail::OwnMemory& before,
   return now.address_bytes != before.address_bytes && rest(now) != rest(before);
 }
 
+/// The positions wrap around.
+bool is_after(std::uint32_t position, std::uint32_t other) noexcept {
+  return static_cast<std::int32_t>(position - other) > 0;
+}
+
+bool has_taken_unseen_requests(const KnownRing& ring) noexcept {
+  return ring.queue != 0 && is_after(ring.word_at(ring.head_offset), ring.seen_tail);
+}
+
 /// A ring can be mapped and have no descriptor, or the reverse.
 const char* search_for_unknown_rings() noexcept {
   const char* reason = nullptr;
@@ -74,6 +83,7 @@ const char* search_for_unknown_rings() noexcept {
 
 const char* find_unseen_access(Search search) noexcept {
   const std::lock_guard guard(rings_lock);
+  if (std::ranges::any_of(known_rings(), has_taken_unseen_requests)) return kUsesUring;
   const detail::OwnMemory now = detail::measure_own_memory();
   const bool is_due =
       search == Search::Thorough || may_have_mapped_a_ring(memory_at_last_search, now);
@@ -83,6 +93,10 @@ const char* find_unseen_access(Search search) noexcept {
 }
 
 void note_seen_registration() noexcept { has_seen_registration = true; }
+
+std::uint32_t KnownRing::word_at(std::size_t offset) const noexcept {
+  return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(queue + offset)).load();
+}
 
 RingChange::RingChange() noexcept : previous_mask_(detail::block_all_signals()) {
   rings_lock.lock();
@@ -114,7 +128,16 @@ void RingChange::forget_context(std::uintptr_t context) noexcept {
 std::optional<KnownRing> known_ring_of(int descriptor) noexcept {
   const RingChange change;
   const auto found = std::ranges::find(known_rings(), descriptor, &KnownRing::descriptor);
-  return descriptor >= 0 && found != known_rings().end() ? std::optional(*found) : std::nullopt;
+  if (descriptor < 0 || found == known_rings().end() || has_taken_unseen_requests(*found))
+    return std::nullopt;
+  return *found;
+}
+
+void note_seen_requests(int descriptor, std::uint32_t tail) noexcept {
+  const RingChange change;
+  for (KnownRing& ring : known_rings()) {
+    if (ring.descriptor == descriptor && is_after(tail, ring.seen_tail)) ring.seen_tail = tail;
+  }
 }
 
 void note_ring_mapping(int descriptor, off_t offset, const void* mapped) noexcept {
@@ -137,6 +160,10 @@ void forget_ring_mappings(detail::Extent pages) noexcept {
     if (pages.contains(ring.queue)) ring.queue = 0;
     if (pages.contains(ring.entries)) ring.entries = 0;
   }
+}
+
+void disown_rings_in_child() noexcept {
+  for (KnownRing& ring : known_rings()) ring.queue = 0;
 }
 
 detail::RankedMutex& rings_mutex() noexcept { return rings_lock; }

@@ -46,6 +46,11 @@ struct KnownRing {
   std::uint32_t head_offset = 0;
   std::uint32_t tail_offset = 0;
   std::optional<std::uint32_t> indices_offset;
+  /// The queue's position after the last request that we have seen.
+  std::uint32_t seen_tail = 0;
+
+  /// Of the queue, which must be mapped.
+  [[nodiscard]] std::uint32_t word_at(std::size_t offset) const noexcept;
 };
 
 /// Keeps searches away while a ring is made or destroyed, and its record is not yet true. Memory
@@ -67,10 +72,15 @@ class RingChange {
 };
 
 [[nodiscard]] std::optional<KnownRing> known_ring_of(int descriptor) noexcept;
+/// Call before the requests up to this position are submitted. If the kernel takes one that has not
+/// been seen, the ring is no longer known.
+void note_seen_requests(int descriptor, std::uint32_t tail) noexcept;
 /// Call after each `mmap` of a file, and before each `munmap`.
 void note_ring_mapping(int descriptor, off_t offset, const void* mapped) noexcept;
 void forget_ring_mappings(detail::Extent pages) noexcept;
 
+/// The parent goes on submitting to them, which does not concern the child. Hold the mutex.
+void disown_rings_in_child() noexcept;
 /// For `fork`.
 [[nodiscard]] detail::RankedMutex& rings_mutex() noexcept;
 

@@ -65,11 +65,13 @@ void direct_libraries_to_malloc() noexcept {
   set_unless_given("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1");
 }
 
-/// They are those of MPICH, and of Open MPI 4 and 5. Such a read fails if the memory is paged out.
+/// They are those of MPICH, Open MPI 4 and 5, and UCX. Such a read fails if the memory is paged
+/// out.
 void direct_mpi_to_copy() noexcept {
   set_unless_given("MPIR_CVAR_CH4_CMA_ENABLE", "0");
-  set_unless_given("OMPI_MCA_btl_vader_single_copy_mechanism", "none");
+  set_unless_given("OMPI_MCA_btl_vader_single_copy_mechanism", "emulated");
   set_unless_given("OMPI_MCA_smsc", "^cma");
+  set_unless_given("UCX_TLS", "^cma");
 }
 
 }  // namespace tenure::preload

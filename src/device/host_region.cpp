@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -25,6 +27,11 @@ Extent reserve_frames(std::size_t bytes) {
   if (head != 0) munmap(mapping, head);
   munmap(aligned + bytes, kFrameBytes - head);
   return {address_of(aligned), bytes};
+}
+
+bool move_pages(const void* source, std::size_t bytes, void* target, int flags) noexcept {
+  return syscall(SYS_mremap, source, bytes, bytes, long{MREMAP_MAYMOVE | MREMAP_FIXED | flags},
+                 target) != -1;
 }
 
 std::size_t HostRegion::frames_for(std::size_t bytes) noexcept {

@@ -12,6 +12,11 @@ namespace tenure::detail {
 /// Addresses in whole frames that hold no memory and allow no access. Throws OutOfMemory.
 [[nodiscard]] Extent reserve_frames(std::size_t bytes);
 
+/// Moves pages to `target` in one step, as `mremap` does with these further flags. It goes past
+/// libc's function, which UCX replaces with one that drops the target.
+[[nodiscard]] bool move_pages(const void* source, std::size_t bytes, void* target,
+                              int flags) noexcept;
+
 /// A region whose addresses come from the kernel.
 class HostRegion : public Region {
  public:

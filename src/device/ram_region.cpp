@@ -81,12 +81,15 @@ class RamRegion final : public HostRegion {
   bool move_frame_from(Region& source, std::size_t source_offset, std::size_t offset) override {
     const std::size_t frame = offset / kFrameBytes;
     if (!can_move_ || is_unmapped[frame] || !may_split()) return false;
-    if (mremap(source.data() + source_offset, kFrameBytes, kFrameBytes,
-               MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, data() + offset) == MAP_FAILED) {
+    std::byte* const origin = source.data() + source_offset;
+    if (!move_pages(origin, kFrameBytes, data() + offset, MREMAP_DONTUNMAP)) {
       can_move_ = errno == ENOMEM || errno == EFAULT || errno == EAGAIN;
       mend(frame, frame + 1);
       return false;
     }
+    // This tells a library that watches such calls, to keep track of what a network card has
+    // pinned.
+    madvise(origin, kFrameBytes, MADV_DONTNEED);
     const Access access =
         static_cast<RamRegion&>(source).frames_[source_offset / kFrameBytes].access;
     change(frame, frame + 1, [&](Mapping& mapping) { mapping = {access, true}; });

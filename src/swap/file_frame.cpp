@@ -1,10 +1,13 @@
 #include "swap/file_frame.hpp"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
+#include "device/host_region.hpp"
 #include "swap/give_up.hpp"
 #include "swap/staging.hpp"
 #include "swap/swap_file.hpp"
@@ -45,10 +48,14 @@ void FileFrame::copy_changed(const std::byte* source, std::byte* target) const n
 void FileFrame::map_with_changes(const std::byte* source, std::uintptr_t address,
                                  Access access) const noexcept {
   std::byte* const view = map_privately(file, offset, nullptr, bytes);
-  copy_changed(source, view);
+  // A file that is shortened takes the changes beyond its end with it.
+  struct stat status {};
+  require_file(fstat(file.disk_file.descriptor, &status) == 0);
+  FileFrame within_file = *this;
+  within_file.bytes = std::clamp<std::size_t>(status.st_size, offset, offset + bytes) - offset;
+  within_file.copy_changed(source, view);
   if (access != Access::Write) set_access({address_of(view), bytes}, access);
-  require_file(mremap(view, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, pointer_to(address)) !=
-               MAP_FAILED);
+  require_file(move_pages(view, bytes, pointer_to(address), 0));
 }
 
 void FileFrame::revert(std::uintptr_t address, Extent pages) const noexcept {

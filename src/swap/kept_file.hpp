@@ -33,6 +33,11 @@ class KeptFile {
     return has_read;
   }
 
+  void close_for_now() noexcept {
+    const std::lock_guard guard(lock_);
+    forget();
+  }
+
   /// A forked child would otherwise be told about its parent.
   void forget_in_child() noexcept {
     lock_.reset();

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -101,6 +102,9 @@ OwnMemory measure_own_memory() noexcept {
               .is_traced = number_in(text, "\nTracerPid:", 0) != 0};
     return memory.address_bytes != 0;  // a main thread that has ended lingers, and has no memory
   });
+  rusage usage{};
+  if (memory.address_bytes == 0 && getrusage(RUSAGE_SELF, &usage) == 0)
+    memory.anonymous_bytes = 1024 * static_cast<std::size_t>(usage.ru_maxrss);
   return memory;
 }
 
@@ -126,6 +130,10 @@ PageSet private_pages(Extent pages) noexcept {
     found[index] = (entry & (kIsPresent | kIsSwappedOut)) != 0 && (entry & kIsOfFile) == 0;
   });
   return is_told ? found : ~PageSet() >> (found.size() - pages.bytes / kernel_page_bytes());
+}
+
+bool can_tell_private_pages() noexcept {
+  return for_each_page({address_of(&pagemap_file), 1}, [](std::size_t, std::uint64_t) {});
 }
 
 bool for_each_mapping(const std::function<void(const Mapping&)>& visit) noexcept {
@@ -174,10 +182,17 @@ bool for_each_anonymous_file(
   });
 }
 
+std::size_t largest_file_bytes() noexcept {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
+}
+
 void open_process_files() noexcept {
   for (KeptFile* const file : {&status_file, &pagemap_file, &maps_file})
     file->use([](int /*descriptor*/) { return true; });
 }
+
+void close_process_folder() noexcept { descriptors_folder.close_for_now(); }
 
 void forget_process_files() noexcept {
   for (KeptFile* const file : {&status_file, &pagemap_file, &maps_file, &descriptors_folder})

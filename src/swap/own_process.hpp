@@ -25,7 +25,7 @@ struct OwnMemory {
   std::size_t pinned_bytes = 0;   ///< that are registered with io_uring or a device
   bool is_traced = false;
 };
-/// All 0 without /proc.
+/// Without /proc it has only the peak, as `anonymous_bytes`.
 [[nodiscard]] OwnMemory measure_own_memory() noexcept;
 
 /// Of one frame of anonymous memory. Unlike the next two, it also works after `setuid`.
@@ -39,6 +39,12 @@ using PageSet = std::bitset<kFrameBytes / kPageBytes>;
 /// Those of some pages in one frame whose contents no file has, counted from the first. If the
 /// kernel does not tell, the answer is the safe one: all of them.
 [[nodiscard]] PageSet private_pages(Extent pages) noexcept;
+
+/// False in a process that has changed its user or its root, unless it asked before that.
+[[nodiscard]] bool can_tell_private_pages() noexcept;
+
+/// A write that starts here or later raises SIGXFSZ.
+[[nodiscard]] std::size_t largest_file_bytes() noexcept;
 
 struct Mapping {
   Extent pages;
@@ -57,6 +63,8 @@ struct Mapping {
 
 /// Opens the files for all this now, rather than when they are first needed.
 void open_process_files() noexcept;
+/// Call before `chroot`, since an open folder would lead out of the new root.
+void close_process_folder() noexcept;
 /// Call in a forked child.
 void forget_process_files() noexcept;
 

@@ -30,8 +30,7 @@ void require(bool has_succeeded, const char* call) noexcept {
 
 /// The source stays mapped, or another thread's `mmap` could land in the hole.
 bool move_frame(void* source, void* target) noexcept {
-  return mremap(source, kFrameBytes, kFrameBytes, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP,
-                target) != MAP_FAILED;
+  return move_pages(source, kFrameBytes, target, MREMAP_DONTUNMAP);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "swap/swap_file.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -15,6 +14,7 @@
 #include "base/system_error.hpp"
 #include "device/region.hpp"
 #include "disk/page_file.hpp"
+#include "swap/own_process.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -88,9 +88,7 @@ int SwapFile::add_places(std::size_t count) noexcept try {
 }
 
 int SwapFile::allocate(std::size_t offset, std::size_t bytes) const noexcept {
-  rlimit limit{};
-  getrlimit(RLIMIT_FSIZE, &limit);
-  if (offset + bytes > limit.rlim_cur) return EFBIG;  // the kernel would raise SIGXFSZ
+  if (offset + bytes > largest_file_bytes()) return EFBIG;
   const auto change = [&](int mode) {
     return fallocate(file_.disk_file.descriptor, mode, static_cast<off_t>(offset),
                      static_cast<off_t>(bytes));
@@ -114,6 +112,8 @@ void SwapFile::release_some_space() noexcept {
 
 int SwapFile::take(DiskCopy& copy) noexcept {
   if (const int error = make_free_place()) return error;
+  // The program may have lowered its limit since the place was made.
+  if (free_.back() + kFrameBytes > largest_file_bytes()) return EFBIG;
   copy = {.file = file_, .offset = free_.back(), .forks_before = forks_};
   free_.pop_back();
   ++taken_;

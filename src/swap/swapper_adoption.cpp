@@ -94,7 +94,7 @@ void Swapper::restore_file(const MappedFile& mapping) noexcept {
     if (!frame.is_kept) return;
     FrameGate::find(frame.address)->unpin();
     // A frame that came back as a buffer has no file under it, which a later discard must find.
-    frame.origin.changed = frame.find_changed_pages();
+    frame.origin.changed &= frame.find_changed_pages();
     if (!frame.origin.is_all_changed() || residency_.is_halted() || !store_.close(frame)) return;
     set_access(frame.extent(), Access::Read);
     frame.origin.map_with_changes(pointer_to(frame.address), frame.address, Access::Write);

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <malloc.h>
+#include <sys/syscall.h>
 
 #include <array>
 #include <atomic>
@@ -152,6 +153,12 @@ void fail_each_call(const std::function<void()>& scenario,
     return tenure::test::strikes(#name) ? (failure) : __real_##name(a, b, c, d, e, f); \
   }
 
+extern "C" long __real_syscall(long number, ...);
+extern "C" long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
+  const bool fails = number == SYS_mremap && tenure::test::strikes("mremap");
+  return fails ? (errno = ENOMEM, -1) : __real_syscall(number, a, b, c, d, e, f);
+}
+
 FALLIBLE(_Znwm, throw std::bad_alloc())  // operator new
 FALLIBLE(_Znam, throw std::bad_alloc())  // of an array
 FALLIBLE(_ZnwmSt11align_val_t, throw std::bad_alloc())
@@ -159,7 +166,6 @@ FALLIBLE(_ZnwmRKSt9nothrow_t, 0)
 FALLIBLE(posix_memalign, ENOMEM)
 FALLIBLE(mmap, (errno = ENOMEM, -1))
 FALLIBLE(mprotect, (errno = ENOMEM, -1))
-FALLIBLE(mremap, (errno = ENOMEM, -1))
 FALLIBLE(madvise, (errno = EAGAIN, -1))
 FALLIBLE(mincore, (errno = EAGAIN, -1))
 FALLIBLE(prctl, (errno = EPERM, -1))

@@ -17,6 +17,8 @@ off_t advanced(off_t offset, std::size_t done) noexcept {
   return offset < 0 ? offset : offset + static_cast<off_t>(done);
 }
 
+ssize_t refuse_offset() noexcept { return errno = EINVAL, -1; }
+
 template <CallName Name, Access Needed>
 ssize_t move_buffer(int file, const void* buffer, std::size_t bytes, off_t offset = -1) {
   if (may_be_swapped(buffer)) {
@@ -48,22 +50,23 @@ ssize_t move_parts(int file, const iovec* parts, int count, off_t offset = -1, i
   TENURE_REPLACE(ssize_t, name, (int file, void* buffer, std::size_t bytes)) { \
     return move_buffer<#name, access>(file, buffer, bytes);                    \
   }
-#define TENURE_POSITIONAL(name, access)                                                      \
-  TENURE_REPLACE(ssize_t, name, (int file, void* buffer, std::size_t bytes, off_t offset)) { \
-    return move_buffer<#name, access>(file, buffer, bytes, offset);                          \
+#define TENURE_POSITIONAL(name, access)                                                            \
+  TENURE_REPLACE(ssize_t, name, (int file, void* buffer, std::size_t bytes, off_t offset)) {       \
+    return offset < 0 ? refuse_offset() : move_buffer<#name, access>(file, buffer, bytes, offset); \
   }
 #define TENURE_VECTOR(name, access)                                          \
   TENURE_REPLACE(ssize_t, name, (int file, const iovec* parts, int count)) { \
     return move_parts<#name, access>(file, parts, count);                    \
   }
-#define TENURE_POSITIONAL_VECTOR(name, access)                                             \
-  TENURE_REPLACE(ssize_t, name, (int file, const iovec* parts, int count, off_t offset)) { \
-    return move_parts<#name, access>(file, parts, count, offset);                          \
+#define TENURE_POSITIONAL_VECTOR(name, access)                                                   \
+  TENURE_REPLACE(ssize_t, name, (int file, const iovec* parts, int count, off_t offset)) {       \
+    return offset < 0 ? refuse_offset() : move_parts<#name, access>(file, parts, count, offset); \
   }
 #define TENURE_FLAGGED_VECTOR(name, access)                                            \
   TENURE_REPLACE(ssize_t, name,                                                        \
                  (int file, const iovec* parts, int count, off_t offset, int flags)) { \
-    return move_parts<#name, access>(file, parts, count, offset, flags);               \
+    return offset < -1 ? refuse_offset()                                               \
+                       : move_parts<#name, access>(file, parts, count, offset, flags); \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 

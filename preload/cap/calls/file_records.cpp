@@ -7,7 +7,9 @@
 
 #include <cerrno>
 
+#include "preload/cap/library_pages.hpp"
 #include "preload/cap/next_call.hpp"
+#include "swap/own_process.hpp"
 #include "swap/uninterrupted.hpp"
 
 namespace tenure::preload {
@@ -20,8 +22,12 @@ ssize_t move_at(Parts window, const Stream& file, off_t offset, int flags) {
              : call_next<"pwritev2", ssize_t>(file.descriptor, window.data(), count, offset, flags);
 }
 
+/// One write stops short at the limit on a file's size, where a further one would raise a signal.
 ssize_t move_windows_at(Parts parts, const Stream& file, off_t offset, int flags) {
-  return move_in_windows(parts, file, [&](Parts window, std::size_t done) {
+  const std::size_t limit =
+      file.access == detail::Access::Read ? detail::largest_file_bytes() : SIZE_MAX;
+  return move_in_windows(parts, file, [&](Parts window, std::size_t done) -> ssize_t {
+    if (done != 0 && offset + done >= limit) return 0;
     return move_at(window, file, offset + static_cast<off_t>(done), flags);
   });
 }
@@ -40,10 +46,11 @@ std::optional<ssize_t> move_at_position(Parts parts, const Stream& file, int fla
 /// A mapping of a copy in a file, which the kernel can page during a call. Null if there is no
 /// room.
 void* copy_to_scratch_file(Parts parts) {
-  const int scratch = make_scratch_file();
   const std::size_t bytes = total_bytes(parts);
+  const int scratch = bytes <= detail::largest_file_bytes() ? make_scratch_file() : -1;
   const bool is_copied =
       scratch >= 0 && move_windows_at(parts, {scratch}, 0, 0) == static_cast<ssize_t>(bytes);
+  if (is_copied) note_mapped_data();
   const detail::InsideTenure inside;
   void* const copy =
       is_copied ? mmap(nullptr, bytes, PROT_READ, MAP_SHARED, scratch, 0) : MAP_FAILED;
@@ -76,8 +83,9 @@ std::optional<ssize_t> move_as_one_record(Parts parts, const Stream& file, off_t
   const bool is_read = file.access == detail::Access::Write;
   const bool is_append =
       !is_read && ((flags & RWF_APPEND) != 0 || (fcntl(file.descriptor, F_GETFL) & O_APPEND) != 0);
+  if (!is_append && offset >= 0) return move_windows_at(parts, file, offset, flags);
   // Files under /proc claim to be empty, and a seek in one makes it produce its text.
-  if (!is_append && (offset >= 0 || (is_read && status.st_size == 0))) return std::nullopt;
+  if (is_read && status.st_size == 0) return std::nullopt;
 
   int cancel_state = PTHREAD_CANCEL_ENABLE;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);

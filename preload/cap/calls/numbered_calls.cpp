@@ -16,6 +16,7 @@
 
 #include "base/fork.hpp"
 #include "preload/cap/calls/argument_uses.hpp"
+#include "preload/cap/calls/descriptor_calls.hpp"
 #include "preload/cap/calls/fork_calls.hpp"
 #include "preload/cap/calls/ring_calls.hpp"
 #include "preload/cap/fault_handler.hpp"
@@ -66,6 +67,12 @@ std::optional<long> call_named_function(long number, const Registers& arguments)
     case SYS_sigaltstack: return call(sigaltstack);
     case SYS_ioctl: return ioctl(static_cast<int>(a), b, c);
     case SYS_close: return call(close);
+    case kCloseRange: return call(close_programs_descriptors);
+#ifdef SYS_dup2
+    case SYS_dup2: return call(dup2);
+#endif
+    case SYS_dup3: return call(dup3);
+    case SYS_chroot: return call(chroot);
     case SYS_mmap: return call(mmap);
     case SYS_munmap: return call(munmap);
     case SYS_mremap: return reinterpret_cast<long>(mremap(reinterpret_cast<void*>(a), b, c, static_cast<int>(d), e));
@@ -145,7 +152,9 @@ TENURE_REPLACE(long, syscall, (long number, long a, long b, long c, long d, long
     default:
       break;
   }
-  for (const auto make : {make_ring_call, make_fork_call, call_by_name}) {
+  if (const auto result = make_ring_call(number, arguments, __builtin_return_address(0)))
+    return *result;
+  for (const auto make : {make_fork_call, call_by_name}) {
     if (const std::optional<long> result = make(number, arguments)) return *result;
   }
   return call_unknown(number, arguments);

@@ -81,7 +81,7 @@ TENURE_PIN_0(unlink) TENURE_PIN_1(unlinkat) TENURE_PIN_0(remove) TENURE_PIN_0(mk
 TENURE_PIN_0(truncate) TENURE_PIN_0(truncate64) TENURE_PIN_0(chmod) TENURE_PIN_1(fchmodat)
 TENURE_PIN_0(chown) TENURE_PIN_0(lchown) TENURE_PIN_1(fchownat) TENURE_PIN_0(utime)
 TENURE_PIN_0(utimes) TENURE_PIN_1_2(utimensat) TENURE_PIN_1(futimens) TENURE_PIN_1(inotify_add_watch)
-TENURE_PIN_0(mknod) TENURE_PIN_1(mknodat) TENURE_PIN_1(mkfifoat) TENURE_PIN_0(chroot)
+TENURE_PIN_0(mknod) TENURE_PIN_1(mknodat) TENURE_PIN_1(mkfifoat)
 TENURE_PIN_0(lutimes) TENURE_PIN_0(lchmod) TENURE_PIN_0_1(removexattr) TENURE_PIN_0_1(lremovexattr)
 TENURE_PIN_1(fremovexattr) TENURE_PIN_0(umount) TENURE_PIN_0(umount2)
 TENURE_PIN(mount, pointer_at(0), pointer_at(1), pointer_at(2), pointer_at(4))

@@ -1,5 +1,5 @@
 // The calls that start a program, whose arguments can lie in a large block as they do in `xargs`,
-// and those that copy between processes.
+// those that copy between processes, and `chroot`.
 
 #include <spawn.h>
 #include <sys/uio.h>
@@ -9,7 +9,11 @@
 #include <cstring>
 
 #include "preload/cap/calls/windows.hpp"
+#include "preload/cap/cap_lifecycle.hpp"
+#include "preload/cap/cap_threads.hpp"
 #include "preload/cap/next_call.hpp"
+#include "swap/own_process.hpp"
+#include "swap/uninterrupted.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -159,6 +163,19 @@ TENURE_REPLACE(int, system, (const char* command)) {
 TENURE_REPLACE(void*, popen, (const char* command, const char* mode)) {
   return call_with([=] { return call_next<"popen", void*>(command, mode); },
                    string_operand(command));
+}
+
+/// The new root may have no /proc.
+TENURE_REPLACE(int, chroot, (const char* path)) {
+  pause_cap_threads();
+  keep_access_to_own_pages();
+  {
+    const detail::Uninterrupted uninterrupted;
+    detail::close_process_folder();
+  }
+  const int result = call_with([=] { return call_next<"chroot">(path); }, string_operand(path));
+  resume_cap_threads();
+  return result;
 }
 
 TENURE_REPLACE(ssize_t, process_vm_readv,

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include <atomic>
 #include <cstdint>
 #include <span>
 
+#include "preload/cap/calls/bare_calls.hpp"
 #include "preload/cap/calls/uring_abi.hpp"
 #include "preload/cap/calls/windows.hpp"
 #include "preload/cap/next_call.hpp"
@@ -92,18 +92,16 @@ bool hold_uring_requests(int descriptor, unsigned flags) noexcept {
   const std::optional<KnownRing> ring = known_ring_of(descriptor);
   if (!ring || ring->queue == 0 || ring->entries == 0 || (flags & uring::kIsRegisteredRing) != 0)
     return false;
-  const auto word_at = [&](std::size_t offset) {
-    return std::atomic_ref(*as_pointer<std::uint32_t>(ring->queue + offset)).load();
-  };
-  const std::uint32_t head = word_at(ring->head_offset);
-  const std::uint32_t count = std::min(word_at(ring->tail_offset) - head, ring->entry_count);
+  const std::uint32_t head = ring->word_at(ring->head_offset);
+  const std::uint32_t count = std::min(ring->word_at(ring->tail_offset) - head, ring->entry_count);
   for (std::uint32_t done = 0; done < count; ++done) {
     std::uint32_t index = (head + done) % ring->entry_count;
-    if (ring->indices_offset) index = word_at(*ring->indices_offset + index * sizeof index);
+    if (ring->indices_offset) index = ring->word_at(*ring->indices_offset + index * sizeof index);
     if (index < ring->entry_count &&
         !hold_uring_request(as_pointer<uring::Entry>(ring->entries)[index]))
       return false;
   }
+  note_seen_requests(descriptor, head + count);
   return true;
 }
 
@@ -129,7 +127,7 @@ long make_ring_in_library(const char* name, const void* caller, const Registers&
 
 }  // namespace
 
-std::optional<long> make_ring_call(long number, const Registers& arguments) {
+std::optional<long> make_ring_call(long number, const Registers& arguments, const void* caller) {
   const auto as_unsigned = [&](int index) { return static_cast<unsigned>(arguments[index]); };
   const int descriptor = static_cast<int>(arguments[0]);
   switch (number) {
@@ -142,8 +140,13 @@ std::optional<long> make_ring_call(long number, const Registers& arguments) {
       hold_aio_requests(as_pointer<const iocb* const>(arguments[2]), arguments[1]);
       return make_system_call(number, arguments);
     case uring::kSetUp: {
-      const long result =
-          call_with([&] { return set_up_uring(arguments); }, operand_for(pointer_at(1), arguments));
+      // One such as fio makes its ring through libc, and submits to it without.
+      const bool stays_unknown = makes_bare_system_call(caller, uring::kEnter);
+      const long result = call_with(
+          [&] {
+            return stays_unknown ? make_system_call(number, arguments) : set_up_uring(arguments);
+          },
+          operand_for(pointer_at(1), arguments));
       if (result >= 0) stop_paging_if_unsafe();
       return result;
     }

@@ -107,8 +107,8 @@ TEST_F(Capped, OnAFullDiskTheProcessGoesOnAboveItsCapAndSaysSoOnce) {
 
 TEST_F(Capped, AProcessThatCannotPageGoesOnAboveItsCap) {
   const std::string said = notes_of_child([] {
+    refuse_system_call(SYS_mremap, EINVAL);  // first, so that the cap's thread inherits it
     const Block kept = filled(kCap / 2);
-    refuse_system_call(SYS_mremap, EINVAL);
     EXPECT_TRUE(is_filled(filled(2 * kCap).get(), 2 * kCap));
     const Block more = filled(kCap);
     usleep(300'000);

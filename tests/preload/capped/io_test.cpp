@@ -345,7 +345,11 @@ TEST_F(Capped, TheCapsDescriptorsSurviveAProgramThatClosesAll) {
     for (int descriptor = 3; descriptor < 1024; ++descriptor) close(descriptor);
     closefrom(3);
     EXPECT_EQ(close_range(3, ~0U, 0), 0);
-    for (int descriptor = 3; descriptor < 1000; ++descriptor) dup2(STDERR_FILENO, descriptor);
+    EXPECT_EQ(syscall(SYS_close_range, 3, ~0U, 0), 0);
+    for (int descriptor = 3; descriptor < 1000; ++descriptor) {
+      dup2(STDERR_FILENO, descriptor);
+      syscall(SYS_dup3, STDERR_FILENO, descriptor, 0);
+    }
     EXPECT_TRUE(is_filled(block.get(), kLength));
     EXPECT_TRUE(is_filled(cold_filled(kLength).get(), kLength));
   });

@@ -1,9 +1,12 @@
 #include <fcntl.h>
+#include <gmock/gmock.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 #include <list>
@@ -257,6 +260,86 @@ TEST_F(CappedWithFiles, AMappedFileCanBeProtectedAndMoved) {
   EXPECT_TRUE(is_filled(mapped, kBytes - 1));
   munmap(mapped, kBytes);
   EXPECT_TRUE(is_filled(mremap(map(file, kBytes), kBytes, 2 * kBytes, MREMAP_MAYMOVE), 2 * kBytes));
+}
+
+TEST_F(CappedWithFiles, AMappedFileWhoseChangesWerePagedCanGrowAgainAndAgain) {
+  constexpr std::size_t kBytes = 10 * kMiB;
+  char* mapped = map(make_filled_file(3 * kBytes), kBytes);
+  for (std::size_t at = 0; at < kBytes; at += 3 * kMiB) mapped[at] = '!';
+  crowd_out();
+  crowd_out();
+  for (const std::size_t bytes : {kBytes, 2 * kBytes}) {
+    mapped = static_cast<char*>(mremap(mapped, bytes, bytes + kBytes, MREMAP_MAYMOVE));
+    ASSERT_NE(mapped, MAP_FAILED);
+  }
+  for (std::size_t at = 0; at < kBytes; at += 3 * kMiB)
+    EXPECT_EQ(std::exchange(mapped[at], pattern()[at % pattern().size()]), '!');
+  EXPECT_TRUE(is_filled(mapped, 3 * kBytes));
+}
+
+TEST_F(CappedWithFiles, ADiscardIsNotLostWhileAnotherThreadProtectsTheMapping) {
+  constexpr std::size_t kBytes = 10 * kMiB;
+  const int file = make_filled_file(kBytes);
+  crowd_out();
+  for (int round = 0; round < 300; ++round) {
+    char* const mapped = map(file, kBytes);
+    mapped[0] = '!';
+    std::atomic<bool> has_started = false;
+    std::thread protector([&] {
+      has_started = true;
+      mprotect(mapped + kBytes - kPage, kPage, PROT_READ);
+    });
+    while (!has_started) sched_yield();
+    EXPECT_EQ(madvise(mapped, kPage, MADV_DONTNEED), 0);
+    protector.join();
+    ASSERT_EQ(mapped[0], 'a');
+    munmap(mapped, kBytes);
+  }
+}
+
+TEST_F(CappedWithFiles, AChildThatCannotSeeItsPagesStillFollowsTheFile) {
+  constexpr std::size_t kBytes = 20 * kMiB;
+  const int file = make_filled_file(kBytes);
+  in_child([&] {
+    char* const inherited = map(file, kBytes);
+    ASSERT_EQ(geteuid() == 0 ? setuid(65534) : prctl(PR_SET_DUMPABLE, 0), 0);
+    in_child([&] {
+      const std::array<volatile char*, 2> views{inherited, map(file, kBytes)};
+      for (volatile char* const view : views) view[kPage] = '!';
+      crowd_out();
+      crowd_out();
+      ASSERT_EQ(pwrite(file, "1", 1, 0), 1);
+      for (volatile char* const view : views) {
+        EXPECT_EQ(view[0], '1');
+        EXPECT_EQ(view[kPage], '!');
+      }
+    });
+  });
+}
+
+TEST_F(Capped, ARootWithoutProcGetsANoteAndNoWayOut) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root may call chroot";
+  const std::string said = notes_of_child([] {
+    const Block block = cold_filled(kCap);
+    ASSERT_EQ(chroot("/usr/share"), 0);
+    for (int descriptor = 3; descriptor < 1024; ++descriptor)
+      EXPECT_NE(faccessat(descriptor, "../status", F_OK, 0), 0);
+    const Block other = filled(kCap);
+    usleep(300'000);
+    EXPECT_TRUE(is_filled(block.get(), kCap));
+  });
+  EXPECT_THAT(said, testing::HasSubstr("because it cannot read /proc"));
+}
+
+TEST_F(CappedWithFiles, WhatIsLeftOfAShortenedFileKeepsItsChanges) {
+  const int file = make_filled_file(20 * kMiB);
+  volatile char* const mapped = map(file, 20 * kMiB);
+  mapped[0] = '!';
+  mapped[kMiB] = '!';
+  crowd_out();
+  crowd_out();
+  ASSERT_EQ(ftruncate(file, kPage), 0);
+  EXPECT_EQ(mapped[0], '!');
 }
 
 TEST_F(CappedWithFiles, HundredsOfMappedFilesLeaveItAbleToPage) {

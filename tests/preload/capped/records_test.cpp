@@ -10,6 +10,7 @@
 
 #include "preload/capped/capped.hpp"
 #include "support/child.hpp"
+#include "support/restrictions.hpp"
 
 namespace tenure::test {
 namespace {
@@ -82,6 +83,31 @@ TEST_F(Capped, RecordsThatAreReadAtASharedPositionAreWhole) {
     }
   });
   EXPECT_EQ(lseek(file, 0, SEEK_CUR), 20 * kBytes);
+}
+
+TEST_F(Capped, ANegativeOffsetIsRefused) {
+  const Block block = cold_filled(9 * kMiB);
+  const int file = make_file(block.get(), 9 * kMiB);
+  const iovec whole{block.get(), 9 * kMiB};
+  const auto is_refused = [](ssize_t result) { return result == -1 && errno == EINVAL; };
+  EXPECT_TRUE(is_refused(pread(file, block.get(), 9 * kMiB, -1)));
+  EXPECT_TRUE(is_refused(pwritev(file, &whole, 1, -1)));
+  EXPECT_TRUE(is_refused(preadv2(file, &whole, 1, -2, 0)));
+  EXPECT_EQ(preadv2(file, &whole, 1, -1, 0), 9 * kMiB);
+}
+
+TEST_F(Capped, ALimitOnTheSizeOfFilesShortensAWriteAndRaisesNoSignal) {
+  for (const int flags : {0, O_APPEND}) {
+    notes_of_child([&] {
+      const Block block = cold_filled(kCap);
+      set_limit(RLIMIT_FSIZE, 8 * kMiB);
+      const int file = make_file();
+      ASSERT_EQ(fcntl(file, F_SETFL, flags), 0);
+      EXPECT_EQ(pwrite(file, block.get(), kCap, 0), 8 * kMiB);
+      crowd_out();
+      EXPECT_TRUE(is_filled(block.get(), kCap));
+    });
+  }
 }
 
 }  // namespace

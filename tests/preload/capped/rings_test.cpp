@@ -16,6 +16,8 @@
 
 #include "preload/capped/capped.hpp"
 
+extern "C" long call_like_fio(long number, const std::array<long, 6>& arguments);
+
 namespace tenure::test {
 namespace {
 
@@ -45,6 +47,8 @@ class Uring {
   }
 
   [[nodiscard]] bool exists() const { return descriptor_ >= 0; }
+
+  void go_on_with(SystemCall call) { call_ = call; }
 
   long register_buffer(char* first) const {
     const iovec buffer{first, kReadBytes};
@@ -154,6 +158,31 @@ TEST_F(Rings, OneThatIsMadeWithoutLibcEndsPagingWithANote) {
     });
     EXPECT_THAT(said, testing::HasSubstr("above its cap of 96 MiB, because it cannot be paged"));
   }
+}
+
+TEST_F(Rings, OneWhoseMakerSubmitsWithoutLibcCanUseABlockThatWasPagedOut) {
+  notes_of_child([&] {
+    const Block buffer = cold_blank(kReadBytes);
+    Uring ring(call_like_fio);
+    ring.submit(IORING_OP_READ, file, buffer.get(), kReadBytes);
+    EXPECT_EQ(ring.await(), kReadBytes);
+    EXPECT_TRUE(is_filled(buffer.get(), kReadBytes));
+  });
+}
+
+TEST_F(Rings, ARequestThatWasSubmittedUnseenEndsPagingBeforeItsBufferMoves) {
+  notes_of_child([] {
+    Uring ring(call_through_libc);
+    ring.go_on_with(call_like_fio);
+    std::array<int, 2> ends{};
+    ASSERT_EQ(pipe(ends.data()), 0);
+    const Block late = filled(kReadBytes);
+    ring.submit(IORING_OP_READ, ends[0], late.get(), 5);
+    crowd_out();
+    ASSERT_EQ(write(ends[1], "hello", 5), 5);
+    EXPECT_EQ(ring.await(), 5);
+    EXPECT_EQ(std::string(late.get(), 5), "hello");
+  });
 }
 
 TEST_F(Rings, ARequestThatIsNotUnderstoodEndsPagingBeforeItIsMade) {

@@ -178,6 +178,17 @@ void redirect_other_symbols(const LoadedObject& libc) noexcept {
   change_symbols(libc, theirs, [&] { SymbolTable(self).for_each_defined(redirect); });
 }
 
+void* find_definition(const LoadedObject& object, const char* name) noexcept {
+  const SymbolTable table(object);
+  // The loader cannot add the bias to a dynamic section that is read-only, as the vDSO's is.
+  if (object.segment_at(table.address()) == nullptr) return nullptr;
+  void* found = nullptr;
+  table.for_each_named(name, [&](const SymbolTable::Symbol& symbol) {
+    if (symbol.st_shndx != SHN_UNDEF) found = detail::pointer_to(object.bias + symbol.st_value);
+  });
+  return found;
+}
+
 void* function_before_redirection(void* function) noexcept {
   for (const Redirection& change : std::span(redirections).first(redirection_count)) {
     if (change.replacement == detail::address_of(function))

@@ -21,6 +21,9 @@ void redirect_other_symbols(const LoadedObject& libc) noexcept;
 [[nodiscard]] void* redirect_function(const LoadedObject& library, const char* name,
                                       void* replacement) noexcept;
 
+/// What the object itself exports under that name, or null. Unlike `dlsym`, it takes no lock.
+[[nodiscard]] void* find_definition(const LoadedObject& object, const char* name) noexcept;
+
 /// For what `dlsym` has found in libc: the function that it would have found without that.
 [[nodiscard]] void* function_before_redirection(void* function) noexcept;
 

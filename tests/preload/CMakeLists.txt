@@ -21,3 +21,4 @@ foreach(next jemalloc.so.2 tcmalloc_minimal.so.4)
 endforeach()
 
 add_subdirectory(capped)
+add_subdirectory(pytorch)

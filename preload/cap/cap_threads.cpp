@@ -40,7 +40,7 @@ void look_for_rings() noexcept {
 }
 
 constinit std::atomic<bool> has_mapped_much = false;
-constinit std::atomic<Seconds> poll_interval{Seconds(0.001)};
+constinit std::atomic<Seconds> poll_interval{};
 
 /// Sees the growth that no call announces, such as the first touches of the program's own mapping.
 Seconds watch() {

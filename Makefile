@@ -91,9 +91,13 @@ test-pytorch: python
 
 # A manylinux wheel in dist/ for each of these versions of CPython.
 PYTHONS ?= 3.10 3.11 3.12 3.13 3.14 3.15
+PROCESSOR ?= x86_64
 wheel:
 	@tools/install-packages build
-	@tools/wheel dist $(PYTHONS)
+ifeq ($(PROCESSOR),aarch64)
+	@tools/install-packages aarch64-wheel
+endif
+	@tools/wheel dist $(PROCESSOR) $(PYTHONS)
 
 # The oldest, the newest that ONNX Runtime has a wheel for, and the newest.
 test-manylinux: PYTHONS = 3.10 3.14 3.15
@@ -123,6 +127,15 @@ test-aarch64:
 	@tools/install-packages build
 	@tools/install-packages aarch64
 	@tests/aarch64/run "$(PAGE_KIB)" $(ARGS)
+
+# Slow: the wheel for AArch64 with PyPI's PyTorch, on an emulated machine with Debian 12's Python.
+# This release of PyTorch needs no CUDA libraries there.
+.PHONY: test-aarch64-python
+test-aarch64-python: VERSION ?= 2.10
+test-aarch64-python:
+	@tools/install-packages aarch64-python
+	@$(MAKE) wheel PROCESSOR=aarch64 PYTHONS=3.11
+	@tests/aarch64/python/run dist $(VERSION) $(ARGS)
 
 # Programs under real cgroup limits, on an emulated machine: ARGS="--quick", or "--repeat 5 aio".
 .PHONY: test-container

@@ -78,7 +78,10 @@ def test_the_library_exports_no_cpp_names_and_needs_only_the_c_library():
     library = tenure_run("printenv", "LD_PRELOAD").stdout.strip()
     listing = subprocess.check_output(["readelf", "-W", "-d", "--dyn-syms", library], text=True)
     assert " malloc\n" in listing
-    assert not re.search(r" (_Z|__cxa_throw|_Unwind)|libstdc\+\+|libgcc", listing)
+    assert not re.search(r" (__cxa_throw|_Unwind)|libstdc\+\+|libgcc", listing)
+    pytorchs = {"_ZN3c109alloc_cpuEm", "_ZN3c108free_cpuEPv"}
+    expected = pytorchs if os.uname().machine == "aarch64" else set()
+    assert set(re.findall(r" (_Z.*)", listing)) == expected
     assert re.findall(r" (tenure_.*)", listing) == ["tenure_detail_process_stats"]
 
 

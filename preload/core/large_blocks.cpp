@@ -45,7 +45,7 @@ class Visit {
   Visit& operator=(const Visit&) = delete;
   ~Visit() {
     detail::may_hold_locks = is_nested_;
-    errno = errno_before_;
+    errno_ = errno_before_;
   }
 
   /// If so, the thread may hold any of the workspace's locks.
@@ -53,7 +53,8 @@ class Visit {
 
  private:
   bool is_nested_ = std::exchange(detail::may_hold_locks, true);
-  int errno_before_ = errno;
+  int& errno_ = errno;
+  int errno_before_ = errno_;
 };
 
 struct ProcessWorkspace {
@@ -70,8 +71,8 @@ constinit std::atomic<bool> may_make_workspace = true;
 constinit std::atomic<bool> has_fork_advice = false;
 /// Never destroyed, because blocks are made and freed during exit.
 constinit std::atomic<const ProcessWorkspace*> process_workspace = nullptr;
-constinit LoadedObject loader;
-constinit LoadedObject this_library;
+constinit detail::Extent loaders_code;
+constinit detail::Extent own_code;
 constinit GrownBlocks grown_blocks;
 constinit WorkspaceStats replaced_stats;
 constinit std::optional<detail::Seconds> keep_warm;
@@ -88,9 +89,8 @@ std::optional<detail::Seconds> keep_warm_from_environment() try {
 }
 
 /// The first large request makes it, and other threads use the next malloc meanwhile.
-const ProcessWorkspace* workspace_if_ready() noexcept try {
-  const ProcessWorkspace* const existing = process_workspace.load(std::memory_order_acquire);
-  if (existing != nullptr || !may_make_workspace.exchange(false)) return existing;
+[[gnu::cold]] const ProcessWorkspace* make_workspace() noexcept try {
+  if (!may_make_workspace.exchange(false)) return nullptr;
   auto made = std::make_unique<ProcessWorkspace>(WorkspaceConfiguration{
       .alignment = alignof(std::max_align_t), .context = Context(), .keep_warm = keep_warm});
   // The other debug modes ask for blocks from the heap, and the next malloc is that.
@@ -119,8 +119,9 @@ void end_fork_advice(const void* block, std::size_t bytes) noexcept {
 /// kernel rounds that up to its own page. No other block may lie there.
 std::size_t padded_size(const detail::Request& request, std::size_t padding) noexcept {
   const std::size_t bytes = request.bytes + padding;
+  if (padding == 0 || request.alignment < detail::kPageBytes) return bytes;
   const std::size_t page_bytes = detail::kernel_page_bytes();
-  if (padding == 0 || request.alignment < page_bytes) return bytes;
+  if (request.alignment < page_bytes) return bytes;
   const std::size_t whole_pages = detail::align_up(request.bytes, page_bytes);
   return detail::align_up(bytes, detail::kPageBytes) < whole_pages ? whole_pages : bytes;
 }
@@ -137,12 +138,13 @@ void abort_for_dead_block(const char* call, const void* block) noexcept {
 bool serves(const void* caller) noexcept {
   // glibc frees thread-local storage under the lock that starting the releaser would need. Our own
   // C++ runtime takes a large reserve for exceptions, which is no reason to make a workspace.
-  return is_serving && !loader.contains(caller) && !this_library.contains(caller);
+  const std::uintptr_t address = detail::address_of(caller);
+  return is_serving && !loaders_code.contains(address) && !own_code.contains(address);
 }
 
 void start_serving() noexcept {
-  loader = LoadedObject::at(_r_debug.r_brk);
-  this_library = LoadedObject::self();
+  loaders_code = LoadedObject::at(_r_debug.r_brk).code();
+  own_code = LoadedObject::self().code();
   detail::Releaser::least_idle_bytes = kLeastIdleBytesForAThread;
   keep_warm = keep_warm_from_environment();
   start_trimming_small_blocks(keep_warm);
@@ -158,7 +160,8 @@ void stop_serving() noexcept {
 void* allocate_large(const detail::Request& request, const void* caller) noexcept {
   const Visit visit;
   if (visit.is_nested() || !serves(caller) || request.bytes > detail::kMaxBytes) return nullptr;
-  const ProcessWorkspace* const workspace = workspace_if_ready();
+  const ProcessWorkspace* workspace = process_workspace.load(std::memory_order_acquire);
+  if (workspace == nullptr) workspace = make_workspace();
   if (workspace == nullptr) return nullptr;
   try {
     void* const block =

@@ -36,6 +36,16 @@ const LoadedObject::Segment* LoadedObject::segment_at(std::uintptr_t address) co
   return nullptr;
 }
 
+detail::Extent LoadedObject::code() const noexcept {
+  detail::Extent code;
+  for (const Segment& segment : segments) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
+    if (code.bytes == 0) code.address = bias + segment.p_vaddr;
+    code.bytes = bias + segment.p_vaddr + segment.p_memsz - code.address;
+  }
+  return code;
+}
+
 std::uintptr_t LoadedObject::dynamic_entry(long tag) const noexcept {
   for (const Segment& segment : segments) {
     if (segment.p_type != PT_DYNAMIC) continue;

@@ -34,6 +34,9 @@ struct LoadedObject {
     return segment_at(reinterpret_cast<std::uintptr_t>(pointer)) != nullptr;
   }
 
+  /// From the start of its first executable segment to the end of its last.
+  [[nodiscard]] detail::Extent code() const noexcept;
+
   /// The value of an entry in the dynamic section, or 0. glibc has added the bias to addresses.
   [[nodiscard]] std::uintptr_t dynamic_entry(long tag) const noexcept;
 

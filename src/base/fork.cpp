@@ -24,10 +24,10 @@ void relax_core() noexcept {
 }  // namespace
 
 void Mutex::wait_and_lock() noexcept {
-  constexpr int kSpins = 128;
-  for (int spin = 0; spin < kSpins; ++spin) {
+  // Each look takes the lock's cache line from its holder, so they come ever more rarely.
+  for (int pauses = 16; pauses <= 128; pauses *= 2) {
+    for (int pause = 0; pause < pauses; ++pause) relax_core();
     if (state_.load(std::memory_order_relaxed) == kFree && try_lock()) return;
-    relax_core();
   }
   while (state_.exchange(kAwaited, std::memory_order_acquire) != kFree) {
     futex_wait(state_, kAwaited);

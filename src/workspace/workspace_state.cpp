@@ -28,6 +28,17 @@ std::unique_ptr<Placement> make_placement(const Settings& settings, BumpCursor& 
                                                           : make_adaptive_placement(settings);
 }
 
+[[gnu::noinline]] void check_bump_request(const Settings& settings, bool is_in_cycle) {
+  if (!is_in_cycle) {
+    throw ScopeError(
+        settings.describe("a bump workspace is not open on this thread; enter() it first"));
+  }
+  if (settings.configuration.context->type() == DeviceType::Gpu && Stream::current() != Stream()) {
+    throw ScopeError(settings.describe(
+        "a bump workspace on a GPU serves only the default stream; use an adaptive one"));
+  }
+}
+
 }  // namespace
 
 WorkspaceState::WorkspaceState(std::string workspace_name, const WorkspaceConfiguration& requested)
@@ -37,15 +48,8 @@ WorkspaceState::WorkspaceState(std::string workspace_name, const WorkspaceConfig
 
 Request WorkspaceState::checked(const Request& request) const {
   const bool is_in_cycle = ScopeStack::entry_in(*this) != nullptr;
-  if (std::holds_alternative<BumpOptions>(configuration.placement)) {
-    if (!is_in_cycle) {
-      throw ScopeError(describe("a bump workspace is not open on this thread; enter() it first"));
-    }
-    if (configuration.context->type() == DeviceType::Gpu && Stream::current() != Stream()) {
-      throw ScopeError(describe(
-          "a bump workspace on a GPU serves only the default stream; use an adaptive one"));
-    }
-  }
+  if (std::holds_alternative<BumpOptions>(configuration.placement))
+    check_bump_request(*this, is_in_cycle);
   if (request.bytes > kMaxBytes) throw_beyond_any_machine(request.bytes);
   // A plain copy would read in wide loads what has just been written, which stalls the processor.
   return {.bytes = request.bytes,
@@ -56,7 +60,7 @@ Request WorkspaceState::checked(const Request& request) const {
           .before_paging = request.before_paging};
 }
 
-void* WorkspaceState::allocate(const Request& request) const {
+[[gnu::flatten]] void* WorkspaceState::allocate(const Request& request) const {
   if (request.alignment != 1) check_alignment(request.alignment);
   const Request whole = checked(request);
   return whole.bytes != 0 ? placement->allocate(whole) : nullptr;

@@ -17,6 +17,52 @@ TEST(Adaptive, TakesTheBestFitAndCoalesces) {
   for (const int i : {0, 2, 3, 4, 5}) deallocate(blocks[i]);
 }
 
+/// Long enough for the workspace to park the blocks.
+void repeat_requests(Workspace& workspace, std::size_t bytes) {
+  for (int turn = 0; turn < 1000; ++turn) {
+    void* const first = workspace.allocate(bytes);
+    void* const second = workspace.allocate(bytes + kMiB);
+    ASSERT_NE(first, second);
+    std::memset(first, 1, 100);
+    deallocate(first);
+    deallocate(second);
+  }
+}
+
+TEST(Adaptive, RepeatedRequestsLeaveTheirMemoryToAnyOther) {
+  Workspace workspace;
+  void* const lowest = workspace.allocate(7 * kMiB);
+  deallocate(lowest);
+  repeat_requests(workspace, 3 * kMiB);
+  EXPECT_EQ(workspace.stats().live_bytes, 0);
+  EXPECT_EQ(workspace.stats().peak_live_bytes, 7 * kMiB);
+  EXPECT_EQ(workspace.allocate(6 * kMiB), lowest);
+  deallocate(lowest);
+
+  repeat_requests(workspace, 3 * kMiB);
+  workspace.trim();
+  EXPECT_EQ(workspace.stats().resident_bytes, 0);
+}
+
+TEST(Adaptive, RepeatedRequestsAreStillCheckedZeroedAndAligned) {
+  Workspace workspace;
+  void* const below = workspace.allocate(68 * kKiB);
+  repeat_requests(workspace, 100 * kKiB);
+  void* const block = workspace.allocate(100 * kKiB);
+  deallocate(block);
+  EXPECT_THROW(deallocate(block), std::invalid_argument);
+
+  void* const aligned = workspace.allocate(100 * kKiB, kMiB);
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(aligned) % kMiB, 0);
+  deallocate(aligned);
+
+  repeat_requests(workspace, 100 * kKiB);
+  void* const zeroed = workspace.allocate_zeroed(100 * kKiB);
+  EXPECT_TRUE(is_filled(zeroed, 100 * kKiB, 0));
+  deallocate(zeroed);
+  deallocate(below);
+}
+
 TEST(Adaptive, SmallSurvivorsPinOnlyTheirOwnPages) {
   Workspace workspace;
   std::vector<void*> small;

@@ -145,7 +145,7 @@ std::unique_ptr<Backing> Settings::open_backing() const {
   return backing_of(*configuration.context);
 }
 
-void Settings::check_alignment(std::size_t alignment) const {
+[[gnu::noinline]] void Settings::check_alignment(std::size_t alignment) const {
   if (std::has_single_bit(alignment) && alignment <= kFrameBytes) return;
   throw std::invalid_argument(describe(
       fmt::format("{} is not a valid alignment; use a power of two up to 2 MiB", alignment)));
@@ -165,7 +165,7 @@ void Settings::throw_over_limit(std::size_t bytes, std::size_t live_bytes,
       detail.empty() ? "" : ", and ", detail)));
 }
 
-void Settings::throw_beyond_any_machine(std::size_t bytes) const {
+[[gnu::noinline]] void Settings::throw_beyond_any_machine(std::size_t bytes) const {
   throw HardLimit(describe(fmt::format(
       "cannot allocate {} bytes ({}), which no machine has; check that the size is not negative",
       bytes, format_bytes(bytes))));

@@ -43,6 +43,7 @@ class CycleLog {
 
   /// Stops recording this cycle, which then equals no other.
   void spoil() noexcept { is_spoiled_ = true; }
+  [[nodiscard]] bool is_spoiled() const noexcept { return is_spoiled_; }
   void end_cycle() noexcept;
 
   /// How many cycles in a row, up to the last, made the same requests.

@@ -31,7 +31,34 @@ LargeHeap::LargeHeap(std::unique_ptr<Backing> backing, const WorkspaceConfigurat
 Placed LargeHeap::allocate(const Request& request) {
   Guard guard = lock_and_count_contention();
   if (request.bytes > ledger_.room()) return {.is_over_limit = true};
-  BlockNote note{.requested = request.bytes, .cycle = cycle(), .is_zeroed = request.is_zeroed};
+  const std::uintptr_t address = take_parked(request);
+  if (address == 0) return allocate_anew(request, guard);
+  const BlockNote note{.requested = request.bytes, .cycle = cycle()};
+  *addresses_.note_of(address) = note;
+  ++holders_;
+  enter_block(note);
+  poisoner_.unpoison(pointer_to(address), request.bytes);
+  return {pointer_to(address)};
+}
+
+inline std::uintptr_t LargeHeap::take_parked(const Request& request) noexcept {
+  const bool may_be_planned = request.is_in_cycle && !addresses_.log().is_spoiled();
+  if (!request.is_zeroed && !may_be_planned)
+    return parked_.take(align_up(request.bytes, kPageBytes), request.alignment);
+  parked_.forget_repeats();
+  return 0;
+}
+
+inline void LargeHeap::enter_block(const BlockNote& note) noexcept {
+  ledger_.charge(note.requested);
+  young_.add(note);
+  heap_watch_.note_large_block(note.requested);
+}
+
+[[gnu::noinline]] Placed LargeHeap::allocate_anew(const Request& request, Guard& guard) {
+  free_parked();
+  const BlockNote note{
+      .requested = request.bytes, .cycle = cycle(), .is_zeroed = request.is_zeroed};
   std::optional<DirtyExtents> dirty;
   if (request.is_zeroed) dirty.emplace();
 
@@ -47,9 +74,7 @@ Placed LargeHeap::allocate(const Request& request) {
   ledger_.withdraw(request.bytes);
   if (address == 0) return {};
   if (is_sparse(fill)) policy_.note_sparse_block(address, table_.holdings());
-  ledger_.charge(request.bytes);
-  young_.add(note);
-  heap_watch_.note_large_block(request.bytes);
+  enter_block(note);
   guard.unlock();
 
   poisoner_.unpoison(pointer_to(address), request.bytes);
@@ -67,15 +92,15 @@ Placed LargeHeap::allocate(const Request& request) {
   return {pointer_to(address)};
 }
 
-LargeHeap::Guard LargeHeap::lock_and_count_contention() noexcept {
+inline LargeHeap::Guard LargeHeap::lock_and_count_contention() noexcept {
   Guard guard(lock_, std::try_to_lock);
   if (guard) {
     contention_ -= std::min<std::size_t>(contention_, 1);
     return guard;
   }
   guard.lock();
-  // This is reached only if more than one request in 16 has to wait, for some time.
-  constexpr std::size_t kWeight = 16;
+  // This is reached only if more than one request in 128 has to wait, for some time.
+  constexpr std::size_t kWeight = 128;
   contention_ += kWeight;
   if (contention_ >= 16 * kWeight) {
     contention_ = 0;
@@ -150,14 +175,36 @@ bool LargeHeap::occupy(const PageSupply::Order& order, Guard& guard) {
 FreeResult LargeHeap::free(void* block) noexcept {
   const std::uintptr_t address = address_of(block);
   Guard guard(lock_);
-  const BlockNote* const live = addresses_.note_of(address);
+  BlockNote* const live = addresses_.note_of(address);
   if (live == nullptr || live->requested == 0) return FreeResult::NotLive;
   const BlockNote note = *live;
-  learn_density(address, note, ends_brief_life(address));
-  displace(address, note);
+  if (may_park(note)) {
+    const Extent pages = Extent::under(address, note.requested);
+    poisoner_.poison(block, pages.bytes);
+    *live = {};
+    if (const Extent leaving = parked_.park(pages); leaving.bytes != 0) vacate(leaving);
+  } else {
+    learn_density(address, note, ends_brief_life(address));
+    displace(address, note);
+  }
   young_.remove(note);
   ledger_.refund(note.requested);
   return finish_free(guard);
+}
+
+/// Only a block from which there is nothing to learn, and whose pages would have been kept anyway.
+inline bool LargeHeap::may_park(const BlockNote& note) const noexcept {
+  return !note.has_cold_pages && !note.is_zeroed && note.log_index == BlockNote::kUnlogged &&
+         memory_.is_private_ram && policy_.budget() == SIZE_MAX && !policy_.releases_at_once();
+}
+
+void LargeHeap::free_parked() noexcept {
+  while (parked_.bytes() != 0) vacate(parked_.take_any());
+}
+
+void LargeHeap::stop_parking() noexcept {
+  free_parked();
+  parked_.forget_repeats();
 }
 
 bool LargeHeap::ends_brief_life(std::uintptr_t address) noexcept {
@@ -195,12 +242,17 @@ double LargeHeap::touched_share(std::uintptr_t address, const BlockNote& note) n
 void LargeHeap::displace(std::uintptr_t address, const BlockNote& note) noexcept {
   const Extent pages = Extent::under(address, note.requested);
   poisoner_.poison(pointer_to(address), pages.bytes);
+  vacate(pages);
+}
+
+void LargeHeap::vacate(Extent pages) noexcept {
   supply_.vacate(pages);
-  addresses_.give_back(address, cycle());
+  addresses_.give_back(pages.address, cycle());
 }
 
 void LargeHeap::follow_free(Guard& guard) noexcept {
-  const Holdings& now = table_.holdings();
+  Holdings now = table_.holdings();
+  now.busy -= parked_.bytes();
   if (now.idle() >= Releaser::least_idle_bytes && policy_.needs_poll(now)) Releaser::ask();
   if (!policy_.releases_at_once() || !table_.can_release()) return;
   if (memory_.remap_stalls_device) wait_for_device(guard);
@@ -277,6 +329,7 @@ void LargeHeap::forget(const BlockNote& note) noexcept {
 std::uintptr_t LargeHeap::lend_frame(std::size_t busy_bytes, bool is_last_resort,
                                      DirtyExtents& dirty) {
   Guard guard(lock_);
+  free_parked();
   const std::uintptr_t frame = addresses_.take(kFrameBytes, kFrameBytes, {});
   try {
     if (occupy({.extent = {frame, busy_bytes}, .is_last_resort = is_last_resort, .dirty = &dirty},
@@ -293,6 +346,7 @@ std::uintptr_t LargeHeap::lend_frame(std::size_t busy_bytes, bool is_last_resort
 
 bool LargeHeap::occupy_lent(Extent extent, bool is_last_resort, DirtyExtents& dirty) {
   Guard guard(lock_);
+  free_parked();
   return occupy({.extent = extent, .is_last_resort = is_last_resort, .dirty = &dirty}, guard);
 }
 
@@ -329,6 +383,7 @@ void LargeHeap::ask_for_poll() noexcept {
 
 void LargeHeap::begin_cycle(bool is_alone) noexcept {
   Guard guard(lock_);
+  stop_parking();
   if (!memory_.remap_stalls_device) supply_.shrink();
   if (!addresses_.begin_cycle(is_alone, ledger_.floor())) return;
   try {
@@ -344,6 +399,7 @@ void LargeHeap::begin_cycle(bool is_alone) noexcept {
 
 void LargeHeap::end_cycle(CycleOverlap overlap) noexcept {
   const std::lock_guard guard(lock_);
+  stop_parking();
   if (overlap != CycleOverlap::LongerCycle) {
     ledger_.end_cycle();
     table_.end_cycle();
@@ -362,6 +418,7 @@ std::optional<Seconds> LargeHeap::poll(const Observation& seen, bool is_wanted) 
   constexpr std::size_t kMostBytesAtOnce = 16 * kFrameBytes;
   constexpr Seconds kBreak{200e-6};
   const std::lock_guard guard(lock_);
+  stop_parking();
   policy_.observe(seen, table_.holdings());
   const std::size_t released = supply_.shrink(kMostBytesAtOnce);
   const std::optional<Seconds> wait =
@@ -380,6 +437,7 @@ bool LargeHeap::uses_clock() noexcept {
 
 void LargeHeap::trim() noexcept {
   Guard guard(lock_);
+  stop_parking();
   if (memory_.remap_stalls_device && table_.holdings().idle() >= kFrameBytes)
     wait_for_device(guard);
   supply_.release_all_idle();

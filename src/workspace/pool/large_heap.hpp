@@ -18,6 +18,7 @@
 #include "workspace/common/young_bytes.hpp"
 #include "workspace/pool/address_space.hpp"
 #include "workspace/pool/page_supply.hpp"
+#include "workspace/pool/parked_blocks.hpp"
 #include "workspace/recording/heap_watch.hpp"
 
 namespace tenure::detail {
@@ -30,6 +31,9 @@ struct Placed {
 
 /// The part of a pool that all threads share: its addresses, its pages and its ledger, behind one
 /// lock. It serves large blocks, and lends frames to the small heaps. Thread-safe.
+///
+/// A parked block keeps its addresses, with an empty note, and its pages stay busy. Whatever needs
+/// other addresses or pages first frees all such blocks, so they never add to the footprint.
 ///
 /// Any call that frees may ask for the releaser, so its caller must then `wake_if_asked`.
 class LargeHeap {
@@ -117,7 +121,18 @@ class LargeHeap {
  private:
   using Guard = std::unique_lock<ForkSafeLock>;
 
+  /// Enough for their frames to have earned huge pages, which they cannot while they are parked.
+  static constexpr std::size_t kRepeatsToPark = 256;
+
   Guard lock_and_count_contention() noexcept;
+  Placed allocate_anew(const Request& request, Guard& guard);
+  void enter_block(const BlockNote& note) noexcept;
+  /// 0 if none fits.
+  std::uintptr_t take_parked(const Request& request) noexcept;
+  [[nodiscard]] bool may_park(const BlockNote& note) const noexcept;
+  void free_parked() noexcept;
+  /// The same, and requests take the long way for a while, on which the policy sees them.
+  void stop_parking() noexcept;
   /// 0 if it does not fit the budget.
   std::uintptr_t place(const Request& request, BlockNote note, Fill fill, DirtyExtents* dirty,
                        Guard& guard);
@@ -125,6 +140,7 @@ class LargeHeap {
   bool occupy_for_block(std::uintptr_t block, const PageSupply::Order& order, Guard& guard);
   bool occupy_added(Extent block, Extent added, Guard& guard);
   void displace(std::uintptr_t address, const BlockNote& note) noexcept;
+  void vacate(Extent pages) noexcept;
   bool ends_brief_life(std::uintptr_t address) noexcept;
   void learn_density(std::uintptr_t address, const BlockNote& note,
                      bool was_brief = false) noexcept;
@@ -149,6 +165,7 @@ class LargeHeap {
   alignas(64) ForkSafeLock lock_{LockRank::LargeHeap};  // guards the rest
   Ledger ledger_;
   YoungBytes young_;
+  ParkedBlocks parked_{kRepeatsToPark};
   ResidencyPolicy policy_;
   PageTable table_;
   PageSupply supply_{table_, policy_, memory_};

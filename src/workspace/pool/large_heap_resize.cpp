@@ -12,6 +12,7 @@ namespace tenure::detail {
 Placed LargeHeap::resize(void* block, std::size_t bytes) {
   const std::uintptr_t address = address_of(block);
   Guard guard(lock_);
+  free_parked();
   const std::size_t old_bytes = addresses_.note_of(address)->requested;
   if (bytes > old_bytes && bytes - old_bytes > ledger_.room()) return {.is_over_limit = true};
   const Extent old_pages = Extent::under(address, old_bytes);

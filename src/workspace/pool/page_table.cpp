@@ -396,7 +396,7 @@ void PageTable::change(Segment& segment, std::size_t index, Change change_frame)
   segment.with_holes.set(index, has_holes(frame));
 }
 
-void PageTable::count(const Frame& frame, std::size_t sign) noexcept {
+inline void PageTable::count(const Frame& frame, std::size_t sign) noexcept {
   const std::size_t resident = frame.resident_pages * kPageBytes;
   const bool is_busy = frame.busy_pages != 0;
   holdings_.resident += sign * resident;
@@ -418,7 +418,7 @@ PageRange PageTable::in_release_units(PageRange pages) const noexcept {
   return {align_down(pages.first, release_pages_), align_up(pages.end, release_pages_)};
 }
 
-std::size_t PageTable::cold_pages(const Frame& frame, PageRange pages) const noexcept {
+inline std::size_t PageTable::cold_pages(const Frame& frame, PageRange pages) const noexcept {
   if (frame.resident_pages == kPagesPerFrame) return 0;
   const PageRange units = in_release_units(pages);
   if (frame.resident_pages == 0) return units.size();

@@ -203,7 +203,7 @@ std::span<const std::unique_ptr<SmallHeap>> Pool::used_small_heaps() const noexc
   return std::span(small_heaps_).first(used_small_heaps_);
 }
 
-void Pool::settle_own_small_heap() noexcept {
+inline void Pool::settle_own_small_heap() noexcept {
   small_heaps_[threads_choice.small_heap & (small_heaps_.size() - 1)]->settle();
 }
 

@@ -88,7 +88,7 @@ std::uintptr_t RangeAllocator::take(std::size_t size, std::size_t alignment, Blo
   return spans_[span].address;
 }
 
-RangeAllocator::Index RangeAllocator::taken_at(std::uintptr_t address) noexcept {
+inline RangeAllocator::Index RangeAllocator::taken_at(std::uintptr_t address) noexcept {
   if (live_blocks_ == 0) return kNone;
   Index span = bucket_of(address);
   while (span != kNone && spans_[span].address != address) span = spans_[span].left;

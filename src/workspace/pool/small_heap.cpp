@@ -229,7 +229,7 @@ bool SmallHeap::resize(void* block, std::size_t bytes) {
   return true;
 }
 
-void SmallHeap::settle_now() noexcept {
+[[gnu::noinline]] void SmallHeap::settle_now() noexcept {
   const std::lock_guard guard(lock_);
   large_heap_.settle(batch_, 0, batch_bytes());
   is_unsettled_.store(false, kRelaxed);
@@ -248,7 +248,7 @@ void SmallHeap::trim() noexcept {
   Guard guard(lock_);
   awaits_sweep_ = false;
   spare_frame_ = 0;
-  while (const std::uintptr_t address = parked_.take_any()) ranges_.give_back(address);
+  while (const std::uintptr_t address = parked_.take_any().address) ranges_.give_back(address);
   while (const std::uintptr_t frame = ranges_.remove_any_free_range(kFrameBytes)) {
     const Unlocked unlocked(guard);
     return_frame(frame);

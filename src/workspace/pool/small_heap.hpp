@@ -90,7 +90,7 @@ class alignas(64) SmallHeap {
   std::size_t unswept_bytes_ = 0;   // freed since the last sweep, and not taken again
   std::size_t swept_spans_ = 0;     // the free spans that the last sweep looked at
   std::uintptr_t spare_frame_ = 0;  // the frame that emptied last; it may be in use again
-  ParkedBlocks parked_;             // they are taken in `ranges_`, with an empty note
+  ParkedBlocks parked_{1};          // they are taken in `ranges_`, with an empty note
   RangeAllocator ranges_;
 };
 

@@ -11,6 +11,7 @@ SITE := $(CURDIR)/build/$(PRESET)/site
 # Without cached bytecode, each of the many fresh interpreters would compile PyTorch again.
 PYTHON_PATHS := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" PATH="$(CURDIR)/$(BIN):$$PATH"
 PYTHON := $(PYTHON_PATHS) "$(PYTHON_ENV)/bin/python"
+BENCH := $(PYTHON_PATHS) PYTHONPATH="$(SITE):$(CURDIR)/bench" "$(PYTHON_ENV)/bin/python"
 STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
 .PHONY: build test test-sanitizers soak run bench lint format configure clean
@@ -152,27 +153,28 @@ build/gpu-kit:
 
 bench-torch: python
 	@tools/install-packages allocators
-	@$(PYTHON) bench/torch/compare.py $(ARGS)
+	@$(BENCH) bench/torch/compare.py $(ARGS)
 
 # The memory of the GPU benchmark, which the stand-in driver can measure.
 bench-gpu-memory: python
 	@cmake --build --preset $(PRESET) --target cudart_stand_in
-	@LD_PRELOAD="$(CURDIR)/build/$(PRESET)/stand_in/libcudart_stand_in.so" $(PYTHON) bench/torch/gpu.py
+	@LD_PRELOAD="$(CURDIR)/build/$(PRESET)/stand_in/libcudart_stand_in.so" $(BENCH) bench/torch/gpu.py
 
 bench-recording: python
-	@$(PYTHON) bench/torch/recording.py
+	@$(BENCH) bench/torch/recording.py
 
 bench-paging: python
 	@tools/install-packages allocators
-	@$(PYTHON) bench/torch/paging.py $(ARGS)
+	@$(BENCH) bench/torch/paging.py $(ARGS)
 
 bench-memory: python
-	@$(PYTHON) bench/memory/compare_caps.py $(ARGS)
+	@$(BENCH) bench/memory/compare_caps.py $(ARGS)
 
 bench-ordinary: python
-	@$(PYTHON) -m pip install -q --root-user-action ignore pandas scikit-learn 'dask[array]'
-	@$(PYTHON) bench/ordinary/never_worse.py $(ARGS)
-	@$(PYTHON) bench/ordinary/pauses.py
+	@tools/install-packages allocators
+	@$(PYTHON) -m pip install -q --root-user-action ignore pandas pyarrow scikit-learn 'dask[array]'
+	@$(BENCH) bench/ordinary/never_worse.py $(ARGS)
+	@$(BENCH) bench/ordinary/pauses.py
 
 bench-run: python
 	@tools/install-packages allocators
@@ -180,15 +182,15 @@ bench-run: python
 	  jax opencv-python-headless pillow pandas scikit-learn xarray 'dask[array]'
 	@cmake --build --preset $(PRESET) --target preload_costs
 	@$(BIN)/preload_costs
-	@$(PYTHON) bench/hosts/compare_hosts.py $(ARGS)
+	@$(BENCH) bench/hosts/compare_hosts.py $(ARGS)
 
 bench-onnxruntime: python
 	@tools/install-packages allocators
-	@$(PYTHON) bench/hosts/compare_sessions.py $(ARGS)
+	@$(BENCH) bench/hosts/compare_sessions.py $(ARGS)
 
 bench-serving: python
 	@tools/install-packages allocators
-	@$(PYTHON) bench/serving/compare_servers.py $(ARGS)
+	@$(BENCH) bench/serving/compare_servers.py $(ARGS)
 
 lint-python: python
 	@$(PYTHON) -m ruff check --quiet

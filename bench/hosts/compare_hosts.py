@@ -8,13 +8,14 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 from hosts import HOSTS
+from peers import TCMALLOC, TUNED_JEMALLOC, launcher, require_preloaded
 
 RUN_HOST = str(Path(__file__).with_name("run_host.py"))
 OURS = "tenure run"
 WAYS = {
     "stock": [],
-    "jemalloc": ["env", "LD_PRELOAD=libjemalloc.so.2"],
-    "tcmalloc": ["env", "LD_PRELOAD=libtcmalloc_minimal.so.4"],
+    "jemalloc": launcher(TUNED_JEMALLOC),
+    "tcmalloc": launcher(TCMALLOC),
     OURS: ["tenure", "run", "--"],
 }
 
@@ -26,7 +27,8 @@ def run(host: str, way: str) -> tuple[str, Figures]:
     done = subprocess.run(
         [*WAYS[way], sys.executable, RUN_HOST, host], capture_output=True, text=True
     )
-    if done.returncode != 0 or "cannot be preloaded" in done.stderr:
+    require_preloaded(done.stderr)
+    if done.returncode != 0:
         raise SystemExit(f"{host} failed under {way}:\n{done.stderr}")
     figures = json.loads(done.stdout)
     return figures.pop("results"), figures

@@ -1,4 +1,4 @@
-"""Compares `serve_onnxruntime` with ONNX Runtime's arena, and with glibc and tcmalloc.
+"""Compares `serve_onnxruntime` with ONNX Runtime's arena, and with three mallocs.
 
 The contenders are fresh processes that take each step in turn, so that a machine whose speed
 drifts favours none of them. They are stopped in between, because their idle threads would spin.
@@ -24,6 +24,7 @@ CONTENDERS = {
     "arena": ("stock", "arena"),
     "no arena": ("stock", "malloc"),
     "no arena, tcmalloc": ("tcmalloc", "malloc"),
+    "no arena, jemalloc": ("jemalloc", "malloc"),
     "Tenure": ("stock", "tenure"),
 }
 

@@ -5,9 +5,9 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from transformers import AutoModelForCausalLM
 
+import torch
 from figures import Steps, digest
 
 

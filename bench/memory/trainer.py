@@ -4,7 +4,6 @@ import gc
 import tempfile
 from typing import Any
 
-import torch
 from transformers import (
     AutoModelForSeq2SeqLM,
     PrinterCallback,
@@ -13,6 +12,7 @@ from transformers import (
     TrainingArguments,
 )
 
+import torch
 from figures import Steps, digest
 
 STEPS_OF_EACH_PART = 4

@@ -14,7 +14,16 @@ from statistics import median
 
 import numpy as np
 
-WAYS = ("stock", "tenure", "keep_warm=inf")
+from peers import TUNED_JEMALLOC, launcher
+
+# What comes before the interpreter on the command line.
+WAYS = {
+    "stock": [],
+    "jemalloc": launcher(TUNED_JEMALLOC),
+    "tenure run": ["tenure", "run", "--quiet", "--"],
+    "with ws": [],
+    "keep_warm=inf": [],
+}
 PAUSED_STEPS = 6
 
 
@@ -24,10 +33,10 @@ def faults() -> int:
 
 def print_row(way: str, pause: float) -> None:
     scope: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
-    if way != "stock":
+    if way in ("with ws", "keep_warm=inf"):
         import tenure
 
-        scope = tenure.Workspace(keep_warm=None if way == "tenure" else math.inf)
+        scope = tenure.Workspace(keep_warm=None if way == "with ws" else math.inf)
 
     def step(after_seconds: float) -> tuple[float, int]:
         time.sleep(after_seconds)
@@ -55,8 +64,8 @@ def main() -> None:
     print(f"Milliseconds / page faults of a step that fills 257 MiB; pauses of {options.pause} s\n")
     columns = ["", "No pause", *(f"Pause {number + 1}" for number in range(PAUSED_STEPS))]
     print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|", flush=True)
-    for way in WAYS:
-        subprocess.run([sys.executable, __file__, *sys.argv[1:], "--row", way], check=True)
+    for way, start in WAYS.items():
+        subprocess.run([*start, sys.executable, __file__, *sys.argv[1:], "--row", way], check=True)
 
 
 if __name__ == "__main__":

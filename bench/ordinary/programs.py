@@ -1,11 +1,18 @@
 """Programs that are no steady loop, and that know nothing of Tenure.
 
 Each is a function that imports what it needs and returns the work to be measured. That in turn
-returns what the program would keep.
+returns what the program would keep. If that is an integer, every run must give the same.
 """
 
+import pickle
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -19,14 +26,18 @@ class Program(NamedTuple):
     prepare: Callable[[], Work]
     # What it keeps, where malloc is known to hold on to far more. Tenure must come close to this.
     live_mib: int | None
+    # Its memory is neither NumPy's nor PyTorch's large blocks, so only `tenure run` reaches it.
+    needs_preload: bool
 
 
 PROGRAMS: dict[str, Program] = {}
 
 
-def program(live_mib: int | None = None) -> Callable[[Callable[[], Work]], None]:
+def program(
+    live_mib: int | None = None, needs_preload: bool = False
+) -> Callable[[Callable[[], Work]], None]:
     def register(prepare: Callable[[], Work]) -> None:
-        PROGRAMS[prepare.__name__.replace("_", "-")] = Program(prepare, live_mib)
+        PROGRAMS[prepare.__name__.replace("_", "-")] = Program(prepare, live_mib, needs_preload)
 
     return register
 
@@ -180,5 +191,62 @@ def dask_chunks() -> Work:
     def work() -> object:
         grid = dask.array.random.default_rng(0).random((16_000, 8000), chunks=(1000, 1000))
         return ((grid - 0.5) ** 2).std(axis=0).compute(num_workers=4)
+
+    return work
+
+
+@program(live_mib=16, needs_preload=True)
+def small_messages() -> Work:
+    threads = 16
+    pool, together = ThreadPoolExecutor(threads), threading.Barrier(threads)
+
+    def serve(seed: int) -> int:
+        lengths = np.random.default_rng(seed).integers(256, 4096, 3000)
+        inbox = [pickle.loads(pickle.dumps(np.ones(length, np.float32))) for length in lengths]
+        together.wait()
+        return sum(map(len, inbox))
+
+    return lambda: sum(pool.map(serve, range(3 * threads)))
+
+
+@program(live_mib=16, needs_preload=True)
+def tokenized_batch() -> Work:
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    words = [f"word{number}" for number in range(5000)]
+    tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    chance = Random(0)
+    texts = [" ".join(chance.choices(words, k=120)) for _ in range(20_000)]
+    return lambda: sum(sum(encoding.ids) for encoding in tokenizer.encode_batch(texts))
+
+
+@program(live_mib=16, needs_preload=True)
+def parquet_tables() -> Work:
+    import pandas as pd
+    import pyarrow.parquet  # noqa: F401 - pandas would import it during the work
+
+    file = tempfile.NamedTemporaryFile()  # noqa: SIM115 - the work reads it
+    # Another process writes it, so that this one starts with no free memory.
+    write = """import sys, numpy, pandas
+table = pandas.DataFrame(numpy.random.default_rng(0).integers(0, 50_000, (1_500_000, 10)))
+table.rename(columns=str).astype({"8": str, "9": str}).to_parquet(sys.argv[1], row_group_size=200_000)"""
+    subprocess.run([sys.executable, "-c", write, file.name], check=True)
+    return lambda: sum(int(pd.read_parquet(file.name)["0"].sum()) for _ in range(6))
+
+
+@program(live_mib=16, needs_preload=True)
+def dropped_database() -> Work:
+    def work() -> object:
+        scratch, summary = sqlite3.connect(":memory:"), sqlite3.connect(":memory:")
+        scratch.execute("create table events (user, text)")
+        summary.execute("create table batches (digest, sample)")
+        for batch in range(300):
+            rows = [(row % 977, f"{batch:0300}{row}") for row in range(2000)]
+            scratch.executemany("insert into events values (?, ?)", rows)
+            summary.execute("insert into batches values (?, ?)", (batch, "sample" * 600))
+        totals = scratch.execute("select sum(length(text)) from events group by user").fetchall()
+        scratch.close()
+        return summary, totals
 
     return work

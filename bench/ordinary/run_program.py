@@ -30,14 +30,21 @@ def main(name: str, rest_seconds: str, way: str = "") -> None:
         gc.collect()
         Path("/proc/self/clear_refs").write_text("5")  # which resets the peak
         resident, private = status_mib("VmRSS"), status_mib("RssAnon")
-        start = time.perf_counter()
+        start, processor_start = time.perf_counter(), time.process_time()
         kept = work()
         seconds = time.perf_counter() - start
+        processor_seconds = time.process_time() - processor_start
         gc.collect()
         time.sleep(float(rest_seconds))
         peak, rested = status_mib("VmHWM") - resident, status_mib("RssAnon") - private
-    del kept
-    print(json.dumps({"seconds": seconds, "peak_mib": peak, "rested_mib": rested}))
+    figures = {
+        "seconds": seconds,
+        "processor_seconds": processor_seconds,
+        "peak_mib": peak,
+        "rested_mib": rested,
+        "result": kept if isinstance(kept, int) else None,
+    }
+    print(json.dumps(figures))
 
 
 if __name__ == "__main__":

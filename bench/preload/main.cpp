@@ -21,6 +21,9 @@
 
 namespace {
 
+constexpr std::string_view kTunedJemalloc =
+    "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=background_thread:true,dirty_decay_ms:1000";
+
 template <class Work>
 double seconds_for(Work work) {
   const auto start = std::chrono::steady_clock::now();
@@ -81,23 +84,25 @@ double measure(std::string_view name) {
 void compare(std::string_view name, std::string_view label) {
   const std::string self = std::filesystem::read_symlink("/proc/self/exe");
   std::vector<double> stock;
+  std::vector<double> jemalloc;
   std::vector<double> ours;
   for (int round = 0; round < 5; ++round) {
     stock.push_back(figure_from(fmt::format("'{}' {}", self, name)));
+    jemalloc.push_back(figure_from(fmt::format("{} '{}' {}", kTunedJemalloc, self, name)));
     ours.push_back(
         figure_from(fmt::format("'" TENURE_COMMAND "' run --quiet '{}' {}", self, name)));
   }
-  fmt::print("| {} | {:.4g} | {:.4g} |\n", label, median(stock), median(ours));
+  fmt::print("| {} | {:.4g} | {:.4g} | {:.4g} |\n", label, median(stock), median(jemalloc), median(ours));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
   if (argc == 2) return fmt::print("{}\n", measure(argv[1])), 0;
-  fmt::print("| Measure | glibc | `tenure run` |\n|---|---|---|\n");
+  fmt::print("| Measure | glibc | jemalloc | `tenure run` |\n|---|---|---|---|\n");
   compare("start", "a child process that does nothing, µs");
   compare("start-memory", "a child process that makes no large request, peak KiB");
-  fmt::print("| a command that does nothing, µs | {:.4g} | {:.4g} |\n", time_to_run({"/bin/true"}),
+  fmt::print("| a command that does nothing, µs | {:.4g} | | {:.4g} |\n", time_to_run({"/bin/true"}),
              time_to_run({TENURE_COMMAND, "run", "--quiet", "/bin/true"}));
   compare("small-pair", "malloc and free of 64 B, ns");
   compare("large-pair", "malloc and free of 100 kB that is never touched, ns");

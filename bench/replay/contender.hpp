@@ -22,7 +22,7 @@ inline std::vector<Contender> all_contenders() {
       {"tenure", Tenure},
       {"tcmalloc", Malloc, "libtcmalloc_minimal.so.4"},
       {"tcmalloc-tuned", Malloc, "libtcmalloc_minimal.so.4", "TCMALLOC_RELEASE_RATE=0"},
-      {"jemalloc-tuned", Malloc, "libjemalloc.so.2",
+      {"jemalloc-keeping", Malloc, "libjemalloc.so.2",
        "MALLOC_CONF=oversize_threshold:1,background_thread:true,metadata_thp:auto,thp:always,"
        "dirty_decay_ms:-1,muzzy_decay_ms:-1"},
       {"mimalloc", Malloc, "libmimalloc.so.2"},

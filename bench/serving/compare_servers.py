@@ -1,4 +1,4 @@
-"""Drives the example service on loopback, with Tenure, with tcmalloc, and with neither.
+"""Drives the example service on loopback, with Tenure, with other allocators, and with glibc's.
 
 The servers take turns at the same requests, so that a machine whose speed drifts favours none of
 them. They are stopped in between, because their idle threads would spin.
@@ -17,10 +17,12 @@ from pathlib import Path
 from statistics import median, quantiles
 
 import servers
+from peers import TCMALLOC, TUNED_JEMALLOC, require_preloaded
 
 WAYS = {
     "stock": {"USE_TENURE": "0"},
-    "tcmalloc": {"USE_TENURE": "0", "LD_PRELOAD": "libtcmalloc_minimal.so.4"},
+    "jemalloc": {"USE_TENURE": "0", **TUNED_JEMALLOC},
+    "tcmalloc": {"USE_TENURE": "0", **TCMALLOC},
     "Tenure": {},
 }
 CLIENTS = 4
@@ -91,8 +93,7 @@ def run_round(backend: str, kind: str) -> dict[str, dict[str, float]]:
         contenders = {}
         for way, variables in WAYS.items():
             server = stack.enter_context(servers.start(kind, settings | variables, logs / way))
-            if "cannot be preloaded" in (logs / way).read_text():
-                raise SystemExit("tcmalloc is missing; run `tools/install-packages allocators`")
+            require_preloaded((logs / way).read_text())
             server.send_signal(signal.SIGSTOP)
             contenders[way] = Contender(server, server.memory_mib("VmRSS"))
         for number, batches in enumerate(make_turns()):

@@ -11,7 +11,8 @@ from itertools import product
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from rounds import TCMALLOC, Round, Schedule, Setup, print_row, run_round
+from peers import JEMALLOC, TCMALLOC, TUNED_JEMALLOC
+from rounds import Round, Schedule, Setup, print_row, run_round
 
 MODELS = [
     "resnet50-infer",
@@ -36,9 +37,10 @@ PEERS = {
         "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0"
         ":glibc.malloc.trim_threshold=17179869184"
     },
-    "jemalloc": {"LD_PRELOAD": "libjemalloc.so.2"},
-    "jemalloc-tuned": {
-        "LD_PRELOAD": "libjemalloc.so.2",
+    "jemalloc": JEMALLOC,
+    "jemalloc-tuned": TUNED_JEMALLOC,
+    "jemalloc-keeping": {
+        **JEMALLOC,
         "MALLOC_CONF": "oversize_threshold:1,background_thread:true,metadata_thp:auto,"
         "thp:always,dirty_decay_ms:-1,muzzy_decay_ms:-1",
     },

@@ -15,12 +15,12 @@ import sys
 import time
 from statistics import median
 
-import torch
 import torch.nn.functional as F
-from torch import nn
 
 import tenure
+import torch
 from rounds import Figures, print_row
+from torch import nn
 
 ALLOCATORS = {
     "caching": "",

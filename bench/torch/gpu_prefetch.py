@@ -6,9 +6,8 @@ import subprocess
 import sys
 import time
 
-import torch
-
 import tenure
+import torch
 from rounds import print_row
 
 WARM_STEPS, TIMED_STEPS = 10, 40

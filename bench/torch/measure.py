@@ -14,9 +14,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import torch
-
 import tenure
+import torch
 from workloads import WORKLOADS, Step, weights_digest
 
 

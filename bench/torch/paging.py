@@ -11,7 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from rounds import TCMALLOC, Round, Schedule, Setup, print_row, run_round
+from peers import TCMALLOC
+from rounds import Round, Schedule, Setup, print_row, run_round
 
 BUDGETS = {
     "resnet50-train": ["768MiB", "1GiB", "1.5GiB", "2GiB"],

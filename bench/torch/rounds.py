@@ -13,7 +13,6 @@ from typing import NamedTuple
 Figures = dict[str, float]
 Round = dict[str, Figures]  # by contender
 
-TCMALLOC = {"LD_PRELOAD": "libtcmalloc_minimal.so.4"}
 _PER_STEP = ("ms", "kernel_ms", "faults", "written_mib", "read_mib", "waited_ms", "stolen_ms")
 
 

@@ -5,10 +5,11 @@ import zlib
 from collections import deque
 from collections.abc import Callable
 
-import torch
 import torch.nn.functional as F
-from torch import nn
 from torch.utils.checkpoint import checkpoint_sequential
+
+import torch
+from torch import nn
 
 Step = Callable[[int], float]
 

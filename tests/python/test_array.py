@@ -2,8 +2,8 @@ import weakref
 
 import numpy as np
 import pytest
-import torch
 
+import torch
 from support import is_flagged_as_a_copy
 from tenure import Array, DataType
 

@@ -9,14 +9,14 @@ import signal
 import weakref
 
 import pytest
-import torch
-from torch import nn
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 import tenure
+import torch
 from support import MIB
+from torch import nn
 
 BUDGET = 24 * MIB
 SIZE = MIB // 4

@@ -3,9 +3,9 @@
 import re
 
 import pytest
-import torch
 
 import tenure
+import torch
 from support import MIB
 
 

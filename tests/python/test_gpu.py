@@ -7,9 +7,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-import torch
 
 import tenure
+import torch
 from support import DRIVER, SCRIPTS, STAND_IN, python, run_code
 
 needs_a_driver = pytest.mark.skipif(not (STAND_IN or tenure.gpu_count()), reason="needs a GPU")

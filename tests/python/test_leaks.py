@@ -9,11 +9,11 @@ import types
 
 import numpy as np
 import pytest
-import torch
-from torch import nn
 
 import tenure
+import torch
 from support import data_of_page, python, report_of
+from torch import nn
 
 CYCLES = 20
 

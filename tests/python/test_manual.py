@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy
 import pytest
-import torch
 
 import tenure
+import torch
 from support import DRIVER, run_code
 
 ROOT = Path(__file__).parents[2]

@@ -9,14 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import torch
-from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 import tenure
+import torch
 from support import MIB, python, run_code
+from torch import nn
 
 BUDGET = 24 * MIB
 STOCK = contextlib.nullcontext()

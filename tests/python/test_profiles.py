@@ -4,11 +4,11 @@ import csv
 import json
 
 import pytest
-import torch
-from torch import nn
 from torch.profiler import ProfilerActivity, profile, schedule
 
+import torch
 from support import MIB, python, run
+from torch import nn
 
 STEPS = 8
 pytestmark = pytest.mark.filterwarnings("ignore:.*Profiler clears events")

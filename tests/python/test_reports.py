@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-import torch
-from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import tenure
+import torch
 from support import MIB, array_of, data_of_page, python, report_of, run_code
+from torch import nn
 
 WIDE_BYTES = 64 * 512 * 4
 

@@ -97,7 +97,9 @@ def test_a_mistake_is_named_before_the_command_starts(options, cause):
 def test_where_the_default_folder_cannot_be_paged_to_the_command_runs_with_one_note():
     done = tenure_run("--quiet", "--memory=1GiB", "sh", "-c", "/bin/echo a", TMPDIR="/dev/shm")
     assert done.stdout == "a\n"
-    assert re.fullmatch(r"tenure: sh runs without a cap: .* on tmpfs .*--directory.*\n", done.stderr)
+    assert re.fullmatch(
+        r"tenure: sh runs without a cap: .* on tmpfs .*--directory.*\n", done.stderr
+    )
 
 
 def test_bad_variables_do_not_end_a_process():
@@ -158,7 +160,9 @@ def test_guard_mode_survives_signals_under_a_cap():
         signal.setitimer(signal.ITIMER_REAL, 0)
         print("ended")
     """
-    assert tenure_run("--memory", "200MiB", *code(program), TENURE_DEBUG="GUARD").stdout == "ended\n"
+    assert (
+        tenure_run("--memory", "200MiB", *code(program), TENURE_DEBUG="GUARD").stdout == "ended\n"
+    )
 
 
 def test_mpi_is_told_not_to_read_other_ranks_unless_the_user_has_decided():

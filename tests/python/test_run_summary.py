@@ -56,7 +56,8 @@ WORKERS = """
 
 
 @pytest.mark.parametrize(
-    ("way", "copies", "expected"), [("fork", False, 450), ("spawn", False, 450), ("fork", True, 600)]
+    ("way", "copies", "expected"),
+    [("fork", False, 450), ("spawn", False, 450), ("fork", True, 600)],
 )
 def test_it_covers_the_whole_job_and_counts_shared_pages_once(way, copies, expected, tmp_path):
     script = tmp_path / "job.py"

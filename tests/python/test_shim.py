@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-import torch
 
 import tenure
+import torch
 from support import SCRIPTS, python, run_code
 
 SERVE = """

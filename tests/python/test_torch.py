@@ -5,14 +5,14 @@ import resource
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import torch
 from accelerate import find_executable_batch_size
-from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
 import tenure
+import torch
 from support import MIB
+from torch import nn
 
 
 def make_model():

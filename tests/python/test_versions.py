@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import torch
 
+import torch
 from support import python, run_code
 from tenure import _versions
 

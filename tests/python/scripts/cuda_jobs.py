@@ -11,14 +11,14 @@ import os
 import sys
 import tempfile
 
-import torch
 import torch.distributed as dist
 import transformers
-from torch import nn
 from torch.distributed import fsdp
 from torch_exit import exit_without_finalizing
 
 import tenure
+import torch
+from torch import nn
 
 os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
 IS_STAND_IN = "Stand-in" in tenure.gpu_info(0).name

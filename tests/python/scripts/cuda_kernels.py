@@ -4,10 +4,9 @@ import contextlib
 import os
 import sys
 
+import tenure
 import torch
 from torch import nn
-
-import tenure
 
 os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
 cycle = contextlib.nullcontext()

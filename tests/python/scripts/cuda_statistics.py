@@ -6,9 +6,8 @@ Usage: cuda_statistics.py tenure|stock
 import os
 import sys
 
-import torch
-
 import tenure
+import torch
 
 MIB = 1 << 20
 ws = tenure.Workspace(context=tenure.Context("gpu"), limit_bytes="2GiB")

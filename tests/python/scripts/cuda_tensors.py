@@ -3,9 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import torch
 
 import tenure
+import torch
 
 SIZE = 1 << 20
 ws = tenure.Workspace(context=tenure.Context("gpu"), limit_bytes="1GiB")

@@ -2,12 +2,12 @@
 
 import contextlib
 
-import torch
 import torch.distributed as dist
-from torch import nn
 from torch_exit import exit_without_finalizing
 
 import tenure
+import torch
+from torch import nn
 
 
 def train(cycle):

@@ -5,9 +5,9 @@ import sys
 import threading
 
 import numpy as np
-import torch
 
 import tenure
+import torch
 
 workspace = tenure.Workspace()
 is_inside = threading.Event()

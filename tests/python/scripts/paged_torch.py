@@ -9,8 +9,9 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch_exit import exit_without_finalizing
+
+import torch
 
 FLOATS = 6 << 20
 

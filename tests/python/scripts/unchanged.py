@@ -4,10 +4,11 @@ import copy
 import pickle
 import sys
 
-import torch
-from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, Dataset
+
+import torch
+from torch import nn
 
 
 def mlp(outputs=8):

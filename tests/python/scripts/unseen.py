@@ -4,8 +4,9 @@ import collections
 import multiprocessing
 import sys
 
-import torch
 from torch.utils.data import DataLoader, Dataset
+
+import torch
 
 MIB = 1 << 20
 CACHE = []

@@ -82,8 +82,9 @@ def torchrun():
 
 
 def rank():
-    import torch
     import torch.distributed as dist
+
+    import torch
 
     dist.init_process_group("gloo")
     torch.manual_seed(dist.get_rank())

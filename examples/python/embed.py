@@ -10,8 +10,9 @@ MAX_TOKENS = 256
 
 
 def prepare(model_name: str, lines: list[str]) -> side_by_side.Job:
-    import torch
     from transformers import AutoModel, AutoTokenizer
+
+    import torch
 
     tokenizer = AutoTokenizer.from_pretrained(model_name)
     model = AutoModel.from_pretrained(model_name).eval()

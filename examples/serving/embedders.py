@@ -28,8 +28,9 @@ def _file_of(model: str, name: str) -> str:
 
 def load_torch(model: str, _workspace: tenure.Workspace | None) -> Encoder:
     """PyTorch needs no setting up: it uses the workspace of the `with` block that it runs in."""
-    import torch
     from transformers import AutoModel
+
+    import torch
 
     network = AutoModel.from_pretrained(model).eval()
 

@@ -6,9 +6,9 @@ Importing this installs it. What was saved without those hooks is left to PyTorc
 import functools
 from typing import Any
 
-import torch
 from torch.autograd.function import BackwardCFunction
 
+import torch
 from tenure import _core
 from tenure._dynamo import never_compiled
 from tenure._saved_tensors import Saved, pack, unpack_originals

@@ -21,7 +21,6 @@ def serve_cuda(workspace: Workspace) -> None:
     """
     global _served
     import torch
-
     from tenure import _cuda_shim
     from tenure._shim_build import ShimError
 
@@ -70,7 +69,6 @@ def _refuse_graphs_early() -> None:
 
 def _install_without_shim(workspace: Workspace) -> None:
     import torch
-
     from tenure import _torch_shim
     from tenure._shim_build import ShimError
 

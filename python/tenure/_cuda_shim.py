@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 
 import torch
-
 from tenure._shim_build import C10, SOURCES, Shim, ShimError
 from tenure._versions import is_at_least
 

@@ -5,7 +5,6 @@ import weakref
 from collections.abc import Callable
 
 import torch
-
 from tenure import _module_calls
 from tenure._core import Workspace
 from tenure._dynamo import never_compiled

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
-
 from tenure._import_hook import after_import
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -9,7 +9,6 @@ import functools
 from collections.abc import Callable
 
 import torch
-
 from tenure import _torch_shim
 from tenure._dynamo import never_compiled
 

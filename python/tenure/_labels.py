@@ -11,7 +11,6 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-import torch
 from torch.autograd.graph import GradientEdge, Node
 from torch.compiler import is_compiling
 from torch.optim import Optimizer
@@ -21,6 +20,7 @@ from torch.optim.optimizer import (
 )
 from torch.utils.hooks import RemovableHandle
 
+import torch
 from tenure import _core, _module_calls
 from tenure._dynamo import never_compiled
 

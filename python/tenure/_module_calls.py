@@ -9,9 +9,9 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch.compiler import is_dynamo_compiling
 
+import torch
 from tenure._dynamo import never_compiled
 
 Ending = Callable[[], object]

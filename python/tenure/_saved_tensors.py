@@ -11,9 +11,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch.autograd.function import BackwardCFunction
 
+import torch
 from tenure._dynamo import never_compiled
 from tenure._keeper import Keeper
 

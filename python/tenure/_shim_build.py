@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-
 from tenure._core import __version__, overlook_children_of
 from tenure._versions import require_torch
 

@@ -230,7 +230,8 @@ def parquet_tables() -> Work:
     # Another process writes it, so that this one starts with no free memory.
     write = """import sys, numpy, pandas
 table = pandas.DataFrame(numpy.random.default_rng(0).integers(0, 50_000, (1_500_000, 10)))
-table.rename(columns=str).astype({"8": str, "9": str}).to_parquet(sys.argv[1], row_group_size=200_000)"""
+table = table.rename(columns=str).astype({"8": str, "9": str})
+table.to_parquet(sys.argv[1], row_group_size=200_000)"""
     subprocess.run([sys.executable, "-c", write, file.name], check=True)
     return lambda: sum(int(pd.read_parquet(file.name)["0"].sum()) for _ in range(6))
 

@@ -92,7 +92,8 @@ void compare(std::string_view name, std::string_view label) {
     ours.push_back(
         figure_from(fmt::format("'" TENURE_COMMAND "' run --quiet '{}' {}", self, name)));
   }
-  fmt::print("| {} | {:.4g} | {:.4g} | {:.4g} |\n", label, median(stock), median(jemalloc), median(ours));
+  fmt::print("| {} | {:.4g} | {:.4g} | {:.4g} |\n", label, median(stock), median(jemalloc),
+             median(ours));
 }
 
 }  // namespace
@@ -102,7 +103,8 @@ int main(int argc, char** argv) try {
   fmt::print("| Measure | glibc | jemalloc | `tenure run` |\n|---|---|---|---|\n");
   compare("start", "a child process that does nothing, µs");
   compare("start-memory", "a child process that makes no large request, peak KiB");
-  fmt::print("| a command that does nothing, µs | {:.4g} | | {:.4g} |\n", time_to_run({"/bin/true"}),
+  fmt::print("| a command that does nothing, µs | {:.4g} | | {:.4g} |\n",
+             time_to_run({"/bin/true"}),
              time_to_run({TENURE_COMMAND, "run", "--quiet", "/bin/true"}));
   compare("small-pair", "malloc and free of 64 B, ns");
   compare("large-pair", "malloc and free of 100 kB that is never touched, ns");

@@ -292,9 +292,9 @@ std::array<char, 512> in_words_of_command(const std::exception& error) noexcept 
   const std::size_t found = std::min(text.find(kOfAWorkspace), text.size());
   const bool has_option = found != text.size();
   std::array<char, 512> words{};
-  std::snprintf(words.data(), words.size(), "%.*s%s%s", static_cast<int>(found), text.data(),
+  std::snprintf(words.data(), words.size(), "%.*s%s%s", static_cast<int>(found), error.what(),
                 has_option ? "--directory" : "",
-                has_option ? text.data() + found + kOfAWorkspace.size() : "");
+                has_option ? error.what() + found + kOfAWorkspace.size() : "");
   return words;
 }
 

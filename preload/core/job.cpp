@@ -88,7 +88,8 @@ void uncount_request(const detail::Request& request) noexcept {
 }
 
 void note_memory_traffic(std::size_t bytes) noexcept {
-  if (job_table == nullptr || (unmeasured_traffic += bytes) < kTrafficWorthMeasuring) return;
+  unmeasured_traffic += bytes;
+  if (job_table == nullptr || unmeasured_traffic < kTrafficWorthMeasuring) return;
   unmeasured_traffic = 0;
   has_unmeasured_blocks = true;
   measure_job_if_due();

@@ -41,9 +41,9 @@ void expect_whole_records(int flags, std::size_t bytes, int count,
       EXPECT_EQ(write_record(file, {record.get(), bytes}), bytes);
     EXPECT_LE(1024 * proc_value("/proc/self/status", "RssAnon:"), kCap);
   });
-  EXPECT_EQ(lseek(file, 0, SEEK_END), kWriters * count * bytes);
+  EXPECT_EQ(lseek(file, 0, SEEK_END), bytes * kWriters * count);
   const Block record = uninitialized(bytes);
-  for (std::size_t at = 0; at < kWriters * count * bytes; at += bytes) {
+  for (std::size_t at = 0; at < bytes * kWriters * count; at += bytes) {
     ASSERT_EQ(pread(file, record.get(), bytes, at), bytes);
     ASSERT_TRUE(is_one_letter(record.get(), bytes)) << "at " << at;
   }

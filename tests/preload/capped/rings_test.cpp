@@ -229,7 +229,8 @@ void expect_aio_reads(SystemCall call, char* buffer) {
                .aio_nbytes = kReadBytes};
   std::array<iocb*, kReads> requests{};
   requests.fill(&request);
-  ASSERT_EQ(call(SYS_io_submit, {static_cast<long>(context), kReads, word(requests.data())}),
+  ASSERT_EQ(call(SYS_io_submit,
+                 {static_cast<long>(context), kReads, reinterpret_cast<long>(requests.data())}),
             kReads);
   const Block other = uninitialized(2 * kCap);
   std::memset(other.get(), ' ', 2 * kCap);

@@ -23,6 +23,7 @@
 #include "preload/cap/handover.hpp"
 #include "preload/core/arena_hints.hpp"
 #include "preload/core/job.hpp"
+#include "preload/core/process_state.hpp"
 #include "preload/has_cap.hpp"
 #include "workspace/common/observation.hpp"
 
@@ -39,7 +40,7 @@ struct stat error_stream_at_start;
 /// `exit` destroys this before it runs the program's handlers, which may close standard error.
 struct ErrorStreamKeeper {
   ~ErrorStreamKeeper() {
-    if (getpid() != summary_process) return;
+    if (is_confined || getpid() != summary_process) return;
     constexpr int kFirstUnusual = 10;
     error_stream = std::max(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, kFirstUnusual), STDERR_FILENO);
   }

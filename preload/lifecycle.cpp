@@ -17,6 +17,7 @@
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/loaded_object.hpp"
 #include "preload/core/next_functions.hpp"
+#include "preload/core/process_state.hpp"
 #include "preload/core/variables.hpp"
 #include "preload/exit_summary.hpp"
 #include "preload/has_cap.hpp"
@@ -41,6 +42,8 @@ constinit std::atomic<bool> has_fork_handlers = false;
 /// handlers that were registered last first.
 void register_fork_handlers_once() noexcept {
   if (has_fork_handlers.exchange(true)) return;
+  own_process = getpid();
+  pthread_atfork(nullptr, nullptr, [] { own_process = getpid(); });
   detail::Releaser::register_fork_handlers();
   if constexpr (kHasCap) register_cap_fork_handlers();
   pthread_atfork(nullptr, nullptr, enter_job_after_fork);
@@ -78,6 +81,7 @@ void register_fork_handlers_once() noexcept {
 }
 
 void finish(Ending ending) noexcept {
+  if (is_confined) return;
   if constexpr (kHasCap) finish_cap();
   leave_job();
   print_summary(ending);

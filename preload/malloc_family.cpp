@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/align.hpp"
+#include "preload/core/glibc_heap.hpp"
 #include "preload/core/next_functions.hpp"
 #include "preload/core/small_blocks.hpp"
 #include "preload/served_blocks.hpp"
@@ -163,6 +164,11 @@ TENURE_INTERPOSE void free_aligned_sized(void* block, std::size_t /*alignment*/,
 
 TENURE_INTERPOSE std::size_t malloc_usable_size(void* block) noexcept {
   return is_served(block) ? size_of_served(block) : next().malloc_usable_size(block);
+}
+
+TENURE_INTERPOSE int mallopt(int option, int value) noexcept {
+  note_glibc_option(option);
+  return next().mallopt(option, value);
 }
 
 TENURE_INTERPOSE int malloc_trim(std::size_t kept_bytes) noexcept {

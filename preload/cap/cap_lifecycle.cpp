@@ -40,7 +40,6 @@ namespace {
 
 constexpr int kExitCodeOfBadOptions = 2;
 
-constinit pid_t own_process = 0;
 constinit LoadedObject libc_object;
 constinit LoadedObject next_malloc_object;
 constinit std::chrono::steady_clock::time_point started_at;
@@ -187,7 +186,6 @@ void resume_cap_in_parent() noexcept {
 }
 
 void resume_cap_in_child() noexcept {
-  own_process = getpid();
   if (!is_cap_on()) return;
   const bool was_locked = mask_before_fork.has_value();
   finish_bare_fork(/*is_child=*/true);
@@ -198,7 +196,6 @@ void resume_cap_in_child() noexcept {
 }  // namespace
 
 bool start_cap(bool is_served) noexcept {
-  own_process = getpid();
   libc_object = LoadedObject::at(gnu_get_libc_version());
   next_malloc_object = LoadedObject::at(next().malloc);
   std::unique_ptr<Cap> cap = cap_from_environment(is_served);
@@ -235,6 +232,14 @@ void keep_access_to_own_pages() noexcept {
   if (!is_cap_on() || !is_own_process()) return;
   const detail::Uninterrupted uninterrupted;
   detail::open_process_files();
+}
+
+void give_up_cap(const char* reason) noexcept {
+  if (!is_cap_on()) return;
+  if (is_paging() || is_command_of_tenure_run()) say_that_cap_is_off(reason);
+  stop_paging(reason);
+  pause_cap_threads();
+  report_paging_to_job();
 }
 
 void report_paging_to_job() noexcept {
@@ -277,8 +282,6 @@ void describe_paging(const PagingFigures& job, fmt::memory_buffer& line) {
       out, "{}, which at this rate is {} a day", format_bytes(job.written_bytes),
       format_bytes(static_cast<std::size_t>(static_cast<double>(job.written_bytes) / days)));
 }
-
-bool is_own_process() noexcept { return getpid() == own_process; }
 
 bool is_in_libc(const void* code) noexcept { return libc_object.contains(code); }
 

@@ -8,6 +8,7 @@
 #include <exception>
 
 #include "preload/core/job.hpp"
+#include "preload/core/process_state.hpp"
 
 namespace tenure::preload {
 
@@ -26,6 +27,9 @@ void finish_bare_fork(bool is_child) noexcept;
 /// under /proc.
 void keep_access_to_own_pages() noexcept;
 
+/// Brings all memory back, and ends the cap's threads for good.
+void give_up_cap(const char* reason) noexcept;
+
 /// Tells the job what this process has paged.
 void report_paging_to_job() noexcept;
 
@@ -35,8 +39,6 @@ void finish_cap() noexcept;
 /// Adds to the summary. It does not allocate.
 void describe_paging(const PagingFigures& job, fmt::memory_buffer& line);
 
-/// False in a child of `vfork`, which shares our variables with its parent.
-[[nodiscard]] bool is_own_process() noexcept;
 [[nodiscard]] bool is_in_libc(const void* code) noexcept;
 /// Whether it is that of a next malloc other than glibc's.
 [[nodiscard]] bool is_in_another_malloc(const void* code) noexcept;

@@ -82,7 +82,7 @@ constinit std::atomic<bool> has_disk_threads = false;
 }  // namespace
 
 void start_cap_threads() noexcept {
-  if (is_watching && (has_disk_threads || swapper() == nullptr)) return;
+  if (is_confined || (is_watching && (has_disk_threads || swapper() == nullptr))) return;
   const detail::Uninterrupted uninterrupted;
   // Whoever holds it is starting or stopping them, and may be waiting for this thread.
   const std::unique_lock guard(starting, std::try_to_lock);

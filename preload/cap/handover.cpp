@@ -197,7 +197,8 @@ bool has_room_for_promises() noexcept {
 }
 
 void note_promises() noexcept {
-  if (is_cap_on() && !detail::may_hold_locks && !has_room_for_promises()) hand_over();
+  if (!is_cap_on() || detail::may_hold_locks || is_confined) return;
+  if (!has_room_for_promises()) hand_over();
 }
 
 bool has_room_for(std::size_t bytes) noexcept {

@@ -4,13 +4,18 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
+#include <optional>
 #include <utility>
 
 #include "device/machine.hpp"
 #include "preload/core/arena_hints.hpp"
 #include "preload/core/job_table.hpp"
+#include "preload/core/process_state.hpp"
+#include "workspace/common/releaser.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -27,11 +32,33 @@ constinit JobTable::Member* own_member = nullptr;
 
 /// The kernel knows the peak of a single process.
 void measure_job_if_due() noexcept {
-  if (job_table->processes < 2) return;
+  if (job_table->processes < 2 || is_confined) return;
   const int errno_before = errno;
   job_table->quick_measures.run_if_due([] { job_table->measure(/*is_last_chance=*/false); });
   errno = errno_before;
 }
+
+constinit std::atomic<bool> may_sample = false;
+constinit std::atomic<bool> is_sampling = false;
+
+/// Goes on until the process's size has not changed for a second.
+std::optional<detail::Seconds> poll_job(const detail::Observation& seen) noexcept {
+  constexpr detail::Seconds kInterval{0.1};
+  static constinit std::optional<detail::Seconds> changed_at;
+  static constinit std::ptrdiff_t bytes_then = 0;
+  if (!is_sampling) return std::nullopt;
+  const std::ptrdiff_t bytes = seen.other_bytes.value_or(0) +
+                               static_cast<std::ptrdiff_t>(detail::resident_bytes_in_workspaces());
+  if (!changed_at || std::abs(bytes - bytes_then) >= std::ptrdiff_t{kTrafficWorthMeasuring})
+    changed_at = seen.now, bytes_then = bytes;
+  if (seen.now - *changed_at < 10 * kInterval) return measure_job_if_due(), kInterval;
+  changed_at.reset();
+  is_sampling = false;
+  job_table->measure(/*is_last_chance=*/true);
+  return std::nullopt;
+}
+
+constinit detail::Releaser::Chore job_chore{poll_job, []() noexcept { is_sampling = false; }};
 
 /// Adds what a total has grown by since the last call. Two threads may report at once.
 void add_growth(JobTable::Count& sum, JobTable::Count& reported, std::size_t total) noexcept {
@@ -55,7 +82,7 @@ void enter_job(bool is_leader) noexcept {
 }
 
 void enter_job_after_fork() noexcept {
-  if (job_table == nullptr) return;
+  if (job_table == nullptr || is_confined) return;
   const int errno_before = errno;
   const std::size_t inherited = detail::anonymous_resident_bytes();
   own_member = &job_table->take_place(getpid(), inherited);
@@ -93,6 +120,27 @@ void note_memory_traffic(std::size_t bytes) noexcept {
   unmeasured_traffic = 0;
   has_unmeasured_blocks = true;
   measure_job_if_due();
+}
+
+void start_sampling_job() noexcept {
+  if (job_table == nullptr) return;
+  detail::Releaser::add_chore(job_chore);
+  may_sample = true;
+}
+
+void follow_growth_of_job() noexcept {
+  constexpr std::size_t kLeastBytesForAThread = std::size_t{32} << 20;
+  constexpr std::size_t kStepBytes = std::size_t{1} << 20;
+  static constinit std::atomic<std::size_t> steps_before = 0;
+  const std::size_t resident = detail::resident_bytes_in_workspaces();
+  if (resident / kStepBytes == steps_before.load(std::memory_order_relaxed)) [[likely]]
+    return;
+  steps_before.store(resident / kStepBytes, std::memory_order_relaxed);
+  if (!may_sample || is_sampling || job_table->processes < 2) return;
+  if (std::max(resident, detail::anonymous_resident_bytes()) < kLeastBytesForAThread) return;
+  is_sampling = true;
+  detail::Releaser::ask();
+  detail::Releaser::wake_if_asked();
 }
 
 void note_large_free() noexcept {

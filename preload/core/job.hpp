@@ -3,7 +3,7 @@
 // The figures of a *job*: the process that prints the line at exit, and all that descend from it.
 // They lie in shared memory, so those of a process that was killed count too. In a process that
 // belongs to no job, these calls do nothing. They keep errno, take no lock and never allocate,
-// except for the first.
+// except for the first and for `follow_growth_of_job`.
 
 #include <tenure/base/duration.hpp>
 
@@ -28,6 +28,11 @@ void uncount_request(const detail::Request& request) noexcept;
 
 /// So much has been allocated or freed.
 void note_memory_traffic(std::size_t bytes) noexcept;
+/// Until this is called, the next does nothing.
+void start_sampling_job() noexcept;
+/// Call after a large request. Its block is touched later, and the process may then be killed
+/// without another call, so this can start the releaser to sample meanwhile.
+void follow_growth_of_job() noexcept;
 /// Call just before, because that may be the peak.
 void note_large_free() noexcept;
 

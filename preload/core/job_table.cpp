@@ -51,9 +51,10 @@ std::size_t sum_resident_bytes(std::span<JobTable::Member> members) noexcept {
   return own + mapped;
 }
 
-/// Nothing tells of the pages that a write has copied, except a walk over the page tables.
-void recount_inherited_bytes(JobTable::Member& member) noexcept {
-  if (member.process <= 0 || member.inherited_bytes == 0) return;
+/// Returns the member's share of its pages. Nothing tells of that, or of the pages that a write has
+/// copied, except a walk over the page tables.
+std::size_t walk_pages(JobTable::Member& member) noexcept {
+  if (member.process <= 0) return 0;
   std::array<char, 1024> buffer{};
   const std::string_view text = read_file_of(member.process, "smaps_rollup", buffer);
   const std::size_t anonymous = 1024 * detail::number_in(text, "\nAnonymous:", 0);
@@ -61,6 +62,7 @@ void recount_inherited_bytes(JobTable::Member& member) noexcept {
   if (anonymous != 0)
     member.inherited_bytes =
         std::min(member.inherited_bytes.load(), anonymous - std::min(anonymous, own));
+  return 1024 * detail::number_in(text, "\nPss:", 0);
 }
 
 }  // namespace
@@ -126,7 +128,9 @@ void JobTable::measure(bool is_last_chance) noexcept {
   const bool has_grown = bytes > bytes_at_slow_measure + bytes_at_slow_measure / 8;
   if (has_grown || is_last_chance) {
     (is_last_chance ? last_measures : slow_measures).run_if_due([&] {
-      std::ranges::for_each(used_members(), recount_inherited_bytes);
+      std::size_t shares = 0;
+      for (Member& member : used_members()) shares += walk_pages(member);
+      raise_peak(shares);
       bytes_at_slow_measure = bytes = sum_resident_bytes(used_members());
     });
   }

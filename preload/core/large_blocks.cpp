@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cmath>
 #include <cstdlib>
 #include <exception>
 #include <memory>
@@ -22,6 +23,7 @@
 #include "preload/core/job.hpp"
 #include "preload/core/loaded_object.hpp"
 #include "preload/core/next_functions.hpp"
+#include "preload/core/process_state.hpp"
 #include "preload/core/small_blocks.hpp"
 #include "workspace/common/releaser.hpp"
 #include "workspace/workspace_state.hpp"
@@ -115,6 +117,14 @@ void end_fork_advice(const void* block, std::size_t bytes) noexcept {
   }
 }
 
+/// In place of a free, for which the workspace might read files or start its thread.
+void discard_pages(const void* block, std::size_t bytes) noexcept {
+  const std::size_t page_bytes = detail::kernel_page_bytes();
+  const std::uintptr_t first = detail::align_up(detail::address_of(block), page_bytes);
+  const std::uintptr_t end = detail::align_down(detail::address_of(block) + bytes, page_bytes);
+  if (first < end) next().madvise(detail::pointer_to(first), end - first, MADV_DONTNEED);
+}
+
 /// A program that asks for a block on a page may pass its size to `mprotect` or `madvise`, and the
 /// kernel rounds that up to its own page. No other block may lie there.
 std::size_t padded_size(const detail::Request& request, std::size_t padding) noexcept {
@@ -147,7 +157,11 @@ void start_serving() noexcept {
   own_code = LoadedObject::self().code();
   detail::Releaser::least_idle_bytes = kLeastIdleBytesForAThread;
   keep_warm = keep_warm_from_environment();
-  start_trimming_small_blocks(keep_warm);
+  // These two are for programs that want no thread.
+  if (!keep_warm || (keep_warm->count() != 0 && !std::isinf(keep_warm->count()))) {
+    start_trimming_small_blocks(keep_warm);
+    start_sampling_job();
+  }
   is_serving = true;
 }
 
@@ -169,6 +183,7 @@ void* allocate_large(const detail::Request& request, const void* caller) noexcep
                                    .alignment = request.alignment,
                                    .is_zeroed = request.is_zeroed});
     count_request(request);
+    follow_growth_of_job();
     tend_glibc_heap(block, request.bytes);
     return block;
   } catch (const std::exception&) {
@@ -181,6 +196,8 @@ void* allocate_large(const detail::Request& request, const void* caller) noexcep
   detail::Owner& owner = *detail::owner_of(block);
   const Visit visit;
   if (visit.is_nested()) return;  // a leak is better than a deadlock
+  if (is_confined) [[unlikely]]
+    return discard_pages(block, owner.size_of(block));
   if (has_fork_advice) end_fork_advice(block, owner.size_of(block));
   note_large_free();
   grown_blocks.forget(block);
@@ -211,6 +228,7 @@ void* resize_large(void* block, std::size_t bytes) noexcept {
   try {
     void* const resized = detail::owner_of(block)->reallocate(block, size);
     if (resized != nullptr && !is_guarded) grown_blocks.remember(resized, size);
+    follow_growth_of_job();
     tend_glibc_heap(resized, bytes);
     return resized;
   } catch (const std::exception&) {
@@ -229,7 +247,7 @@ void note_fork_advice() noexcept { has_fork_advice = true; }
 
 bool trim_workspace() noexcept {
   const Visit visit;
-  if (visit.is_nested() || process_workspace == nullptr) return false;
+  if (visit.is_nested() || is_confined || process_workspace == nullptr) return false;
   release_idle_pages();
   return true;
 }

@@ -49,6 +49,9 @@ void look_up_next_functions() noexcept {
   look_up(found.malloc_usable_size, "malloc_usable_size");
   look_up(found.malloc_trim, "malloc_trim");
   look_up(found.register_atfork, "__register_atfork");
+  look_up(found.mallopt, "mallopt");
+  look_up(found.syscall, "syscall");
+  look_up(found.prctl, "prctl");
   look_up(found.madvise, "madvise");
   look_up(found.setrlimit, "setrlimit");
   look_up(found.prlimit, "prlimit");

@@ -33,6 +33,9 @@ struct NextFunctions {
   int (*malloc_trim)(std::size_t) = nullptr;
 
   int (*register_atfork)(void (*)(), void (*)(), void (*)(), void*) = nullptr;
+  int (*mallopt)(int, int) = nullptr;
+  long (*syscall)(long, ...) = nullptr;
+  int (*prctl)(int, ...) = nullptr;
   int (*madvise)(void*, std::size_t, int) = nullptr;
   int (*setrlimit)(__rlimit_resource_t, const rlimit*) = nullptr;
   int (*prlimit)(pid_t, __rlimit_resource, const rlimit*, rlimit*) = nullptr;

@@ -18,9 +18,11 @@ namespace tenure::preload {
 /// Until this is called, the count has no effect.
 void start_trimming_small_blocks(std::optional<detail::Seconds> keep_warm) noexcept;
 
+/// A thread's count starts here, so that its first call reports, and can arrange for a last report.
+inline constexpr std::ptrdiff_t kBytesOfANewThread = PTRDIFF_MAX / 2;
 /// What this thread has allocated, less what it has freed, since it last reported.
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local std::ptrdiff_t unreported_bytes =
-    0;
+    kBytesOfANewThread;
 inline constexpr std::ptrdiff_t kBytesWorthReporting = 128 << 10;
 /// It keeps errno.
 void report_small_blocks(const void* caller) noexcept;

@@ -20,5 +20,15 @@ foreach(next jemalloc.so.2 tcmalloc_minimal.so.4)
     FAIL_REGULAR_EXPRESSION "cannot be preloaded")
 endforeach()
 
+add_executable(confined confined.cpp)
+target_include_directories(confined PRIVATE ..)
+target_compile_options(confined PRIVATE -fno-builtin)
+set(tenure_run ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tenure run)
+foreach(way prctl syscall)
+  add_test(NAME Preload.ConfinedBy.${way} COMMAND ${tenure_run} -- $<TARGET_FILE:confined> ${way})
+  add_test(NAME Capped.ConfinedBy.${way}
+    COMMAND ${tenure_run} --memory 200MiB --directory /var/tmp -- $<TARGET_FILE:confined> ${way})
+endforeach()
+
 add_subdirectory(capped)
 add_subdirectory(pytorch)

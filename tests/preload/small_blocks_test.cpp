@@ -1,7 +1,10 @@
 #include <gtest/gtest.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <array>
+#include <barrier>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -50,6 +53,51 @@ TEST(PreloadSmallBlocks, GoBackAfterAPeakAlsoIfTheProcessNeverRests) {
   while (resident_bytes() > before + 12 * kMiB) std::free(leave_free_small_blocks(kMiB));
   EXPECT_GT(peak_resident_bytes(), before + 50 * kMiB);
   std::free(kept);
+}
+
+TEST(PreloadSmallBlocks, GoBackFromTheTopsOfTheHeapsOfThreadsThatSleep) {
+  std::free(std::malloc(30 * kMiB));  // glibc then keeps 60 MiB at each top
+  const std::size_t before = resident_bytes();
+  std::array<std::thread, 4> threads;
+  std::barrier together(threads.size() + 1);
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
+      std::free(leave_free_small_blocks(30 * kMiB));
+      together.arrive_and_wait();
+      together.arrive_and_wait();
+    });
+  }
+  together.arrive_and_wait();
+  EXPECT_TRUE(comes_down_to(before + 12 * kMiB));
+  together.arrive_and_wait();
+  for (std::thread& thread : threads) thread.join();
+}
+
+TEST(PreloadSmallBlocks, GoBackAtEachFork) {
+  const std::size_t before = resident_bytes();
+  for (int burst = 0; burst < 3; ++burst) {
+    malloc_filled(4000, 1);
+    leave_free_small_blocks(60 * kMiB);
+    in_child([] {});
+    EXPECT_LT(resident_bytes(), before + 12 * kMiB);
+  }
+}
+
+TEST(PreloadSmallBlocks, GoBackIfEachIsFreedByAThreadThatThenEnds) {
+  const std::size_t before = resident_bytes();
+  std::vector<void*> blocks(1000);
+  for (void*& block : blocks) block = malloc_filled(40'000, 1);
+  for (void* const block : std::span(blocks).first(999)) std::thread(std::free, block).join();
+  EXPECT_TRUE(comes_down_to(before + 12 * kMiB));
+  std::free(blocks.back());
+}
+
+TEST(PreloadSmallBlocks, KeepTheThresholdThatTheProgramHasSet) {
+  mallopt(M_TRIM_THRESHOLD, 1 << 20);
+  std::free(std::malloc(30 * kMiB));
+  const std::size_t before = resident_bytes();
+  std::free(leave_free_small_blocks(6 * kMiB));
+  EXPECT_LT(resident_bytes(), before + 3 * kMiB);
 }
 
 TEST(PreloadSmallBlocks, ThatComeAndGoInSmallNumbersStartNoThread) {

@@ -35,15 +35,16 @@ def job_of(line):
 
 
 WORKERS = """
-    import multiprocessing
+    import multiprocessing, os, time
 
     def work(together):
-        own = bytearray(b"x") * (100 << 20)
         if COPIES:
             table[::4096] = bytes(len(table) // 4096)
+        own = bytearray(b"x") * (100 << 20)
+        while len(os.listdir("/proc/self/task")) > 1:  # the thread that samples
+            time.sleep(0.05)
         together.wait()
-        del own
-        together.wait()
+        os.kill(os.getpid(), 9)
 
     if __name__ == "__main__":
         table = bytearray(b"x") * (150 << 20)
@@ -57,15 +58,15 @@ WORKERS = """
 
 @pytest.mark.parametrize(
     ("way", "copies", "expected"),
-    [("fork", False, 450), ("spawn", False, 450), ("fork", True, 600)],
+    [("fork", False, 450), ("spawn", False, 450), ("fork", True, 900)],
 )
-def test_it_covers_the_whole_job_and_counts_shared_pages_once(way, copies, expected, tmp_path):
+def test_it_covers_killed_workers_and_counts_shared_pages_once(way, copies, expected, tmp_path):
     script = tmp_path / "job.py"
     script.write_text(f"WAY, COPIES = {way!r}, {copies}\n" + textwrap.dedent(WORKERS))
     (line,) = tenure_run(sys.executable, script).stderr.splitlines()
     processes, peak = job_of(line)
     assert processes >= 4
-    assert expected <= peak < (950 if copies else expected + 60)
+    assert expected <= peak < expected + 60
     assert float(re.search(r"([\d.]+) MiB in all", line)[1]) >= 450
 
 

@@ -22,6 +22,7 @@
 #include "preload/cap/fault_handler.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/next_call.hpp"
+#include "preload/core/confinement.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -128,6 +129,7 @@ TENURE_REPLACE(long, syscall, (long number, long a, long b, long c, long d, long
   const Registers arguments{a, b, c, d, e, f};
   const auto call = [&] { return make_system_call(number, arguments); };
   const auto use = [&](Use how) { return operand_for(how, arguments); };
+  prepare_for_confinement(number, a, b, c);
   if (!guards_fault_signal()) return call();
   switch (number) {
     case SYS_gettid:

@@ -2,6 +2,7 @@
 // large block, as they do in a program that carves its objects out of an arena.
 
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <optional>
@@ -10,6 +11,7 @@
 #include "preload/cap/calls/argument_uses.hpp"
 #include "preload/cap/calls/fault_mask.hpp"
 #include "preload/cap/next_call.hpp"
+#include "preload/core/confinement.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -32,6 +34,12 @@ constexpr int kPollBytes = 8;
 constexpr int kEventBytes = sizeof(epoll_event);
 
 }  // namespace
+
+TENURE_REPLACE(long, prctl, (long a, long b, long c, long d, long e, long f)) {
+  prepare_for_confinement(SYS_prctl, a, b, c);
+  return call_with_uses<"prctl", pointer_at(1), pointer_at(2), pointer_at(3), pointer_at(4)>(
+      {a, b, c, d, e, f});
+}
 
 #define TENURE_PIN(name, ...)                                                    \
   TENURE_REPLACE(long, name, (long a, long b, long c, long d, long e, long f)) { \
@@ -112,7 +120,6 @@ TENURE_PIN(sched_getaffinity, array_at(2, 1)) TENURE_PIN(mincore, pointer_at(2))
 TENURE_PIN(sched_setaffinity, array_at(2, 1)) TENURE_PIN(pthread_getaffinity_np, array_at(2, 1))
 TENURE_PIN(pthread_setaffinity_np, array_at(2, 1)) TENURE_PIN_1(sched_getparam)
 TENURE_PIN_1(sched_setparam) TENURE_PIN(sched_setscheduler, pointer_at(2))
-TENURE_PIN(prctl, pointer_at(1), pointer_at(2), pointer_at(3), pointer_at(4))
 TENURE_PIN_1(pthread_setname_np) TENURE_PIN_1(pthread_getname_np) TENURE_PIN_0_1(capget)
 TENURE_PIN_0_1(capset) TENURE_PIN(getgroups, array_at(1, 0, sizeof(gid_t)))
 TENURE_PIN(getresuid, pointer_at(0), pointer_at(1), pointer_at(2))

@@ -34,6 +34,7 @@ struct ReleaserState {
   FutexWord stops = 0;
 };
 constinit ReleaserState releaser;
+constinit const Releaser::Chore* first_chore = nullptr;
 
 /// Call with the lock.
 void mark_as_ended() noexcept {
@@ -63,8 +64,10 @@ void* run_releaser(void* /*unused*/) noexcept {
     Observation seen = observe_process();
     seen.shortage_bytes = cgroup.shortage_bytes();
     std::optional<Seconds> wait = Registration::poll_all(seen);
-    if (const auto other = Releaser::chore != nullptr ? Releaser::chore->poll(seen) : std::nullopt)
-      wait = std::min(wait.value_or(*other), *other);
+    for (const Releaser::Chore* chore = first_chore; chore != nullptr; chore = chore->next) {
+      if (const std::optional<Seconds> other = chore->poll(seen))
+        wait = std::min(wait.value_or(*other), *other);
+    }
     if (!goes_on(wait.has_value(), wakes_seen)) return nullptr;
     futex_wait(releaser.wakes, wakes_seen, wait);
     cgroup_age += wait.value_or(Seconds());
@@ -115,7 +118,8 @@ void pause_releaser() noexcept {
   // Nothing would watch the idle pages afterwards. After a fork, a write to one would copy it too.
   may_hold_locks = true;
   Registration::prepare_all_for_fork();
-  if (Releaser::chore != nullptr) Releaser::chore->finish();
+  for (const Releaser::Chore* chore = first_chore; chore != nullptr; chore = chore->next)
+    chore->finish();
   may_hold_locks = false;
 }
 
@@ -153,6 +157,10 @@ void Releaser::register_fork_handlers() noexcept {
   register_lock_handlers();  // first, so that `fork` runs the following while it holds no lock
   pthread_atfork(pause_releaser, resume_releaser, adopt_this_process);
 }
+
+void Releaser::add_chore(Chore& chore) noexcept { chore.next = std::exchange(first_chore, &chore); }
+
+void Releaser::stop_for_good() noexcept { hold_releaser(); }
 
 Releaser::Pause::Pause() noexcept { pause_releaser(); }
 

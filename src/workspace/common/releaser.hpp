@@ -37,6 +37,9 @@ class Releaser {
     ~Pause();
   };
 
+  /// Returns once the thread has gone. Call without any lock of Tenure's.
+  static void stop_for_good() noexcept;
+
   /// Has `fork` pause the thread and then take Tenure's locks. Loading the library does that, and
   /// only the first call counts.
   static void register_fork_handlers() noexcept;
@@ -45,15 +48,16 @@ class Releaser {
   /// made.
   static inline constinit std::size_t least_idle_bytes = 0;
 
-  /// Other memory that the thread gives back, beside the workspaces'. Set it before there is a
-  /// thread.
+  /// Other work for the thread, beside the workspaces'.
   struct Chore {
     /// Returns how soon it wants its next poll, if it does.
     std::optional<Seconds> (*poll)(const Observation& seen) noexcept;
-    /// The thread has been stopped, so what it was watching should go back now.
+    /// The thread has been stopped, so what the chore was waiting to do should be done now.
     void (*finish)() noexcept;
+    const Chore* next = nullptr;
   };
-  static inline constinit const Chore* chore = nullptr;
+  /// Call before there is a thread. The chore must last as long as the process.
+  static void add_chore(Chore& chore) noexcept;
 
   /// Where the thread looks for the process's cgroup. Tests point it at a fake tree.
   static inline constinit std::string_view cgroup_root;

@@ -2,7 +2,9 @@ add_library(device_libraries SHARED device_libraries.cpp)
 add_library(device_user MODULE device_user.cpp)
 target_link_libraries(device_user PRIVATE device_libraries)
 add_library(ring_user SHARED ring_user.cpp)
-target_include_directories(ring_user PRIVATE ../..)
+foreach(target device_libraries ring_user)
+  target_include_directories(${target} PRIVATE ../..)
+endforeach()
 target_compile_options(ring_user PRIVATE -O2)  # so that the call's number is beside the call
 
 tenure_add_tests(capped_tests FOLDERS . LINK ring_user ${CMAKE_DL_LIBS} rt

@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "preload/capped/without_libc.hpp"
 #include "support/kernel.hpp"
+#include "support/without_libc.hpp"
 
 namespace tenure::test {
 

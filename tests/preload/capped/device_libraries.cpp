@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstddef>
 
-#include "without_libc.hpp"
+#include "support/without_libc.hpp"
 
 namespace {
 

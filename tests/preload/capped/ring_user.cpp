@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-#include "preload/capped/without_libc.hpp"
+#include "support/without_libc.hpp"
 
 extern "C" [[gnu::noinline]] long enter_ring(const std::array<long, 6>& arguments) {
   return tenure::test::call_without_libc(SYS_io_uring_enter, arguments);

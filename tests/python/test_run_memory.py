@@ -184,7 +184,8 @@ def test_shuffled_rows_of_a_mapped_file_are_not_paged(disk, mode):
     done = tenure_run("--memory", "100MiB", *code(program))
     assert done.stdout == f"{150_000 * 2048}\n"
     assert done.stderr.count("\n") == 1
-    assert not re.search(r"it read [\d.]+ [MGT]iB", done.stderr)
+    # Its own 5 MiB of blocks may go out and come back before the rows are seen to be random.
+    assert not re.search(r"it read (\d\d+\.\d MiB|[\d.]+ [GT]iB)", done.stderr)
     assert mode == "c" or "fitted its cap but for the files that it mapped" in done.stderr
 
 

@@ -4,8 +4,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <exception>
 #include <string_view>
 #include <vector>
 
@@ -40,12 +42,15 @@ void* filled(std::size_t bytes) { return std::memset(std::malloc(bytes), 1, byte
 
 }  // namespace
 
-int main(int /*count*/, char** arguments) {
+int main(int /*count*/, char** arguments) try {
   const auto install =
       std::string_view(arguments[1]) == "prctl" ? install_by_prctl : install_by_number;
   if (fork() == 0) work(install);
   int status = 1;
   wait(&status);
   if (status == 0) work(install);
+  return 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }

@@ -18,6 +18,7 @@
 #include <optional>
 
 #include "base/fatal.hpp"
+#include "device/machine.hpp"
 #include "disk/page_file.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/fault_handler.hpp"
@@ -25,6 +26,7 @@
 #include "preload/cap/holds.hpp"
 #include "preload/cap/library_pages.hpp"
 #include "preload/cap/mapped_files.hpp"
+#include "preload/cap/pins.hpp"
 #include "preload/cap/unseen_access.hpp"
 #include "preload/core/cap_settings.hpp"
 #include "preload/core/job.hpp"

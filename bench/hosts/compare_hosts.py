@@ -1,53 +1,58 @@
-"""Compares `tenure run` with doing nothing and with preloaded allocators, in fresh processes."""
+"""Compares `tenure run` with doing nothing and with preloaded allocators.
+
+The contenders are fresh processes that take each step in turn.
+"""
 
 import argparse
-import json
-import subprocess
+import contextlib
+import itertools
 import sys
 from pathlib import Path
 from statistics import geometric_mean, median
+from typing import Any
 
 from hosts import HOSTS
-from peers import TCMALLOC, TUNED_JEMALLOC, launcher, require_preloaded
+from peers import TCMALLOC, TUNED_JEMALLOC
+from turns import Contender, in_turn
 
 RUN_HOST = str(Path(__file__).with_name("run_host.py"))
 OURS = "tenure run"
-WAYS = {
-    "stock": [],
-    "jemalloc": launcher(TUNED_JEMALLOC),
-    "tcmalloc": launcher(TCMALLOC),
-    OURS: ["tenure", "run", "--"],
+WAYS: dict[str, dict[str, str]] = {
+    "stock": {},
+    "jemalloc": TUNED_JEMALLOC,
+    "tcmalloc": TCMALLOC,
+    OURS: {},
 }
 
 Figures = dict[str, float]
 
 
-def run(host: str, way: str) -> tuple[str, Figures]:
-    """A digest of the results, and the figures."""
-    done = subprocess.run(
-        [*WAYS[way], sys.executable, RUN_HOST, host], capture_output=True, text=True
-    )
-    require_preloaded(done.stderr)
-    if done.returncode != 0:
-        raise SystemExit(f"{host} failed under {way}:\n{done.stderr}")
-    figures = json.loads(done.stdout)
-    return figures.pop("results"), figures
+def start(host: str, way: str) -> Contender:
+    launcher = ["tenure", "run", "--quiet", "--"] if way == OURS else []
+    return Contender([*launcher, sys.executable, RUN_HOST, host], WAYS[way])
+
+
+def run_round(host: str) -> dict[str, Figures]:
+    replies: dict[str, dict[str, Any]] = {}
+    with contextlib.ExitStack() as stack:
+        contenders = {
+            way: stack.enter_context(contextlib.closing(start(host, way))) for way in WAYS
+        }
+        for turn in itertools.count():
+            replies = {way: contenders[way].take_turn() for way in in_turn(WAYS, turn)}
+            if replies[OURS]:
+                break
+    if len({reply.pop("results") for reply in replies.values()}) > 1:
+        raise SystemExit(f"the results of {host} differ between the allocators")
+    return replies
 
 
 def measure(host: str, rounds: int) -> dict[str, Figures]:
-    """Medians of the rounds, in which the ways take turns."""
-    runs: dict[str, list[Figures]] = {way: [] for way in WAYS}
-    results = set()
-    for turn in range(rounds):
-        for way in [*WAYS][:: -1 if turn % 2 else 1]:
-            digest, figures = run(host, way)
-            results.add(digest)
-            runs[way].append(figures)
-    if len(results) > 1:
-        raise SystemExit(f"the results of {host} differ between runs")
+    """Medians of the rounds."""
+    taken = [run_round(host) for _ in range(rounds)]
     return {
-        way: {key: median(figures[key] for figures in taken) for key in taken[0]}
-        for way, taken in runs.items()
+        way: {key: median(round_[way][key] for round_ in taken) for key in taken[0][way]}
+        for way in WAYS
     }
 
 

@@ -1,23 +1,18 @@
 """Compares `serve_onnxruntime` with ONNX Runtime's arena, and with three mallocs.
 
-The contenders are fresh processes that take each step in turn, so that a machine whose speed
-drifts favours none of them. They are stopped in between, because their idle threads would spin.
+The contenders are fresh processes that take each step in turn.
 """
 
 import argparse
 import contextlib
-import json
-import signal
-import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean, median
-from typing import Any
 
 from compare_hosts import WAYS
 from run_host import WARM_UP_STEPS
 from run_session import MODELS, STEPS
+from turns import Contender, in_turn
 
 RUN_SESSION = str(Path(__file__).with_name("run_session.py"))
 CONTENDERS = {
@@ -29,40 +24,26 @@ CONTENDERS = {
 }
 
 
-@contextlib.contextmanager
-def start(contender: str, model: str, shapes: str) -> Iterator[subprocess.Popen[str]]:
+def start(contender: str, model: str, shapes: str) -> Contender:
     way, allocator = CONTENDERS[contender]
-    command = [*WAYS[way], sys.executable, RUN_SESSION, model, allocator, shapes]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
-        try:
-            yield run
-        finally:
-            run.kill()
-
-
-def take_turn(process: subprocess.Popen[str]) -> Any:
-    assert process.stdout
-    process.send_signal(signal.SIGCONT)
-    print(file=process.stdin, flush=True)
-    if not (reply := process.stdout.readline()):
-        raise SystemExit(f"{process.args!r} failed")
-    process.send_signal(signal.SIGSTOP)
-    return json.loads(reply)
+    return Contender([sys.executable, RUN_SESSION, model, allocator, shapes], WAYS[way])
 
 
 def run_round(model: str, shapes: str) -> dict[str, dict[str, float]]:
     times: dict[str, list[float]] = {name: [] for name in CONTENDERS}
     with contextlib.ExitStack() as stack:
-        processes = {name: stack.enter_context(start(name, model, shapes)) for name in CONTENDERS}
+        processes = {
+            name: stack.enter_context(contextlib.closing(start(name, model, shapes)))
+            for name in CONTENDERS
+        }
         for number in range(STEPS):
-            order = [*CONTENDERS][:: -1 if number % 2 else 1]
-            steps = {name: take_turn(processes[name]) for name in order}
+            steps = {name: processes[name].take_turn() for name in in_turn(CONTENDERS, number)}
             if len({step["result"] for step in steps.values()}) > 1:
                 raise SystemExit(f"the results of {model} differ: {steps}")
             for name, step in steps.items():
                 times[name].append(step["ms"])
         return {
-            name: take_turn(process) | {"ms": mean(times[name][WARM_UP_STEPS:])}
+            name: process.take_turn() | {"ms": mean(times[name][WARM_UP_STEPS:])}
             for name, process in processes.items()
         }
 

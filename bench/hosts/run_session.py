@@ -48,6 +48,7 @@ def main(model: str, allocator: str, shapes: str) -> None:
     time.sleep(SECONDS_TO_GIVE_BACK)
     memory = {"loaded": loaded_mib, "peak": status_mib("VmHWM"), "rest": status_mib("VmRSS")}
     print(json.dumps(memory), flush=True)
+    input()
 
 
 if __name__ == "__main__":

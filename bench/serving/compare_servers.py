@@ -18,6 +18,7 @@ from statistics import median, quantiles
 
 import servers
 from peers import TCMALLOC, TUNED_JEMALLOC, require_preloaded
+from turns import in_turn
 
 WAYS = {
     "stock": {"USE_TENURE": "0"},
@@ -97,7 +98,7 @@ def run_round(backend: str, kind: str) -> dict[str, dict[str, float]]:
             server.send_signal(signal.SIGSTOP)
             contenders[way] = Contender(server, server.memory_mib("VmRSS"))
         for number, batches in enumerate(make_turns()):
-            order = [*WAYS][:: -1 if number % 2 else 1]
+            order = in_turn(WAYS, number)
             first, *others = (contenders[way].take_turn(batches) for way in order)
             if any(results != first for results in others):
                 raise SystemExit(f"the embeddings of {backend} differ between the servers")

@@ -46,10 +46,6 @@ def in_workspace(step: Step, workspace: tenure.Workspace) -> Step:
 
 
 def main(workload: str, allocator: str, ram_budget: str | None = None) -> None:
-    preload = Path(os.environ.get("LD_PRELOAD", "")).name.split(".")[0]
-    if preload not in Path("/proc/self/maps").read_text():
-        raise SystemExit(f"{preload} was not loaded; run `tools/install-packages allocators`")
-
     torch.manual_seed(0)
     step = WORKLOADS[workload]()
     workspace = tenure.Workspace(ram_budget=ram_budget, record=allocator == "recording")

@@ -1,14 +1,12 @@
-"""Runs measuring processes in turns, so that a machine whose speed drifts favours none of them."""
+"""Runs one round of measure.py, in which the contenders take turns."""
 
 import contextlib
-import json
-import os
-import signal
-import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from turns import Contender, in_turn
 
 Figures = dict[str, float]
 Round = dict[str, Figures]  # by contender
@@ -27,34 +25,11 @@ class Setup(NamedTuple):
     environment: Mapping[str, str] = {}
     launcher: Sequence[str] = ()
 
-
-class Contender:
-    """A measuring process. Between turns it is stopped, because its idle threads would spin."""
-
-    def __init__(self, setup: Setup) -> None:
-        self.name = " ".join(setup.arguments)
-        script = Path(__file__).with_name("measure.py")
-        self.process = subprocess.Popen(
-            [*setup.launcher, sys.executable, script, *setup.arguments],
-            env={**os.environ, **setup.environment},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+    def start(self) -> Contender:
+        script = str(Path(__file__).with_name("measure.py"))
+        return Contender(
+            [*self.launcher, sys.executable, script, *self.arguments], self.environment
         )
-
-    def take_turn(self, steps: int) -> Figures:
-        assert self.process.stdin
-        assert self.process.stdout
-        self.process.send_signal(signal.SIGCONT)
-        with contextlib.suppress(BrokenPipeError):
-            os.write(self.process.stdin.fileno(), b"%d\n" % steps)
-        if not (reply := self.process.stdout.readline()):
-            raise SystemExit(f"{self.name} failed; if it was killed, run fewer contenders at once")
-        self.process.send_signal(signal.SIGSTOP)
-        return dict(json.loads(reply))
-
-    def close(self) -> None:
-        self.process.kill()
-        self.process.communicate()
 
 
 def run_round(setups: Mapping[str, Setup], schedule: Schedule) -> Round:
@@ -62,14 +37,14 @@ def run_round(setups: Mapping[str, Setup], schedule: Schedule) -> Round:
     turns: dict[str, list[Figures]] = {name: [] for name in setups}
     with contextlib.ExitStack() as stack:
         contenders = {
-            name: stack.enter_context(contextlib.closing(Contender(setup)))
+            name: stack.enter_context(contextlib.closing(setup.start()))
             for name, setup in setups.items()
         }
         for steps in (0, schedule.warm_up):
             for contender in contenders.values():
                 contender.take_turn(steps)
         for turn in range(schedule.turns):
-            for name in list(setups)[:: -1 if turn % 2 else 1]:
+            for name in in_turn(setups, turn):
                 turns[name].append(contenders[name].take_turn(schedule.steps_per_turn))
 
     results = {

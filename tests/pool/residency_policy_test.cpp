@@ -219,12 +219,35 @@ TEST_F(ResidencyPolicy, AsksOnceForPollsAndOnceMoreForFasterOnes) {
   EXPECT_LT(policy.next_poll(now, true).value(), slow);
 }
 
+TEST_F(ResidencyPolicy, ALongLoopIsPolledLessOftenUntilTheProcessGrowsElsewhereOrTheLoopEnds) {
+  const auto wait_after_loop_of = [&](double seconds) {
+    Seconds wait{};
+    for (Seconds passed{}; passed.count() < seconds; passed += wait) {
+      use(64 * kMiB);
+      poll_after(wait.count());
+      wait = policy.next_poll(now, true).value();
+    }
+    return wait.count();
+  };
+  const double quick = wait_after_loop_of(0.3);
+  EXPECT_NEAR(wait_after_loop_of(10), 8 * quick, quick / 100);
+  seen.other_bytes = 20 * kMiB;
+  EXPECT_LE(wait_after_loop_of(0.001), quick);
+  EXPECT_NEAR(wait_after_loop_of(10), 8 * quick, quick / 100);
+  rest(2);
+  EXPECT_FALSE(policy.next_poll(now, false));
+  EXPECT_LE(wait_after_loop_of(0.3), quick);
+}
+
 TEST_F(ResidencyPolicy, PollsEndOnceNothingCanGoAndNoRequestCame) {
   allocate(kPeak);
   poll_after(0.01);
   EXPECT_TRUE(policy.next_poll(now, false));
   EXPECT_TRUE(policy.is_polled());
-  poll_after(0.01);
+  poll_after(0.4);
+  EXPECT_TRUE(policy.next_poll(now, false)) << "this may be one long operation of a loop";
+  poll_after(0.4);
+  poll_after(0.4);
   EXPECT_FALSE(policy.next_poll(now, false));
   EXPECT_FALSE(policy.is_polled());
   deallocate(kPeak);

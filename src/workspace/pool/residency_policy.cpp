@@ -36,6 +36,16 @@ std::size_t not_negative(std::ptrdiff_t bytes) noexcept {
 
 std::ptrdiff_t with_sign(std::size_t bytes) noexcept { return static_cast<std::ptrdiff_t>(bytes); }
 
+/// How soon the rest of the process could grow by so many bytes. Each poll takes a core from a team
+/// of threads that then all wait, so a loop that has long grown nowhere else is trusted to start no
+/// faster than small objects can be made.
+Seconds time_to_grow(std::size_t bytes, Seconds calm) noexcept {
+  constexpr double kMostBytesPerSecond = 5e9;
+  constexpr double kMostTrust = 8;
+  const double trust = std::clamp(2 * calm / kUsualPatience, 1.0, kMostTrust);
+  return std::min(Seconds(trust * static_cast<double>(bytes) / kMostBytesPerSecond), kSlowestPoll);
+}
+
 }  // namespace
 
 ResidencyPolicy::ResidencyPolicy(const Options& options) noexcept
@@ -147,8 +157,9 @@ void ResidencyPolicy::track_rest(Seconds elapsed, Seconds cpu_time) noexcept {
   rest_ += std::max(elapsed - cpu_time, Seconds(0));
   cpu_in_rest_ += cpu_time;
   if (rest_ > kUsualPatience) patience_.note_rest(rest_);
-  was_active_ = std::exchange(has_request_, false);
-  if (was_active_ || cpu_in_rest_ > kSlowestPoll + rest_ / 4) rest_ = cpu_in_rest_ = {};
+  const bool was_active = std::exchange(has_request_, false);
+  if (was_active) last_request_ = now_;
+  if (was_active || cpu_in_rest_ > kSlowestPoll + rest_ / 4) rest_ = cpu_in_rest_ = {};
 }
 
 /// By how much the allowance must fall short of the usual one.
@@ -285,7 +296,9 @@ bool ResidencyPolicy::needs_poll(const Holdings& now) noexcept {
 }
 
 std::optional<Seconds> ResidencyPolicy::next_poll(const Holdings& now, bool can_release) noexcept {
-  is_polled_ = can_release || was_active_;
+  // A loop has nothing to release at its peak, and should not start a thread in each step.
+  is_polled_ = can_release || now_ - last_request_ < kUsualPatience;
+  const std::optional<Seconds> was_calm_since = std::exchange(calm_since_, std::nullopt);
   if (!is_polled_) {
     idle_that_needs_poll_ = now.idle() + kIdleWorthWatching;
     return std::nullopt;
@@ -296,12 +309,10 @@ std::optional<Seconds> ResidencyPolicy::next_poll(const Holdings& now, bool can_
     idle_that_needs_poll_ = kIdleWorthHaste;
     return kSlowestPoll;
   }
-  // As long as the rest of the process needs to grow by what would show in its peak.
-  constexpr double kGrowthPerSecond = 5e9;
   idle_that_needs_poll_ = SIZE_MAX;
+  calm_since_ = yield_bytes_ == 0 ? was_calm_since.value_or(now_) : now_;
   const std::size_t touched = std::min(now.resident, not_negative(demand.process));
-  const std::size_t margin = touched / 16 + kIdleWorthHaste;
-  return std::min(Seconds(static_cast<double>(margin) / kGrowthPerSecond), kSlowestPoll);
+  return time_to_grow(touched / 16 + kIdleWorthHaste, now_ - *calm_since_);
 }
 
 Fill ResidencyPolicy::fill_for(std::size_t bytes, bool is_zeroed) const noexcept {

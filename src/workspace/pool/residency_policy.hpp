@@ -180,11 +180,12 @@ class ResidencyPolicy {
   Seconds cpu_in_rest_{};
   Seconds next_huge_ = -Seconds::max();
   bool has_request_ = false;  // since the last observation
-  bool was_active_ = false;   // before the last observation
+  Seconds last_request_ = -Seconds::max();
   std::size_t yield_bytes_ = 0;
 
   bool is_polled_ = false;
   std::size_t idle_that_needs_poll_;
+  std::optional<Seconds> calm_since_;  // the start of a run of quick polls that saw no pressure
   std::array<std::array<SizeClass, 64>, 2> size_classes_{};  // by zeroed or not, then by bits
   std::optional<SparseLife> latest_sparse_;
 };

@@ -102,13 +102,21 @@ const CLI::App& add_run(CLI::App& app, RunArguments& arguments, ExitCode& exit_c
            if (text != "auto") (void)parse_bytes(text);
            arguments.memory = text;
          },
-         std::string("Keep each process under this by paging to disk; auto keeps them all "
-                     "under their container's limit") +
+         std::string("Keep the command and its children under this together, by paging to disk; "
+                     "auto is their container's limit") +
              kSizeHelp)
       ->type_name("SIZE|auto");
   run.add_option("--directory", arguments.directory, "Page to this folder; TMPDIR or /var/tmp")
       ->type_name("DIR")
       ->check([](const std::string& path) { return path.empty() ? "name a folder" : ""; });
+  run.add_option_function<std::string>(
+         "--disk",
+         [&arguments](const std::string& text) {
+           (void)parse_bytes(text);
+           arguments.disk = text;
+         },
+         "Page to at most this much of the disk; by default it stops before the disk is full")
+      ->type_name("SIZE");
   run.add_option_function<std::string>(
          "--keep-warm",
          [&arguments](const std::string& text) {
@@ -117,7 +125,8 @@ const CLI::App& add_run(CLI::App& app, RunArguments& arguments, ExitCode& exit_c
          },
          "Keep idle memory this long, such as 30s or inf; it is learnt unless given")
       ->type_name("TIME");
-  run.add_flag("--quiet", arguments.is_quiet, "Print no summary at exit");
+  run.add_flag("--quiet", arguments.is_quiet,
+               "Print no summary at exit, and nothing about paging but warnings");
   run.footer(
       "The command follows the options. The exit code is the command's, or 2 for an error here, "
       "125 if paged memory cannot be read back, 126 if the command cannot be executed, and 127 if "

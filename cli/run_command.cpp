@@ -94,6 +94,11 @@ ExitCode run_with_preload(const RunArguments& arguments) {
     }
     set_variable("TENURE_DIRECTORY", std::filesystem::absolute(*arguments.directory));
   }
+  if (arguments.disk) {
+    if (!has_cap)
+      throw std::invalid_argument("run: --disk bounds what --memory pages; give that too");
+    set_variable("TENURE_DISK", *arguments.disk);
+  }
   const std::filesystem::path library = installed_preload(has_cap ? kCappedName : kPreloadName);
   const char* const command = arguments.command[0];
   const Loading loading = loading_of(command);
@@ -105,11 +110,12 @@ ExitCode run_with_preload(const RunArguments& arguments) {
     add_to_preloads(library);  // a static command's children can still be served
   }
 
-  if (arguments.memory || arguments.directory) unsetenv("TENURE_DETAIL_CHECKED");
+  if (arguments.memory) unsetenv("TENURE_DETAIL_CHECKED");
   if (has_cap) set_variable("TENURE_DETAIL_FIRST_PID", std::to_string(getpid()));
   if (arguments.keep_warm) set_variable("TENURE_KEEP_WARM", *arguments.keep_warm);
   set_variable("TENURE_SUMMARY_PID", std::to_string(getpid()));
   if (arguments.is_quiet) unsetenv("TENURE_SUMMARY_PID");
+  if (has_cap) set_variable("TENURE_DETAIL_QUIET", arguments.is_quiet ? "1" : "");
 
   execvp(command, arguments.command);
   const int error = errno;

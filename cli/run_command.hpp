@@ -11,6 +11,8 @@ struct RunArguments {
   /// "auto", or a size that `parse_bytes` accepts.
   std::optional<std::string> memory;
   std::optional<std::string> directory;
+  /// A size that `parse_bytes` accepts.
+  std::optional<std::string> disk;
   /// A time that `parse_duration` accepts.
   std::optional<std::string> keep_warm;
   bool is_quiet = false;

@@ -58,9 +58,10 @@ function(tenure_add_capped_part target)
   target_link_libraries(tenure_capped PRIVATE ${target})
 endfunction()
 
-file(GLOB swap_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/swap/*.cpp)
-tenure_add_capped_part(capped_swap ${swap_sources})
-set_target_properties(capped_swap PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+file(GLOB_RECURSE paging_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
+list(FILTER paging_sources INCLUDE REGEX "/src/(${paging_layers})/")
+tenure_add_capped_part(capped_paging ${paging_sources})
+set_target_properties(capped_paging PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 # These calls can be cancelled, and libc's unwinder must not meet the cleanups of our C++ runtime.
 file(GLOB call_sources CONFIGURE_DEPENDS cap/calls/*.cpp)

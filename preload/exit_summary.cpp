@@ -20,7 +20,6 @@
 
 #include "device/machine.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
-#include "preload/cap/handover.hpp"
 #include "preload/core/arena_hints.hpp"
 #include "preload/core/job.hpp"
 #include "preload/core/process_state.hpp"
@@ -81,8 +80,8 @@ void compose(fmt::memory_buffer& line, Ending ending) {
   const std::size_t held = detail::peak_bytes_in_workspaces();
   const JobFigures job = job_figures();
   const std::size_t peak = std::max(job.peak_bytes, process.peak_bytes);
-  bool has_paged = false;  // the workspace's figures then tell only of the time before
-  if constexpr (kHasCap) has_paged = swapper() != nullptr;
+  // The workspace's figures then count what is on the disk too.
+  const bool has_paged = job.paging.written_bytes != 0;
   if (!is_process_served && job.requests == 0) {
     fmt::format_to(out, "tenure: served nothing, because the program has a malloc of its own");
   } else if (job.requests == 0) {

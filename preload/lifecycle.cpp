@@ -10,8 +10,8 @@
 
 #include "base/fatal.hpp"
 #include "preload/cap/calls/stdio_calls.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
-#include "preload/cap/pins.hpp"
 #include "preload/core/cap_settings.hpp"
 #include "preload/core/job.hpp"
 #include "preload/core/large_blocks.hpp"
@@ -64,7 +64,8 @@ void register_fork_handlers_once() noexcept {
   const int errno_before = errno;
   register_fork_handlers_once();
   // A sanitizer must see every block.
-  const bool can_serve = __sanitizer_get_allocated_size == nullptr && is_first_malloc();
+  const bool has_sanitizer = __sanitizer_get_allocated_size != nullptr;
+  const bool can_serve = !has_sanitizer && is_first_malloc();
   prepare_summary(can_serve);
   if (can_serve) {
     direct_libraries_to_malloc();
@@ -72,8 +73,10 @@ void register_fork_handlers_once() noexcept {
     start_serving();
   }
   if constexpr (kHasCap) {
-    if (start_cap(can_serve) && !pin_buffers_of_stdio())
-      stop_paging("it cannot be paged under this C library's stdio");
+    const Program program = has_sanitizer ? Program::Sanitized
+                            : can_serve   ? Program::Served
+                                          : Program::WithOwnMalloc;
+    if (start_cap(program) && !pin_buffers_of_stdio()) process_cap->rule_out_frames();
   } else {
     say_if_cap_is_asked_for();
   }

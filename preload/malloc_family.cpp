@@ -48,7 +48,7 @@ template <class Call>
 }
 
 /// A block moves to the workspace when it grows large. One that is well past that stays, since
-/// the next malloc may be able to grow it without a copy, unless a cap needs to page it.
+/// the next malloc may be able to grow it without a copy, which under a cap it cannot.
 void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noexcept {
   if (is_large(bytes)) {
     const std::size_t old_bytes = block != nullptr ? next().malloc_usable_size(block) : 0;
@@ -60,7 +60,14 @@ void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noe
     }
   }
   note_unserved(bytes, caller);
-  const auto call_next = [&] { return next().realloc(block, bytes); };
+  const auto call_next = [&] {
+    if (bytes == 0 || can_next_resize(block)) return next().realloc(block, bytes);
+    void* const copy = next().malloc(bytes);
+    if (copy == nullptr) return copy;
+    std::memcpy(copy, block, std::min(next().malloc_usable_size(block), bytes));
+    next().free(block);
+    return copy;
+  };
   if (bytes != 0 || block == nullptr) return allocate_next(call_next, counted_size(block));
   // For a size of 0, null means that the block has been freed.
   count_small_block(-counted_size(block), nullptr);
@@ -72,7 +79,7 @@ void* reallocate_ours(void* block, std::size_t bytes, const void* caller) noexce
   if (is_large(bytes)) {
     if (void* const resized = resize_served(block, bytes, caller)) return resized;
   }
-  const std::size_t old_bytes = size_of_served(block);
+  const std::size_t old_bytes = usable_size(block);
   if (old_bytes == 0) return errno = ENOMEM, nullptr;
   void* const copy = allocate_next([&] { return next().malloc(bytes); });
   if (copy == nullptr) return bytes <= old_bytes ? block : nullptr;  // shrinking never fails
@@ -163,7 +170,7 @@ TENURE_INTERPOSE void free_aligned_sized(void* block, std::size_t /*alignment*/,
 }
 
 TENURE_INTERPOSE std::size_t malloc_usable_size(void* block) noexcept {
-  return is_served(block) ? size_of_served(block) : next().malloc_usable_size(block);
+  return is_served(block) ? usable_size(block) : next().malloc_usable_size(block);
 }
 
 TENURE_INTERPOSE int mallopt(int option, int value) noexcept {

@@ -8,8 +8,8 @@
 #include <optional>
 
 #include "base/align.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/mapping_calls.hpp"
-#include "preload/cap/pins.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/next_functions.hpp"
 #include "preload/has_cap.hpp"

@@ -25,7 +25,7 @@ void* free_privately(void* block, std::size_t /*unused*/, std::size_t /*unused*/
 /// It also stands for `xallocx`, which returns the old size if it cannot resize in place.
 void* measure_privately(void* block, std::size_t /*unused*/, std::size_t /*unused*/,
                         std::size_t /*unused*/) {
-  return detail::pointer_to(size_of_served(block));
+  return detail::pointer_to(usable_size(block));
 }
 
 void* reallocate_privately(void* block, std::size_t bytes, std::size_t /*unused*/,
@@ -41,7 +41,7 @@ void* reallocate_with_flags(void* block, std::size_t bytes, std::size_t flags,
       std::max(std::size_t{1} << (flags & kLogOfAlignment), sizeof(void*));
   void* moved = nullptr;
   if (posix_memalign(&moved, alignment, bytes) != 0) return nullptr;
-  const std::size_t kept = std::min(bytes, size_of_served(block));
+  const std::size_t kept = std::min(bytes, usable_size(block));
   std::memcpy(moved, block, kept);
   if ((flags & kWantsZeros) != 0) std::memset(static_cast<char*>(moved) + kept, 0, bytes - kept);
   free_served(block);
@@ -95,7 +95,8 @@ TENURE_INTERPOSE void __libc_free(void* block) noexcept {
 }
 
 TENURE_INTERPOSE void* __libc_realloc(void* block, std::size_t bytes) noexcept {
-  return is_served(block) ? std::realloc(block, bytes) : next().libc_realloc(block, bytes);
+  return is_served(block) || !can_next_resize(block) ? std::realloc(block, bytes)
+                                                     : next().libc_realloc(block, bytes);
 }
 
 // NOLINTEND(readability-identifier-naming)

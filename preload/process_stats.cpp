@@ -6,7 +6,8 @@
 #include <optional>
 #include <type_traits>
 
-#include "preload/cap/handover.hpp"
+#include "device/machine.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/next_functions.hpp"
 #include "preload/has_cap.hpp"
@@ -14,29 +15,23 @@
 namespace tenure::preload {
 namespace {
 
-/// After the handover the swapper has the blocks, and the workspace's other figures stand still.
-void follow_swapper(WorkspaceStats& stats, const detail::SwapStats& swap) noexcept {
-  const std::size_t held = swap.use.held_bytes;
-  const std::size_t live = swap.use.live_bytes;
-  stats.live_bytes = live;
-  stats.floor_bytes = stats.peak_live_bytes = std::max(stats.peak_live_bytes, swap.peak_live_bytes);
-  stats.resident_bytes = held;
-  stats.capacity_bytes = std::max(live, held);
-  stats.paging = {.on_disk_bytes = live - std::min(live, held),
-                  .written_bytes = swap.written_bytes,
-                  .read_bytes = swap.read_bytes,
-                  .waited_seconds = swap.waited.count()};
+/// The workspace counts its pages as resident wherever they are.
+[[maybe_unused]] void add_paging(WorkspaceStats& stats,
+                                 const detail::PagingTotals& paging) noexcept {
+  stats.resident_bytes = std::min(stats.resident_bytes, detail::process_memory().anonymous_bytes);
+  stats.paging = {.on_disk_bytes = paging.stored_bytes,
+                  .written_bytes = paging.written_bytes,
+                  .read_bytes = paging.read_bytes,
+                  .waited_seconds = paging.waited.count()};
 }
 
 std::optional<WorkspaceStats> process_stats() noexcept {
+  std::optional<WorkspaceStats> stats = workspace_stats();
   if constexpr (kHasCap) {
-    const WorkspaceVisit visit;
-    if (visit.is_admitted()) return workspace_stats();
-    WorkspaceStats stats = stats_at_handover();
-    follow_swapper(stats, swapper()->stats());
-    return stats;
+    if (stats && is_cap_on() && process_cap->governor().has_paged())
+      add_paging(*stats, process_cap->governor().totals());
   }
-  return workspace_stats();
+  return stats;
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #pragma once
 
-// Where the malloc family takes large blocks: to the workspace or, in the library that keeps a cap,
-// to whichever of the workspace and the swapper has them.
+// Where the malloc family takes large blocks: to the workspace, in the library that keeps a cap by
+// way of that.
 
 #include <cstddef>
 
@@ -12,9 +12,6 @@
 namespace tenure::preload {
 
 [[gnu::always_inline]] inline bool is_served(const void* block) noexcept {
-  if constexpr (kHasCap) {
-    if (detail::FrameGate::is_swapped(detail::address_of(block))) return true;
-  }
   return detail::owner_of(block) != nullptr;
 }
 
@@ -29,11 +26,6 @@ inline void free_served(void* block) noexcept {
   free_large(block);
 }
 
-inline std::size_t size_of_served(const void* block) noexcept {
-  if constexpr (kHasCap) return size_of_capped(block);
-  return usable_size(block);
-}
-
 /// Null if the block is as it was.
 inline void* resize_served(void* block, std::size_t bytes, const void* caller) noexcept {
   if constexpr (kHasCap) return resize_capped(block, bytes, caller);
@@ -42,7 +34,13 @@ inline void* resize_served(void* block, std::size_t bytes, const void* caller) n
 
 /// Call before the next malloc gets a request.
 [[gnu::always_inline]] inline void note_unserved(std::size_t bytes, const void* caller) noexcept {
-  if constexpr (kHasCap) count_other_memory(bytes, caller);
+  if constexpr (kHasCap) count_growth(bytes, caller);
+}
+
+/// Whether the next malloc may be asked to resize one of its blocks.
+inline bool can_next_resize(const void* block) noexcept {
+  if constexpr (kHasCap) return !must_be_copied(block);
+  return true;
 }
 
 }  // namespace tenure::preload

@@ -1,5 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/swap/")  # only a preloaded library can use that
+list(FILTER sources EXCLUDE REGEX "/src/(${paging_layers})/")
 
 # Tests of internals link these objects, because a shared library hides their symbols.
 add_library(tenure_objects OBJECT ${sources})

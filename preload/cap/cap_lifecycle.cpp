@@ -16,17 +16,20 @@
 #include <exception>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "base/fatal.hpp"
 #include "device/machine.hpp"
 #include "disk/page_file.hpp"
+#include "limit/command_words.hpp"
+#include "os/give_up.hpp"
+#include "os/process_files.hpp"
+#include "os/uninterrupted.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/fault_handler.hpp"
-#include "preload/cap/handover.hpp"
 #include "preload/cap/holds.hpp"
-#include "preload/cap/library_pages.hpp"
 #include "preload/cap/mapped_files.hpp"
-#include "preload/cap/pins.hpp"
 #include "preload/cap/unseen_access.hpp"
 #include "preload/core/cap_settings.hpp"
 #include "preload/core/job.hpp"
@@ -34,11 +37,13 @@
 #include "preload/core/loaded_object.hpp"
 #include "preload/core/next_functions.hpp"
 #include "preload/core/variables.hpp"
-#include "swap/own_process.hpp"
-#include "swap/uninterrupted.hpp"
+#include "remap/waiting_calls.hpp"
+#include "store/scattered_writer.hpp"
 
 namespace tenure::preload {
 namespace {
+
+using detail::in_words_of_command;
 
 constexpr int kExitCodeOfBadOptions = 2;
 
@@ -66,8 +71,6 @@ void check_directory(const std::filesystem::path& chosen) {
 /// So that a process does not run for hours before it finds that it cannot page.
 void check_that_it_can_page(const std::filesystem::path& directory) {
   check_directory(directory);
-  const detail::Uninterrupted uninterrupted;
-  const detail::Staging trial(2);
   if (detail::process_memory().peak_bytes == 0)
     throw std::runtime_error("it cannot measure the process; mount Linux's /proc");
 }
@@ -76,28 +79,56 @@ void say_that_cap_is_off(std::string_view reason) noexcept {
   detail::complain("tenure: {} runs without a cap: {}", program_invocation_short_name, reason);
 }
 
+/// 0 for "auto". Throws std::invalid_argument.
+std::size_t parse_cap(std::string_view size) {
+  constexpr std::size_t kLeastCap = std::size_t{32} << 20;
+  if (size == "auto") return 0;
+  const std::size_t bytes = std::min(parse_bytes(size), detail::kMaxBytes);
+  if (bytes >= kLeastCap) return bytes;
+  throw std::invalid_argument(
+      fmt::format("a cap of {} is too low to page in; give {}MiB or more, with its unit",
+                  format_bytes(bytes), detail::mebibytes(kLeastCap)));
+}
+
+/// The first process with some settings begins a job, to which its descendants belong.
+std::uint64_t number_of_job(bool is_first) {
+  constexpr const char* kVariable = "TENURE_DETAIL_CAPPED_JOB";
+  if (is_first) {
+    const auto time = std::chrono::steady_clock::now().time_since_epoch().count();
+    set_variable(kVariable,
+                 std::to_string(static_cast<std::uint64_t>(time) << 22 | getpid()).c_str());
+  }
+  return std::strtoull(variable_or_empty(kVariable), nullptr, 10);
+}
+
 /// Only the first process with these settings checks them, and speaks of them.
-std::unique_ptr<Cap> cap_from_environment(bool is_served) noexcept {
+std::unique_ptr<Cap> cap_from_environment(Program program) noexcept {
   const CapSettings settings = CapSettings::from_environment();
   if (*settings.memory == '\0') return nullptr;
-  if (!is_served) return say_that_cap_is_off("it has a malloc of its own"), nullptr;
+  if (program == Program::Sanitized) return say_that_cap_is_off("it has a sanitizer"), nullptr;
   bool is_first = false;
   bool are_options_good = false;
   try {
     is_first = settings.claim_first_use();
-    auto cap = std::make_unique<Cap>(settings.memory, settings.directory);
-    if (!is_first) return cap->bytes() != 0 ? std::move(cap) : nullptr;
+    const detail::MemoryLimit::Settings limit{
+        .bytes = parse_cap(settings.memory),
+        .disk_bytes = *settings.disk != '\0' ? parse_bytes(settings.disk) : SIZE_MAX,
+        .job = number_of_job(is_first)};
+    auto cap = std::make_unique<Cap>(limit, settings.directory,
+                                     *variable_or_empty("TENURE_DETAIL_QUIET") != '\0');
+    const std::size_t bytes = cap->limit().bytes();
+    if (!is_first) return bytes != 0 ? std::move(cap) : nullptr;
     if (*settings.directory != '\0') check_directory(settings.directory);
     are_options_good = true;
-    if (cap->bytes() == 0) {
+    if (bytes == 0) {
       throw std::runtime_error(
           "--memory auto found no memory limit on its cgroup; set a limit on the container, or "
           "give --memory a size");
     }
     check_that_it_can_page(cap->directory());
-    if (cap->asked_bytes() > cap->bytes()) {
+    if (limit.bytes > bytes) {
       detail::complain("tenure: the cap of {} is lowered to the container's limit, {}",
-                       format_bytes(cap->asked_bytes()), format_bytes(cap->bytes()));
+                       format_bytes(limit.bytes), format_bytes(bytes));
     }
     return cap;
   } catch (const std::exception& error) {
@@ -121,57 +152,57 @@ std::size_t static_bytes() noexcept {
   return bytes;
 }
 
-/// A process whose main thread has called `pthread_exit` ends with its last thread, and ours would
-/// never end.
-void pause_threads_when_main_thread_ends() noexcept {
+void note_when_main_thread_ends() noexcept {
   static constinit std::optional<pthread_key_t> key;
   pthread_key_t made{};
-  if (!key && pthread_key_create(&made, [](void*) { pause_cap_threads(); }) == 0) key = made;
+  if (!key && pthread_key_create(&made, [](void*) { note_end_of_main_thread(); }) == 0) key = made;
   if (key) pthread_setspecific(*key, &key);
-}
-
-/// Those between the handover's and the swapper's.
-std::array<detail::RankedMutex*, 3> middle_mutexes() noexcept {
-  return {&mapped_files_mutex(), &holds_mutex(), &process_cap->mutex()};
 }
 
 /// Set from the start of a `fork` to its end, in the thread that forks.
 [[gnu::tls_model("initial-exec")]] constinit thread_local std::optional<sigset_t> mask_before_fork;
 
-/// False in a signal handler that has interrupted the workspace, for which a handover would wait.
-bool may_lock_for_fork() noexcept {
-  return is_cap_on() && (!detail::may_hold_locks || swapper() != nullptr);
-}
+/// False in a signal handler that has interrupted the workspace, for which the poll may be waiting.
+bool may_lock_for_fork() noexcept { return is_cap_on() && !detail::may_hold_locks; }
 
 void lock_for_fork() noexcept {
   mask_before_fork = detail::block_all_signals();
-  hold_handover();
-  for (detail::RankedMutex* const mutex : middle_mutexes()) mutex->lock();
-  // Memory that parent and child share would be counted once, and then be copied.
-  if (swapper() != nullptr) swapper()->prepare_fork(process_cap->container() != nullptr);
+  const detail::InsideTenure inside;
+  process_cap->governor().mutex().lock();
+  process_cap->governor().prepare_fork();
+  mapped_files_mutex().lock();
+  holds_mutex().lock();
   rings_mutex().lock();
 }
 
-void unlock_after_fork(bool is_child) noexcept {
-  const detail::InsideTenure inside;
-  if (is_child) disown_rings_in_child();
+void unlock_after_fork() noexcept {
   rings_mutex().unlock();
-  if (swapper() != nullptr) is_child ? swapper()->start_child() : swapper()->resume_parent();
-  for (detail::RankedMutex* const mutex : middle_mutexes()) mutex->unlock();
-  release_handover(is_child);
-  if (!is_child) return;
-  keep_only_held_pins();
-  review_mapped_files_in_child();
-  if (process_cap->container() != nullptr)
-    process_cap->container()->start_child(detail::measure_own_memory().anonymous_bytes,
-                                          held_bytes());
+  holds_mutex().unlock();
+  mapped_files_mutex().unlock();
+  process_cap->governor().mutex().unlock();
 }
 
-void forget_parents_threads() noexcept {
+void forget_parent(bool has_paused_threads) noexcept {
   const detail::Uninterrupted uninterrupted;
-  detail::forget_process_files();
-  forget_cap_threads();
-  MappingChange::forget_all();
+  // After a fork that took no lock, the pager finds out for itself that it is in a child.
+  if (has_frames()) frame_pager()->withdraw();
+  detail::process_files.forget_in_child();
+  detail::forget_waiting_calls();
+  detail::forget_aio_ring();
+  detail::programs_tracer = 0;
+  forget_cap_threads(has_paused_threads);
+  for (detail::RankedMutex* const mutex : {&mapped_files_mutex(), &holds_mutex(), &rings_mutex()})
+    mutex->reset();
+  disown_rings_in_child();
+  keep_only_held_pins();
+  process_cap->start_child();
+}
+
+void finish_fork(bool is_child, bool has_paused_threads) noexcept {
+  if (!is_cap_on()) return;
+  if (mask_before_fork) unlock_after_fork();
+  if (is_child) forget_parent(has_paused_threads);
+  if (mask_before_fork) detail::set_signal_mask(*std::exchange(mask_before_fork, std::nullopt));
 }
 
 void prepare_cap_for_fork() noexcept {
@@ -181,37 +212,28 @@ void prepare_cap_for_fork() noexcept {
   lock_for_fork();
 }
 
-void resume_cap_in_parent() noexcept {
-  if (!mask_before_fork) return;
-  finish_bare_fork(/*is_child=*/false);
-  resume_cap_threads();
-}
-
-void resume_cap_in_child() noexcept {
-  if (!is_cap_on()) return;
-  const bool was_locked = mask_before_fork.has_value();
-  finish_bare_fork(/*is_child=*/true);
-  pause_threads_when_main_thread_ends();
-  if (was_locked) restart_cap_threads_in_child();
+void resume_cap_after_fork(bool is_child) noexcept {
+  const bool was_prepared = mask_before_fork.has_value();
+  finish_fork(is_child, was_prepared);
+  if (is_child && is_cap_on()) note_when_main_thread_ends();
+  if (was_prepared) resume_cap_threads();
 }
 
 }  // namespace
 
-bool start_cap(bool is_served) noexcept {
+bool start_cap(Program program) noexcept {
   libc_object = LoadedObject::at(gnu_get_libc_version());
   next_malloc_object = LoadedObject::at(next().malloc);
-  std::unique_ptr<Cap> cap = cap_from_environment(is_served);
+  std::unique_ptr<Cap> cap = cap_from_environment(program);
   if (cap == nullptr) return false;
   started_at = std::chrono::steady_clock::now();
   direct_mpi_to_copy();
-  install_fault_handler();
+  if (program == Program::Served) install_fault_handler();
   redirect_other_symbols(libc_object);
-  pause_threads_when_main_thread_ends();
-  process_cap = cap.release();
-  if (static_bytes() > process_cap->bytes() / 8) {
-    note_large_mapping();
-    start_cap_threads();
-  }
+  note_when_main_thread_ends();
+  detail::paging_layer = process_cap = cap.release();
+  // Nothing tells of the growth of a malloc of its own.
+  program == Program::Served ? watch_if_needed(static_bytes()) : start_cap_threads();
   return true;
 }
 
@@ -220,56 +242,54 @@ void prepare_bare_fork() noexcept {
 }
 
 void finish_bare_fork(bool is_child) noexcept {
-  if (is_child && is_cap_on()) forget_parents_threads();
-  if (!mask_before_fork) return;
-  unlock_after_fork(is_child);
-  detail::set_signal_mask(*std::exchange(mask_before_fork, std::nullopt));
+  finish_fork(is_child, /*has_paused_threads=*/false);
 }
 
 void register_cap_fork_handlers() noexcept {
-  pthread_atfork(prepare_cap_for_fork, resume_cap_in_parent, resume_cap_in_child);
+  pthread_atfork(
+      prepare_cap_for_fork, [] { resume_cap_after_fork(/*is_child=*/false); },
+      [] { resume_cap_after_fork(/*is_child=*/true); });
 }
 
 void keep_access_to_own_pages() noexcept {
   if (!is_cap_on() || !is_own_process()) return;
   const detail::Uninterrupted uninterrupted;
-  detail::open_process_files();
+  detail::process_files.keep_open(/*with_folder=*/false);
+  keep_files_for_searches(/*with_folder=*/false);
 }
 
 void give_up_cap(const char* reason) noexcept {
   if (!is_cap_on()) return;
-  if (is_paging() || is_command_of_tenure_run()) say_that_cap_is_off(reason);
+  if (process_cap->governor().has_paged() || is_command_of_tenure_run())
+    say_that_cap_is_off(reason);
   stop_paging(reason);
   pause_cap_threads();
   report_paging_to_job();
 }
 
 void report_paging_to_job() noexcept {
-  const detail::SwapStats stats = swapper() != nullptr ? swapper()->stats() : detail::SwapStats();
+  detail::Governor& governor = process_cap->governor();
+  const detail::PagingTotals totals = governor.totals();
   report_paging(
-      {stats.read_bytes, stats.written_bytes, stats.waited, process_cap->was_overdrawn()});
+      {totals.read_bytes, totals.written_bytes, totals.waited, governor.notices().was_overdrawn()});
 }
 
 void finish_cap() noexcept {
   if (!is_cap_on() || !is_own_process()) return;
-  report_paging_to_job();
-  if (!process_cap->was_overdrawn()) return;
   const detail::Uninterrupted uninterrupted;
-  process_cap->tell_of_overdraft();
+  process_cap->governor().finish();
+  report_paging_to_job();
 }
 
 void describe_paging(const PagingFigures& job, fmt::memory_buffer& line) {
   if (!is_cap_on()) return;
   const auto out = fmt::appender(line);
   if (job.read_bytes == 0 && job.written_bytes == 0) {
-    const std::size_t peak_bytes = detail::process_memory().peak_bytes;
-    const bool has_peaked_below = peak_bytes <= process_cap->bytes();
-    if (peak_bytes == 0 && !job.has_passed_cap)
-      return (void)fmt::format_to(out, "; it paged nothing");
-    const bool has_fitted =
-        !job.has_passed_cap && (has_peaked_below || process_cap->has_library_bound());
-    fmt::format_to(out, "; it {} its cap{}, and paged nothing", has_fitted ? "fitted" : "passed",
-                   has_fitted && !has_peaked_below ? " but for the files that it mapped" : "");
+    const bool has_peaked_below =
+        detail::process_memory().peak_bytes <= process_cap->limit().bytes() / 50 * 51;
+    fmt::format_to(
+        out, "; it {} its cap{}, and paged nothing", job.has_passed_cap ? "passed" : "fitted",
+        job.has_passed_cap || has_peaked_below ? "" : " but for the files that it mapped");
     return;
   }
   const detail::Seconds lifetime = std::chrono::steady_clock::now() - started_at;
@@ -289,18 +309,6 @@ bool is_in_libc(const void* code) noexcept { return libc_object.contains(code); 
 
 bool is_in_another_malloc(const void* code) noexcept {
   return !next().is_glibc_malloc && next_malloc_object.contains(code);
-}
-
-std::array<char, 512> in_words_of_command(const std::exception& error) noexcept {
-  constexpr std::string_view kOfAWorkspace = "`directory`";
-  const std::string_view text = error.what();
-  const std::size_t found = std::min(text.find(kOfAWorkspace), text.size());
-  const bool has_option = found != text.size();
-  std::array<char, 512> words{};
-  std::snprintf(words.data(), words.size(), "%.*s%s%s", static_cast<int>(found), error.what(),
-                has_option ? "--directory" : "",
-                has_option ? error.what() + found + kOfAWorkspace.size() : "");
-  return words;
 }
 
 }  // namespace tenure::preload

@@ -4,22 +4,21 @@
 
 #include <fmt/format.h>
 
-#include <array>
-#include <exception>
-
 #include "preload/core/job.hpp"
 #include "preload/core/process_state.hpp"
 
 namespace tenure::preload {
 
+enum class Program { Served, WithOwnMalloc, Sanitized };
+
 /// Reads the settings, and returns whether the process has a cap. If the options of `tenure run`
 /// are bad, it ends the process before the command has begun.
-bool start_cap(bool is_served) noexcept;
+bool start_cap(Program program) noexcept;
 
 void register_cap_fork_handlers() noexcept;
 
-/// Call these around a fork that runs no handlers, as `_Fork` and `clone` are. The child can page,
-/// but starts no thread.
+/// Call these around a fork that runs no handlers, as `_Fork` and `clone` are. The child starts
+/// no thread until it grows.
 void prepare_bare_fork() noexcept;
 void finish_bare_fork(bool is_child) noexcept;
 
@@ -27,7 +26,7 @@ void finish_bare_fork(bool is_child) noexcept;
 /// under /proc.
 void keep_access_to_own_pages() noexcept;
 
-/// Brings all memory back, and ends the cap's threads for good.
+/// Stops paging, and ends the cap's threads for good.
 void give_up_cap(const char* reason) noexcept;
 
 /// Tells the job what this process has paged.
@@ -42,8 +41,5 @@ void describe_paging(const PagingFigures& job, fmt::memory_buffer& line);
 [[nodiscard]] bool is_in_libc(const void* code) noexcept;
 /// Whether it is that of a next malloc other than glibc's.
 [[nodiscard]] bool is_in_another_malloc(const void* code) noexcept;
-
-/// The message of an error, with the command's option in place of a workspace's.
-[[nodiscard]] std::array<char, 512> in_words_of_command(const std::exception& error) noexcept;
 
 }  // namespace tenure::preload

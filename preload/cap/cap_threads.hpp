@@ -1,28 +1,25 @@
 #pragma once
 
-// The threads of a capped process: one that watches its memory, one that reads its cgroup if the
-// cap is that, and after the handover those of the disk queue. The cap is kept without them too,
-// but only where the program allocates or faults.
+// The thread that polls the governor, and those of its pager. A process that stays small has none.
+
+#include <cstddef>
 
 namespace tenure::preload {
 
-struct Condition;
-
 // Call these with no lock of Tenure's, and not in a fault. They keep errno.
 
-/// Starts those that are due, unless they are paused.
+/// Unless they are paused.
 void start_cap_threads() noexcept;
-/// The same, unless the process is so small that it can be spared them.
-void watch_if_needed(const Condition& now) noexcept;
+/// The same, if the process is not small with so much more.
+void watch_if_needed(std::size_t more_bytes) noexcept;
 
-/// The program has mapped something that can grow without a call, so it is worth watching.
-void note_large_mapping() noexcept;
+/// The process would end with its last thread, so ours must end with the program's.
+void note_end_of_main_thread() noexcept;
 
 /// Ends them, until each pause has been resumed.
 void pause_cap_threads() noexcept;
 void resume_cap_threads() noexcept;
-/// These two take the place of that in a forked child, with its other work between them.
-void forget_cap_threads() noexcept;
-void restart_cap_threads_in_child() noexcept;
+/// In a forked child, before that: they do not exist, and only the fork has paused them.
+void forget_cap_threads(bool is_paused) noexcept;
 
 }  // namespace tenure::preload

@@ -5,11 +5,11 @@
 #include <array>
 #include <atomic>
 
+#include "os/fault_context.hpp"
+#include "os/uninterrupted.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
-#include "preload/cap/handover.hpp"
 #include "preload/cap/next_call.hpp"
-#include "swap/fault_context.hpp"
-#include "swap/uninterrupted.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -43,13 +43,13 @@ void pass_to_program(siginfo_t* info, ucontext_t& context) {
 
 void on_fault(int /*signal*/, siginfo_t* info, void* raw_context) {
   ucontext_t& context = *static_cast<ucontext_t*>(raw_context);
-  // A thread that can be cancelled at any instruction must not be while it holds the swapper's
+  // A thread that can be cancelled at any instruction must not be while it holds the pager's
   // lock.
   int cancel_type = PTHREAD_CANCEL_DEFERRED;
   pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &cancel_type);
-  const bool is_ours = info->si_code > 0 && swapper() != nullptr &&
-                       swapper()->handle_fault(detail::address_of(info->si_addr),
-                                               detail::is_known_as_write(context));
+  const bool is_ours = info->si_code > 0 && frame_pager() != nullptr &&
+                       frame_pager()->handle_fault(detail::address_of(info->si_addr),
+                                                   detail::is_known_as_write(context));
   pthread_setcanceltype(cancel_type, nullptr);
   if (!is_ours) pass_to_program(info, context);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// SIGSEGV is how a touch of a closed frame reaches the swapper. The kernel therefore keeps our
+// SIGSEGV is how a touch of a closed frame reaches the pager. The kernel therefore keeps our
 // handler, whatever the program sets, and never has that signal blocked. The program's own handler
 // gets every fault that is not ours.
 

@@ -3,12 +3,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cassert>
 #include <exception>
 
 #include "base/align.hpp"
-#include "preload/cap/handover.hpp"
-#include "preload/cap/mapped_files.hpp"
+#include "os/direct_mapping.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/pins.hpp"
 #include "preload/cap/shared_list.hpp"
 #include "preload/core/large_blocks.hpp"
@@ -17,65 +19,103 @@ namespace tenure::preload {
 namespace {
 
 struct Hold {
+  detail::Extent memory;
   detail::Extent pinned;
   HoldKind kind;
 };
 constinit SharedList<Hold> holds(detail::LockRank::Holds);
+constinit std::atomic<std::size_t> pinning_holds = 0;
+/// There was no memory for its record, so its pin stays for good, and nothing may be frozen.
+constinit std::atomic<bool> has_lost_a_hold = false;
 
 bool lies_in(detail::Extent inner, detail::Extent outer) noexcept {
   return outer.overlap(inner).bytes == inner.bytes;
 }
 
-template <class Predicate>
-void unpin_if(Predicate ends) noexcept {
-  holds.remove_if([&](const Hold& held) {
-    if (!ends(held)) return false;
-    unpin(held.pinned);
-    return true;
-  });
+bool keeps_pages(HoldKind kind) noexcept {
+  return kind == HoldKind::Kernel || kind == HoldKind::Lock;
 }
 
+void end_hold(const Hold& held) noexcept {
+  unpin(held.pinned);
+  pinning_holds -= held.pinned.bytes != 0 ? 1 : 0;
+}
+
+template <class Predicate>
+void end_holds_if(Predicate ends) noexcept {
+  holds.remove_if([&](const Hold& held) { return ends(held) && (end_hold(held), true); });
+}
+
+detail::Extent pin_for_good(detail::Extent memory) noexcept {
+  const detail::Extent pinned = pin(memory, detail::Access::Write);
+  if (has_frames()) frame_pager()->distrust(pinned);
+  pinning_holds += pinned.bytes != 0 ? 1 : 0;
+  return pinned;
+}
+
+void record_hold(const Hold& held) noexcept {
+  if (!holds.add(held)) has_lost_a_hold = true;
+}
+
+/// Libraries that start before ours make such calls too.
 bool needs_hold(detail::Extent memory, HoldKind kind) noexcept {
-  if (!is_cap_on() || memory.bytes == 0 || !may_be_swapped(detail::pointer_to(memory.address)))
+  if (memory.bytes == 0 || detail::may_hold_locks ||
+      !(keeps_pages(kind) || may_get_frames(detail::pointer_to(memory.address))))
     return false;
   bool is_held = false;
   holds.for_each(
-      [&](const Hold& other) { is_held |= other.kind == kind && lies_in(memory, other.pinned); });
+      [&](const Hold& other) { is_held |= other.kind == kind && lies_in(memory, other.memory); });
   return !is_held;
 }
 
 }  // namespace
 
 detail::Extent block_at(std::uintptr_t address) noexcept try {
-  if (!is_cap_on() || !may_be_swapped(detail::pointer_to(address))) return {};
-  const WorkspaceVisit visit;
-  if (!visit.is_admitted()) return swapper()->block_at(address);
+  if (!is_cap_on() || detail::may_hold_locks || detail::frame_owners.at(address) == nullptr)
+    return {};
   const detail::InsideTenure inside;
-  const std::optional<detail::MappedFile> file = mapped_file_at(address);
-  detail::Extent found = file ? file->pages : detail::Extent();
   for (const detail::Extent block : workspace_blocks()) {
-    if (block.contains(address)) found = block;
+    if (block.contains(address)) return block;
   }
-  return found;
+  return {};
 } catch (const std::exception&) {
   return {};
 }
 
 void hold(detail::Extent memory, HoldKind kind) noexcept {
+  memory.bytes = std::min(memory.bytes, detail::kMaxBytes);
+  if (needs_hold(memory, kind)) record_hold({memory, pin_for_good(memory), kind});
+}
+
+void hold_buffer(detail::Extent memory, HoldKind kind) noexcept {
+  constexpr std::size_t kGranule = std::size_t{64} << 10;
+  memory.bytes = std::min(memory.bytes, detail::kMaxBytes);
   if (!needs_hold(memory, kind)) return;
-  const detail::InsideTenure inside;
-  const detail::Extent pinned = pin(memory, detail::Access::Write);
-  if (swapper() != nullptr) swapper()->distrust(pinned);
-  (void)holds.add({pinned, kind});  // without a record, the pin stays for good
+  const std::uintptr_t first = detail::align_down(memory.address, kGranule);
+  const detail::Extent wider =
+      may_get_frames(detail::pointer_to(memory.address))
+          ? block_at(memory.address).overlap(memory.touched_frames())
+          : detail::Extent{first, detail::align_up(memory.end(), kGranule) - first};
+  hold(lies_in(memory, wider) ? wider : memory, kind);
 }
 
-void hold_buffer(detail::Extent memory) noexcept {
-  if (!needs_hold(memory, HoldKind::ForLife)) return;
-  const detail::Extent wider = block_at(memory.address).overlap(memory.touched_frames());
-  hold(lies_in(memory, wider) ? wider : memory);
+void hold_anonymous(detail::Extent memory) noexcept {
+  memory.bytes = std::min(memory.bytes, detail::kMaxBytes);
+  if (!is_cap_on()) return hold(memory, HoldKind::Kernel);
+  if (!needs_hold(memory, HoldKind::Kernel)) return;
+  const Hold held{memory, pin_for_good(memory), HoldKind::Kernel};
+  const detail::Uninterrupted uninterrupted;
+  const auto record = [&] { record_hold(held); };
+  process_cap->governor().thaw(detail::touched_pages(memory), std::ref(record));
 }
 
-bool has_holds() noexcept { return holds.size() != 0; }
+bool has_holds_on_blocks() noexcept { return pinning_holds.load(std::memory_order_relaxed) != 0; }
+
+bool has_hold_in(detail::Extent memory) noexcept {
+  bool is_found = false;
+  holds.for_each([&](const Hold& held) { is_found |= held.memory.overlap(memory).bytes != 0; });
+  return is_found;
+}
 
 bool release_holds(detail::Extent block) noexcept {
   bool is_as_it_was = true;
@@ -85,7 +125,7 @@ bool release_holds(detail::Extent block) noexcept {
   const std::uintptr_t last_page = detail::align_down(block.end(), page_bytes);
   holds.remove_if([&](const Hold& held) {
     if (!detail::Extent{first, block.end() - first}.contains(held.pinned.address)) return false;
-    if (held.pinned.end() <= block.address) return false;
+    if (held.pinned.bytes == 0 || held.pinned.end() <= block.address) return false;
     // So a hold that goes on from a last page which the block does not fill is the next block's.
     if (held.pinned.address == last_page && held.pinned.bytes > page_bytes) return false;
     // These would otherwise stay with the memory, and pass to whichever block got it next.
@@ -100,20 +140,38 @@ bool release_holds(detail::Extent block) noexcept {
     }
     munlock(start, bytes);
     for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK}) madvise(start, bytes, advice);
-    unpin(held.pinned);
+    end_hold(held);
     return true;
   });
   return is_as_it_was;
 }
 
 void release_locks(detail::Extent memory) noexcept {
-  unpin_if([&](const Hold& held) {
-    return held.kind == HoldKind::Lock && lies_in(held.pinned, memory);
+  end_holds_if([&](const Hold& held) {
+    return held.kind == HoldKind::Lock && lies_in(held.memory, memory);
   });
 }
 
-void forget_holds(detail::Extent memory) noexcept {
-  unpin_if([&](const Hold& held) { return memory.contains(held.pinned.address); });
+void forget_holds(detail::Extent pages) noexcept {
+  end_holds_if([&](const Hold& held) { return lies_in(held.memory, pages); });
+}
+
+void move_holds(detail::Extent source, detail::Extent target) noexcept {
+  bool is_held = false;
+  holds.for_each([&](const Hold& held) {
+    is_held |= held.kind == HoldKind::Kernel && held.memory.overlap(source).bytes != 0;
+  });
+  if (!is_held) return;
+  if (source.address == target.address) forget_holds(source);
+  record_hold({target, {}, HoldKind::Kernel});
+}
+
+void list_holds(detail::OwnVector<detail::Extent>& held) {
+  detail::reserve_amply(held, held.size() + holds.size() + 1);
+  if (has_lost_a_hold) held.push_back({0, detail::kMaxBytes});
+  for (const Hold& one : holds.items()) {
+    if (keeps_pages(one.kind)) held.push_back(one.memory);
+  }
 }
 
 void keep_only_held_pins() noexcept {

@@ -1,42 +1,58 @@
 #pragma once
 
-// A *hold* is a pin that lasts until its block is freed. It is for memory that the kernel or a
-// device goes on using after the call, and for memory whose protection the program has changed.
-// None is refused. If they take more than the cap, the process goes on above it.
+// A *hold* keeps memory from being paged until its block is freed, or its pages are unmapped. None
+// is refused. If they take more than the cap, the process goes on above it.
 
 #include "device/extent.hpp"
-#include "swap/ranked_mutex.hpp"
+#include "os/ranked_mutex.hpp"
+#include "os/storage.hpp"
 
 namespace tenure::preload {
 
 enum class HoldKind {
-  ForLife,
+  // These two apply to any memory, and keep it from being frozen too.
+
+  /// The kernel or a device goes on using it after the call, or treats it specially.
+  Kernel,
   /// It also ends with `munlock`.
   Lock,
+
+  // The rest only keep frames open.
+
+  /// A stack, or what libc hands to the kernel by itself.
+  Open,
   /// The protection is restored when it ends.
   Protection,
   /// The program maps something else there, which is taken away when it ends.
   Overlay,
 };
 
-/// The live block that an address lies in, if that may be swapped, or nothing.
+/// The workspace's live block that an address lies in, or nothing.
 [[nodiscard]] detail::Extent block_at(std::uintptr_t address) noexcept;
 
-// These two ignore memory that is never swapped, and keep errno.
+// These keep errno.
 
-void hold(detail::Extent memory, HoldKind kind = HoldKind::ForLife) noexcept;
-/// For one of the many transfers that a block may see. It holds all that the block has in the same
-/// frames, which stay in RAM anyway, so that the next transfers need no hold of their own.
-void hold_buffer(detail::Extent memory) noexcept;
+void hold(detail::Extent memory, HoldKind kind) noexcept;
+/// For one of the many transfers that some memory may see. It holds its surroundings too, so that
+/// the next transfers need no hold of their own.
+void hold_buffer(detail::Extent memory, HoldKind kind = HoldKind::Kernel) noexcept;
+/// For a call that the kernel may refuse on a mapping of a file. What is frozen is thawed first.
+void hold_anonymous(detail::Extent memory) noexcept;
 
-[[nodiscard]] bool has_holds() noexcept;
+[[nodiscard]] bool has_holds_on_blocks() noexcept;
+[[nodiscard]] bool has_hold_in(detail::Extent memory) noexcept;
 /// Ends the holds that start in a block which is about to go. Returns false if the block could not
 /// be made as it was, and so must never be used again.
 [[nodiscard]] bool release_holds(detail::Extent block) noexcept;
 /// Ends the locks that lie wholly in this memory.
 void release_locks(detail::Extent memory) noexcept;
-/// Ends those that start in memory which can no longer be swapped, and leaves that as it is.
-void forget_holds(detail::Extent memory) noexcept;
+/// Ends those that lie wholly in pages which have been unmapped.
+void forget_holds(detail::Extent pages) noexcept;
+/// Has those that keep pages follow them to where `mremap` has put them.
+void move_holds(detail::Extent source, detail::Extent target) noexcept;
+
+/// With the mutex: appends what must not be frozen.
+void list_holds(detail::OwnVector<detail::Extent>& held);
 
 /// In a forked child: ends the pins of the calls that the parent's other threads were making.
 void keep_only_held_pins() noexcept;

@@ -1,35 +1,39 @@
 #include "preload/cap/mapped_files.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
-#include <cassert>
-#include <exception>
 #include <optional>
 
-#include "base/align.hpp"
-#include "device/host_region.hpp"
-#include "preload/cap/handover.hpp"
-#include "preload/cap/holds.hpp"
-#include "preload/cap/pins.hpp"
+#include "os/private_file.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/shared_list.hpp"
-#include "swap/own_process.hpp"
 
 namespace tenure::preload {
 namespace {
 
-/// Each takes a descriptor and whole frames, which is not worth it for less.
-constexpr std::size_t kLeastFileBytes = 4 * detail::kFrameBytes;
+using detail::Extent;
 
-/// The other descriptors are for the swap files.
+/// Each takes a descriptor, which is not worth it for less.
+constexpr std::size_t kLeastFileBytes = 4 * detail::kFrameBytes;
+/// The other descriptors are for the store, and for the kernel's files.
 constexpr std::size_t kMostMappedFiles = detail::PrivateFile::kMostFiles - 32;
 
-constinit SharedList<detail::MappedFile> mappings(detail::LockRank::MappedFiles);
-constinit std::atomic<std::size_t> file_promises = 0;
+/// The parts of a mapping that has been cut share one descriptor.
+struct MappedFile {
+  Extent pages;
+  detail::PrivateFile file;
+  std::size_t offset = 0;
+  bool may_have_frames = true;
+
+  [[nodiscard]] MappedFile from(std::uintptr_t address, Extent place) const noexcept {
+    return {place, file, offset + (address - pages.address), false};
+  }
+};
+using MappedFiles = detail::OwnVector<MappedFile>;
+
+constinit SharedList<MappedFile> mapped_files(detail::LockRank::MappedFiles);
 
 /// Closing any descriptor of a file drops the locks that the process has on it.
 bool is_locked(int descriptor) noexcept {
@@ -39,127 +43,102 @@ bool is_locked(int descriptor) noexcept {
   return fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-/// Nothing unless the pages all lie within a regular file that we can open.
-std::optional<detail::MappedFile> open_mapped_file(std::size_t bytes, int descriptor,
-                                                   std::size_t offset) noexcept {
-  const std::size_t page_bytes = detail::kernel_page_bytes();
-  struct stat status {};
-  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  const auto file_bytes = static_cast<std::size_t>(status.st_size);
-  if (offset > file_bytes || bytes > detail::align_up(file_bytes - offset, page_bytes) ||
-      is_locked(descriptor)) {
-    return std::nullopt;
+/// It adds one entry at most. `spared` is a descriptor that is about to be listed again.
+void cut_out(MappedFiles& files, Extent pages, int spared) noexcept {
+  for (std::size_t index = files.size(); index-- != 0;) {
+    const MappedFile cut = files[index];
+    const Extent gone = cut.pages.overlap(pages);
+    if (gone.bytes == 0) continue;
+    files.erase(files.begin() + static_cast<std::ptrdiff_t>(index));
+    for (const Extent rest : {Extent{cut.pages.address, gone.address - cut.pages.address},
+                              Extent{gone.end(), cut.pages.end() - gone.end()}}) {
+      if (rest.bytes != 0) files.push_back(cut.from(rest.address, rest));
+    }
+    gone.whole_frames().for_each_frame([](std::uintptr_t frame) {
+      if (detail::FrameGate* const gate = detail::FrameGate::find(frame))
+        gate->set_candidate(false);
+    });
+    const int descriptor = cut.file.descriptor;
+    const auto shares = [&](const MappedFile& other) {
+      return other.file.descriptor == descriptor;
+    };
+    if (descriptor != spared && std::ranges::none_of(files, shares) && !is_locked(descriptor))
+      cut.file.close();
   }
-  const std::optional<detail::PrivateFile> file = detail::PrivateFile::duplicate({descriptor});
-  if (!file) return std::nullopt;
-  return detail::MappedFile{{0, detail::align_up(bytes, page_bytes)}, *file, offset};
-}
-
-void disown_frames(detail::Extent frames) noexcept {
-  std::byte* const first = detail::pointer_to(frames.address);
-  if (detail::owner_of(first) != nullptr) detail::set_frame_owner(first, frames.bytes, nullptr);
-}
-
-/// Call within a visit, once it has left the list. It leaves the mapping's own pages mapped.
-void end_mapping(const detail::MappedFile& mapping, bool keeps_contents) noexcept {
-  const detail::Extent frames = mapping.pages.touched_frames();
-  if (detail::FrameGate::is_swapped(frames.address)) {
-    keeps_contents ? swapper()->restore_file(mapping) : swapper()->release_file(mapping);
-  }
-  forget_holds(frames);
-  disown_frames(frames);
-  if (frames.end() != mapping.pages.end())
-    munmap(detail::pointer_to(mapping.pages.end()), frames.end() - mapping.pages.end());
-  assert(file_promises >= mapping.pages.bytes);
-  file_promises -= mapping.pages.bytes;
-  if (!is_locked(mapping.file.disk_file.descriptor)) mapping.file.close();
-}
-
-/// Call within a visit.
-bool place_mapping(detail::MappedFile& file) noexcept try {
-  const detail::Extent frames =
-      detail::reserve_frames(detail::align_up(file.pages.bytes, detail::kFrameBytes));
-  file.pages.address = frames.address;
-  std::byte* const first = detail::pointer_to(frames.address);
-  detail::set_frame_owner(first, frames.bytes, &detail::scoped_owner());
-  // A swapper does not need the kernel to promise memory for every page.
-  if (mmap(first, file.pages.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
-           file.file.disk_file.descriptor, static_cast<off_t>(file.offset)) == MAP_FAILED) {
-    return false;
-  }
-  if (swapper() != nullptr && !swapper()->adopt_file(file, /*is_new=*/true)) return false;
-  if (mappings.add(file)) return file_promises += file.pages.bytes, true;
-  if (swapper() != nullptr) swapper()->release_file(file);
-  return false;
-} catch (const std::exception&) {
-  return false;
 }
 
 }  // namespace
 
-void* map_file_if_pageable(std::size_t bytes, int protection, int flags, int descriptor,
-                           off_t offset) noexcept {
-  const bool is_plain = (flags & ~(MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK)) == MAP_PRIVATE &&
-                        protection == (PROT_READ | PROT_WRITE);
-  if (!is_plain || bytes < kLeastFileBytes || offset < 0 || mappings.size() >= kMostMappedFiles)
-    return nullptr;
-  std::optional<detail::MappedFile> file;
-  {
-    const WorkspaceVisit visit;
-    const detail::Uninterrupted uninterrupted;
-    if (!detail::can_tell_private_pages()) return nullptr;
-    file = open_mapped_file(bytes, descriptor, static_cast<std::size_t>(offset));
-    if (!file) return nullptr;
-    if (!place_mapping(*file)) {
-      if (const detail::Extent frames = file->pages.touched_frames(); frames.address != 0) {
-        disown_frames(frames);
-        munmap(detail::pointer_to(frames.address), frames.bytes);
-      }
-      file->file.close();
-      return nullptr;
+void list_mapped_file(Extent pages, int descriptor, std::size_t offset) noexcept {
+  if (pages.bytes < kLeastFileBytes || mapped_files.size() >= kMostMappedFiles) return;
+  const detail::Uninterrupted uninterrupted;
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || is_locked(descriptor)) return;
+  const std::optional<detail::PrivateFile> file = detail::PrivateFile::duplicate(descriptor);
+  if (!file) return;
+  MappedFile mapping{pages, *file, offset};
+  pages.for_each_frame([&](std::uintptr_t frame) {
+    detail::FrameGate* const gate = detail::FrameGate::make(frame);
+    gate != nullptr ? gate->set_candidate(true) : (void)(mapping.may_have_frames = false);
+  });
+  if (!mapped_files.add(mapping)) file->close();
+}
+
+void withdraw_mapped_frames(Extent pages) noexcept {
+  mapped_files.for_each([&](MappedFile& mapping) {
+    if (mapping.pages.overlap(pages).bytes == 0 || !std::exchange(mapping.may_have_frames, false))
+      return;
+    if (has_frames()) frame_pager()->give_back(mapping.pages.whole_frames());
+  });
+}
+
+void unlist_mapped_files(Extent pages) noexcept {
+  if (mapped_files.size() != 0)
+    mapped_files.edit(1, [&](MappedFiles& files) { cut_out(files, pages, -1); });
+}
+
+void move_mapped_file(Extent source, Extent target, bool keeps_source) noexcept {
+  if (mapped_files.size() == 0) return;
+  mapped_files.edit(3, [&](MappedFiles& files) {
+    const auto found = std::ranges::find_if(
+        files, [&](const MappedFile& mapping) { return mapping.pages.contains(source.address); });
+    const std::optional<MappedFile> moved =
+        found != files.end() ? std::optional(found->from(source.address, target)) : std::nullopt;
+    const int spared = moved ? moved->file.descriptor : -1;
+    if (!keeps_source) cut_out(files, source, spared);
+    cut_out(files, target, spared);
+    if (moved) files.push_back(*moved);
+  });
+}
+
+detail::Origin origin_in_mapped_files(std::uintptr_t address) noexcept {
+  detail::Origin origin;
+  mapped_files.for_each([&](const MappedFile& mapping) {
+    if (mapping.pages.contains(address)) {
+      origin = {mapping.file.descriptor, mapping.offset + (address - mapping.pages.address),
+                mapping.pages.end() - address};
+    } else if (mapping.pages.address > address) {
+      origin.bytes = std::min(origin.bytes, mapping.pages.address - address);
     }
-  }
-  if (swapper() == nullptr) note_promises();
-  return detail::pointer_to(file->pages.address);
-}
-
-std::optional<detail::MappedFile> mapped_file_at(std::uintptr_t address) noexcept {
-  std::optional<detail::MappedFile> found;
-  if (!may_be_swapped(detail::pointer_to(address))) return found;
-  mappings.for_each([&](const detail::MappedFile& mapping) {
-    if (mapping.pages.contains(address)) found = mapping;
   });
-  return found;
+  return origin;
 }
 
-void leave_mapped_files(detail::Extent pages, Fate fate) noexcept {
-  if (mappings.size() == 0) return;
-  const WorkspaceVisit visit;
-  const detail::Uninterrupted uninterrupted;
-  mappings.remove_if([&](const detail::MappedFile& mapping) {
-    if (mapping.pages.touched_frames().overlap(pages).bytes == 0) return false;
-    const bool is_whole = mapping.pages.overlap(pages).bytes == mapping.pages.bytes;
-    end_mapping(mapping, /*keeps_contents=*/fate == Fate::Kept || !is_whole);
-    return true;
+void for_each_mapped_frame(const std::function<void(Extent)>& visit) noexcept {
+  mapped_files.for_each([&](const MappedFile& mapping) {
+    if (!mapping.may_have_frames) return;
+    mapping.pages.whole_frames().for_each_frame([&](std::uintptr_t frame) {
+      if (!frame_pager()->has_frame(frame)) visit({frame, detail::kFrameBytes});
+    });
   });
 }
 
-void review_mapped_files_in_child() noexcept {
-  const detail::Uninterrupted uninterrupted;
-  if (mappings.size() != 0 && !detail::can_tell_private_pages())
-    leave_mapped_files({0, UINTPTR_MAX}, Fate::Kept);
-}
-
-std::size_t promised_file_bytes() noexcept { return file_promises; }
-
-void hand_over_mapped_files(detail::Swapper& swapper) noexcept {
-  mappings.remove_if([&](const detail::MappedFile& mapping) {
-    if (swapper.adopt_file(mapping, /*is_new=*/false)) return false;
-    end_mapping(mapping, /*keeps_contents=*/true);
-    return true;
+bool is_of_listed_file(Extent pages) noexcept {
+  return std::ranges::any_of(mapped_files.items(), [&](const MappedFile& mapping) {
+    return mapping.pages.overlap(pages).bytes == pages.bytes;
   });
 }
 
-detail::RankedMutex& mapped_files_mutex() noexcept { return mappings.mutex(); }
+detail::RankedMutex& mapped_files_mutex() noexcept { return mapped_files.mutex(); }
 
 }  // namespace tenure::preload

@@ -1,40 +1,38 @@
 #pragma once
 
-// Large mappings of files that are private and writable, which is how checkpoints are loaded. Each
-// is an ordinary mapping until the handover. From then on the swapper pages what the program
-// changes of it, and has the kernel read the rest ahead. All other mappings are left to the kernel.
-
-#include <sys/types.h>
+// Large mappings of files that are private and writable, which is how checkpoints are loaded. What
+// the program changes of them is paged like any other memory. A discard must then bring the file
+// back, so each is listed, with a descriptor. The changes to smaller ones stay in RAM.
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <functional>
 
 #include "device/extent.hpp"
-#include "swap/swapper.hpp"
+#include "os/ranked_mutex.hpp"
+#include "remap/frozen_memory.hpp"
 
 namespace tenure::preload {
 
-/// Takes the arguments of an `mmap` at no fixed address. Null if the mapping is of another kind, or
-/// fails, and the caller must then make it.
-[[nodiscard]] void* map_file_if_pageable(std::size_t bytes, int protection, int flags,
-                                         int descriptor, off_t offset) noexcept;
+// All of these keep errno.
 
-[[nodiscard]] std::optional<detail::MappedFile> mapped_file_at(std::uintptr_t address) noexcept;
+/// Call after an `mmap` of a file that is private and writable.
+void list_mapped_file(detail::Extent pages, int descriptor, std::size_t offset) noexcept;
+/// Call before the program changes how some pages are mapped, or discards them. The listed files
+/// that they touch lose their frames for good.
+void withdraw_mapped_frames(detail::Extent pages) noexcept;
+/// Call after they have been unmapped or replaced.
+void unlist_mapped_files(detail::Extent pages) noexcept;
+/// Call after `mremap`, in place of that.
+void move_mapped_file(detail::Extent source, detail::Extent target, bool keeps_source) noexcept;
 
-enum class Fate { Discarded, Kept };
+/// A `FindOrigin`.
+[[nodiscard]] detail::Origin origin_in_mapped_files(std::uintptr_t address) noexcept;
+/// Calls `visit(frame)` for their whole frames that may be attached, and are not.
+void for_each_mapped_frame(const std::function<void(detail::Extent)>& visit) noexcept;
 
-/// Call before the program unmaps, replaces, moves or protects these pages. Each such mapping that
-/// they touch becomes an ordinary one again, unless it lies wholly in pages that are discarded.
-void leave_mapped_files(detail::Extent pages, Fate fate) noexcept;
-
-/// A child that cannot see which pages it has changed leaves all its mapped files to the kernel.
-void review_mapped_files_in_child() noexcept;
-
-[[nodiscard]] std::size_t promised_file_bytes() noexcept;
-/// One that the swapper cannot take becomes an ordinary mapping.
-void hand_over_mapped_files(detail::Swapper& swapper) noexcept;
-
+/// With the mutex.
+[[nodiscard]] bool is_of_listed_file(detail::Extent pages) noexcept;
 [[nodiscard]] detail::RankedMutex& mapped_files_mutex() noexcept;
 
 }  // namespace tenure::preload

@@ -1,29 +1,36 @@
-// The calls that make, change and end mappings. Tenure's own pass straight through.
+// The calls that make, change and end mappings. Tenure's own pass straight through, except that a
+// discard always has to be looked at.
 
 #include "preload/cap/mapping_calls.hpp"
 
-#include <linux/magic.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
-#include <cstring>
+#include <algorithm>
+#include <mutex>
 
 #include "base/align.hpp"
-#include "preload/cap/cap_threads.hpp"
+#include "os/direct_mapping.hpp"
+#include "os/uninterrupted.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/capped_blocks.hpp"
-#include "preload/cap/handover.hpp"
 #include "preload/cap/holds.hpp"
-#include "preload/cap/library_pages.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/next_call.hpp"
-#include "preload/cap/split_mapping.hpp"
+#include "preload/cap/pins.hpp"
 #include "preload/cap/unseen_access.hpp"
 #include "preload/core/next_functions.hpp"
+#include "remap/frozen_memory.hpp"
 
 namespace tenure::preload {
 namespace {
+
+using detail::Extent;
+
+// From Linux 5.14 and 5.18 on.
+constexpr int kPopulateForReading = 22;
+constexpr int kPopulateForWriting = 23;
+constexpr int kDiscardEvenIfLocked = 24;
 
 bool is_programs_call() noexcept { return is_cap_on() && !detail::may_hold_locks; }
 
@@ -31,157 +38,215 @@ bool is_on_a_page(const void* address) noexcept {
   return detail::address_of(address) % detail::kernel_page_bytes() == 0;
 }
 
-detail::Extent pages_of(const void* first, std::size_t bytes) noexcept {
-  const std::size_t page_bytes = detail::kernel_page_bytes();
+Extent pages_of(const void* first, std::size_t bytes) noexcept {
   return {detail::address_of(first),
-          detail::align_up(std::min(bytes, detail::kMaxBytes), page_bytes)};
+          detail::align_up(std::min(bytes, detail::kMaxBytes), detail::kernel_page_bytes())};
 }
 
-/// Call before the pages are unmapped, replaced or moved.
-void leave_files(detail::Extent pages, Fate fate) noexcept {
-  leave_mapped_files(pages, fate);
-  forget_ring_mappings(pages);
+int advise_next(Extent pages, int advice) noexcept {
+  return next().madvise(detail::pointer_to(pages.address), pages.bytes, advice);
 }
 
-bool is_file_on_a_disk(int descriptor) noexcept {
+/// Calls `step(part)` for one frame after the other, and returns the first result that is not 0.
+template <class Step>
+int in_frames(Extent pages, Step step) noexcept {
+  int result = 0;
+  pages.for_each_frame([&](std::uintptr_t frame) {
+    if (result == 0) result = step(pages.overlap({frame, detail::kFrameBytes}));
+  });
+  return result;
+}
+
+/// Frozen pages would show their old bytes again, and refuse to be freed lazily. Other pages that
+/// are freed lazily look dirty, and would be written.
+int discard(Extent pages, int advice, bool is_programs) noexcept {
+  if (advice == MADV_FREE && is_cap_on() && process_cap->governor().has_paged())
+    advice = MADV_DONTNEED;
   const int errno_before = errno;
-  struct stat status {};
-  struct statfs system {};
-  const bool is_on_a_disk = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
-                            fstatfs(descriptor, &system) == 0 && system.f_type != TMPFS_MAGIC &&
-                            system.f_type != static_cast<long>(HUGETLBFS_MAGIC);
-  errno = errno_before;
-  return is_on_a_disk;
+  int result = advise_next(pages, advice);
+  if (!detail::may_be_frozen(pages)) return result;
+  if (advice == MADV_FREE) errno = errno_before, result = advise_next(pages, MADV_DONTNEED);
+  if (result != 0 && errno != ENOMEM) return result;  // which is for a gap, and stops nothing
+  bool is_discarded = false;
+  {
+    const detail::Uninterrupted uninterrupted;
+    is_discarded = detail::discard_frozen(pages, is_programs ? origin_in_mapped_files : nullptr);
+  }
+  return is_discarded ? result : (errno = EAGAIN, -1);
 }
 
-bool is_large_mapping(std::size_t bytes) noexcept { return bytes >= 2 * detail::kFrameBytes; }
+int discard_pinned(Extent pages, int advice) noexcept {
+  const Extent pinned = pin(pages, detail::Access::Write);
+  if (has_frames()) frame_pager()->distrust(pinned);
+  const int result = discard(pages, advice, /*is_programs=*/true);
+  unpin(pinned);
+  return result;
+}
+
+int discard_for_program(Extent pages, int advice) noexcept {
+  withdraw_mapped_frames(pages);
+  if (!has_frames() || !may_get_frames(detail::pointer_to(pages.address)))
+    return discard_pinned(pages, advice);
+  return in_frames(pages, [&](Extent part) {
+    const bool is_done = part.bytes == detail::kFrameBytes &&
+                         detail::FrameGate::is_attached(part.address) &&
+                         frame_pager()->discard_frame(part.address);
+    return is_done ? 0 : discard_pinned(part, advice);
+  });
+}
 
 template <CallName Name, class... Rest>
 int lock_pages(const void* first, std::size_t bytes, Rest... rest) {
-  if (!is_programs_call()) return call_next<Name>(first, bytes, rest...);
-  const detail::Extent memory{detail::address_of(first), bytes};
+  const Extent memory{detail::address_of(first), bytes};
   hold(memory, HoldKind::Lock);
   const int result = call_next<Name>(first, bytes, rest...);
-  if (result != 0) release_locks(memory);
+  if (result != 0 && !detail::may_hold_locks) release_locks(memory);
   return result;
 }
 
 template <CallName Name, class... Rest>
-int protect_pages(void* first, std::size_t bytes, int protection, Rest... rest) {
-  if (!is_programs_call() || !is_on_a_page(first))
-    return call_next<Name>(first, bytes, protection, rest...);
-  const detail::Extent pages = pages_of(first, bytes);
-  const std::optional<detail::MappedFile> file = mapped_file_at(pages.address);
-  const bool changes_nothing = file && pages.end() <= file->pages.end() &&
-                               protection == (PROT_READ | PROT_WRITE) && sizeof...(Rest) == 0;
-  if (changes_nothing) return 0;
-  leave_mapped_files(pages, Fate::Kept);
-  hold(pages, HoldKind::Protection);
-  const MappingChange change;
-  return call_next<Name>(first, bytes, protection, rest...);
+[[gnu::always_inline]] inline int protect_pages(void* first, std::size_t bytes, int protection,
+                                                Rest... rest) {
+  const auto call = [&] { return call_next<Name>(first, bytes, protection, rest...); };
+  if (!is_programs_call() || !is_on_a_page(first)) return call();
+  const Extent pages = pages_of(first, bytes);
+  withdraw_mapped_frames(pages);
+  if (detail::frame_owners.at(pages.address) != nullptr) hold(pages, HoldKind::Protection);
+  if (sizeof...(Rest) != 0) hold(pages, HoldKind::Kernel);  // freezing would lose the key
+  if ((protection & PROT_WRITE) != 0) count_growth(pages.bytes, __builtin_return_address(0));
+  const int result = call();
+  // The store's disk may be mounted without leave to execute.
+  if (result == 0 || errno != EACCES || !detail::may_be_frozen(pages)) return result;
+  hold_anonymous(pages);
+  return call();
 }
 
-/// The swapper counts on whole frames, so it takes those, and the rest is cleared in place.
-void discard_pages(detail::Extent pages) noexcept {
-  pages.for_each_frame([&](std::uintptr_t frame) {
-    if (!detail::FrameGate::is_swapped(frame)) return;
-    const detail::Extent part = pages.overlap({frame, detail::kFrameBytes});
-    if (part.bytes == detail::kFrameBytes && swapper()->discard_frame(frame)) return;
-    if (is_paging() && !detail::FrameGate::find(frame)->is_pinned()) {
-      std::memset(detail::pointer_to(part.address), 0, part.bytes);
-      return;
-    }
-    // The program may have protected these pages.
-    const detail::Extent pinned = pin(part, detail::Access::Write);
-    next().madvise(detail::pointer_to(part.address), part.bytes, MADV_DONTNEED);
-    unpin(pinned);
-  });
+/// Call after the pages have been unmapped or replaced.
+void forget_pages(Extent pages) noexcept {
+  unlist_mapped_files(pages);
+  if (detail::frame_owners.at(pages.address) == nullptr) forget_holds(pages);
+}
+
+/// Call while nothing can be frozen. What has once been frozen may lie in several mappings.
+void* remap(Extent pages, std::size_t new_bytes, int flags, void* target, int& error) noexcept {
+  const bool only_shrinks = new_bytes <= pages.bytes && (flags & ~MREMAP_MAYMOVE) == 0;
+  const bool is_frozen = !only_shrinks && new_bytes != 0 && detail::has_frozen_pages(pages);
+  if (!is_frozen) {
+    void* const moved =
+        call_next<"mremap", void*>(pages.address, pages.bytes, new_bytes, flags, target);
+    error = errno;
+    if (moved != MAP_FAILED || error != EFAULT || !detail::has_store_files()) return moved;
+  }
+  const std::optional<std::uintptr_t> moved = detail::remap_in_pieces(
+      pages, new_bytes, flags, detail::address_of(target), origin_in_mapped_files);
+  error = errno;
+  if (moved != pages.address) process_cap->governor().note_move(pages);
+  return moved ? detail::pointer_to(*moved) : MAP_FAILED;
 }
 
 }  // namespace
 
 std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noexcept {
-  if (!is_programs_call() || !may_be_swapped(first) || !is_on_a_page(first)) return std::nullopt;
-  const detail::Extent pages = pages_of(first, bytes);
-  if (advice == MADV_DONTFORK || advice == MADV_WIPEONFORK) {
-    hold(pages);
-    return next().madvise(first, bytes, advice);
+  if (!is_on_a_page(first) || bytes > detail::kMaxBytes) return std::nullopt;
+  const Extent pages = pages_of(first, bytes);
+  switch (advice) {
+    case MADV_DONTNEED:
+    case MADV_FREE:
+    case kDiscardEvenIfLocked:
+      return is_programs_call() ? discard_for_program(pages, advice)
+                                : discard(pages, advice, /*is_programs=*/false);
+    case MADV_DONTFORK:
+      return hold(pages, HoldKind::Kernel), std::nullopt;
+    case MADV_WIPEONFORK:
+      return hold_anonymous(pages), std::nullopt;
+    case MADV_DOFORK:
+    case MADV_KEEPONFORK:
+    case MADV_HUGEPAGE:
+      return std::nullopt;
+    default:
+      break;
   }
-  if (advice == MADV_DOFORK || advice == MADV_KEEPONFORK) return std::nullopt;
-  const WorkspaceVisit visit;
-  if (!detail::FrameGate::is_swapped(pages.address)) {
-    return advice == MADV_HUGEPAGE ? std::nullopt
-                                   : std::optional(next().madvise(first, bytes, advice));
-  }
-  constexpr int kDiscardEvenIfLocked = 24;  // MADV_DONTNEED_LOCKED, from Linux 5.18 on
-  const bool is_discard = advice == MADV_DONTNEED || advice == kDiscardEvenIfLocked;
-  const std::optional<detail::MappedFile> file = mapped_file_at(pages.address);
-  if (is_discard)
-    file ? swapper()->revert_to_file(pages.overlap(file->pages)) : discard_pages(pages);
-  // Another thread may have made it an ordinary mapping meanwhile.
-  if (!detail::FrameGate::is_swapped(pages.address)) return next().madvise(first, bytes, advice);
-  // The rest are hints. Only those on reading a file concern the kernel any more.
-  const bool is_about_reading = advice == MADV_NORMAL || advice == MADV_RANDOM ||
-                                advice == MADV_SEQUENTIAL || advice == MADV_WILLNEED;
-  return file && is_about_reading ? next().madvise(first, bytes, advice) : 0;
+  if (!is_programs_call()) return std::nullopt;
+  if (has_frames() && may_get_frames(first)) return 0;  // the rest are hints
+  // A thread cannot be stopped while the kernel fills memory for it.
+  if (advice != kPopulateForReading && advice != kPopulateForWriting) return std::nullopt;
+  return in_frames(pages, [&](Extent part) { return advise_next(part, advice); });
 }
 
 TENURE_REPLACE(void*, mmap,
                (void* first, std::size_t bytes, int protection, int flags, int descriptor,
                 off_t offset)) {
-  if (!is_programs_call()) {
+  const auto call = [&] {
     return call_next<"mmap", void*>(first, bytes, protection, flags, descriptor, offset);
+  };
+  if (!is_programs_call()) return call();
+  const bool replaces = (flags & MAP_FIXED) != 0 && is_on_a_page(first);
+  if (replaces) {
+    const Extent pages = pages_of(first, bytes);
+    withdraw_mapped_frames(pages);
+    forget_ring_mappings(pages);
+    if (detail::frame_owners.at(pages.address) != nullptr) hold(pages, HoldKind::Overlay);
   }
-  const bool is_large = protection != PROT_NONE && is_large_mapping(bytes);
-  const bool is_of_file = (flags & MAP_ANONYMOUS) == 0;
-  const bool is_of_disk = is_large && is_of_file && is_file_on_a_disk(descriptor);
-  if (is_large) note_large_mapping();
-  if (is_of_disk) note_mapped_data();
-  std::optional<MappingChange> change;
-  if (first == nullptr) {
-    void* const mapped = map_file_if_pageable(bytes, protection, flags, descriptor, offset);
-    if (mapped != nullptr) return mapped;
-  } else if ((flags & MAP_FIXED) != 0) {
-    // The call may yet fail, and the pages must then be as they were.
-    leave_files(pages_of(first, bytes), Fate::Kept);
-    hold(pages_of(first, bytes), HoldKind::Overlay);
-    change.emplace();
+  const bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE && (protection & PROT_WRITE) != 0;
+  if (is_private && bytes > detail::kFrameBytes &&
+      (bytes > process_cap->limit().bytes() / 4 || !process_cap->governor().has_ample_room()))
+    flags &= ~MAP_POPULATE;  // as for that advice
+  void* const mapped = call();
+  if (mapped == MAP_FAILED) return mapped;
+  const Extent pages = pages_of(mapped, bytes);
+  if (replaces) forget_pages(pages);
+  if ((flags & (MAP_GROWSDOWN | MAP_LOCKED)) != 0) hold(pages, HoldKind::Kernel);
+  if (protection == PROT_NONE) return mapped;
+  if ((flags & MAP_ANONYMOUS) == 0) {
+    note_ring_mapping(descriptor, offset, mapped);
+    if (is_private && (flags & MAP_HUGETLB) == 0) list_mapped_file(pages, descriptor, offset);
   }
-  void* const mapped =
-      call_next<"mmap", void*>(first, bytes, protection, flags, descriptor, offset);
-  change.reset();
-  if (mapped == MAP_FAILED || protection == PROT_NONE) return mapped;
-  if (is_of_file) note_ring_mapping(descriptor, offset, mapped);
-  if (is_large && !is_of_disk) process_cap->expect(bytes);
-  count_other_memory(bytes, __builtin_return_address(0));
+  if (is_private && (flags & (MAP_ANONYMOUS | MAP_NORESERVE)) == MAP_ANONYMOUS)
+    process_cap->governor().note_mapping(bytes);
+  if ((protection & PROT_WRITE) != 0) count_growth(bytes, __builtin_return_address(0));
   return mapped;
 }
 
 extern "C" [[gnu::visibility("default"),
              gnu::alias("mmap")]] decltype(tenure_mmap) tenure_mmap64 asm("mmap64");
 
+/// Its records go first, because another thread may map something there at once.
 TENURE_REPLACE(int, munmap, (void* first, std::size_t bytes)) {
-  if (is_programs_call() && is_on_a_page(first))
-    leave_files(pages_of(first, bytes), Fate::Discarded);
+  if (is_programs_call() && is_on_a_page(first) && bytes <= detail::kMaxBytes) {
+    const Extent pages = pages_of(first, bytes);
+    withdraw_mapped_frames(pages);
+    forget_ring_mappings(pages);
+    forget_pages(pages);
+  }
   return call_next<"munmap">(first, bytes);
 }
 
 TENURE_REPLACE(void*, mremap,
                (void* first, std::size_t old_bytes, std::size_t bytes, int flags, void* target)) {
-  if (!is_programs_call())
+  if (!is_programs_call() || !is_on_a_page(first) || bytes > detail::kMaxBytes)
     return call_next<"mremap", void*>(first, old_bytes, bytes, flags, target);
-  leave_files(pages_of(first, old_bytes), Fate::Kept);
-  if ((flags & MREMAP_FIXED) != 0) leave_files(pages_of(target, bytes), Fate::Kept);
-  std::optional<MappingChange> change(std::in_place);
-  void* moved = call_next<"mremap", void*>(first, old_bytes, bytes, flags, target);
-  if (moved == MAP_FAILED && errno == EFAULT && swapper() != nullptr)
-    moved =
-        remap_split_file(pages_of(first, old_bytes), pages_of(first, bytes).bytes, flags, target);
-  change.reset();
-  if (moved != MAP_FAILED && bytes > old_bytes) {
-    if (is_large_mapping(bytes)) note_large_mapping();
-    count_other_memory(bytes - old_bytes, __builtin_return_address(0));
+  const Extent pages = pages_of(first, old_bytes);
+  const std::size_t new_bytes = pages_of(first, bytes).bytes;
+  for (const Extent changed :
+       {pages, (flags & MREMAP_FIXED) != 0 ? pages_of(target, bytes) : Extent()}) {
+    withdraw_mapped_frames(changed);
+    forget_ring_mappings(changed);
+    if (detail::frame_owners.at(changed.address) != nullptr) hold(changed, HoldKind::Overlay);
   }
+  void* moved = nullptr;
+  int error = 0;
+  {
+    const detail::Uninterrupted uninterrupted;
+    const std::lock_guard guard(process_cap->governor().mutex());
+    moved = remap(pages, new_bytes, flags, target, error);
+    if (moved != MAP_FAILED) {
+      const Extent place{detail::address_of(moved), new_bytes};
+      move_mapped_file(pages, place, (flags & MREMAP_DONTUNMAP) != 0);
+      move_holds(pages, place);
+    }
+  }
+  if (moved == MAP_FAILED) return errno = error, moved;
+  if (bytes > old_bytes) count_growth(bytes - old_bytes, __builtin_return_address(0));
   return moved;
 }
 
@@ -203,7 +268,7 @@ TENURE_REPLACE(int, mlock2, (const void* first, std::size_t bytes, unsigned flag
 
 TENURE_REPLACE(int, munlock, (const void* first, std::size_t bytes)) {
   const int result = call_next<"munlock">(first, bytes);
-  if (result == 0 && is_programs_call()) release_locks({detail::address_of(first), bytes});
+  if (result == 0 && !detail::may_hold_locks) release_locks({detail::address_of(first), bytes});
   return result;
 }
 

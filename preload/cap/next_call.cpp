@@ -1,5 +1,7 @@
 #include "preload/cap/next_call.hpp"
 
+#include <gnu/libc-version.h>
+
 #include <string_view>
 
 #include "preload/core/libc_symbols.hpp"
@@ -48,6 +50,11 @@ void* look_up_for(const void* caller, const char* name) noexcept {
     function = look_up_in(object->l_name, name);
   }
   return function;
+}
+
+bool is_function_of_libc(const void* function) noexcept {
+  static const LoadedObject libc = LoadedObject::at(gnu_get_libc_version());
+  return libc.contains(function);
 }
 
 /// The linker sends Tenure's own calls of `syscall` here.

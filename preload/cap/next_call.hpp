@@ -32,6 +32,8 @@ void* look_up_next(const char* name) noexcept;
 /// alone, where RTLD_NEXT does not look.
 void* look_up_for(const void* caller, const char* name) noexcept;
 
+[[nodiscard]] bool is_function_of_libc(const void* function) noexcept;
+
 template <CallName Name>
 class NextCall {
  public:
@@ -45,10 +47,14 @@ class NextCall {
     return function;
   }
 
+  /// If so, it is known to write nothing but what the system call does.
+  static bool is_of_libc() noexcept { return is_of_libc_; }
+
  private:
   static inline constinit std::atomic<void*> function_ = nullptr;
   /// A signal handler must not be the first to ask.
   static inline const bool is_looked_up_at_start_ = address() != nullptr;
+  static inline const bool is_of_libc_ = is_function_of_libc(address());
 };
 
 /// Calls the function that the program would have reached without us. All of them take integers

@@ -19,28 +19,23 @@ bool PollingThread::start() noexcept {
 
 void PollingThread::stop() noexcept {
   if (!thread_) return;
-  is_stopping_ = true;
-  wake();
+  is_stopping_ = 1;
+  detail::futex_wake_all(is_stopping_);
   pthread_join(*thread_, nullptr);
   thread_.reset();
-  is_stopping_ = false;
-}
-
-void PollingThread::wake() noexcept {
-  ++wakes_;
-  detail::futex_wake_all(wakes_);
+  is_stopping_ = 0;
 }
 
 void PollingThread::run() noexcept {
   detail::may_hold_locks = true;
   pthread_setname_np(pthread_self(), name_);
-  if (descriptors_ == Descriptors::OfItsOwn) detail::use_own_descriptors();
   detail::ask_to_run_promptly();
-  for (;;) {
-    const std::uint32_t wakes_seen = wakes_;
-    if (is_stopping_) return;
-    detail::futex_wait(wakes_, wakes_seen, poll_());
+  while (is_stopping_ == 0) {
+    const std::optional<detail::Seconds> interval = poll_();
+    if (!interval) break;
+    detail::futex_wait(is_stopping_, 0, *interval);
   }
+  detail::may_hold_locks = false;  // the last thread runs the program's exit handlers
 }
 
 }  // namespace tenure::preload

@@ -3,22 +3,20 @@
 #include <pthread.h>
 #include <tenure/base/duration.hpp>
 
-#include <atomic>
 #include <optional>
 
 #include "base/futex.hpp"
 
 namespace tenure::preload {
 
-/// A thread that calls a function again and again, and sleeps in between for as long as that says.
-/// It blocks all signals, and counts as Tenure's own code. One caller at a time, except for `wake`.
+/// A thread that calls a function again and again, and sleeps in between for as long as that says,
+/// or ends if that says nothing. It blocks all signals, and counts as Tenure's own code. One caller
+/// at a time.
 class PollingThread {
  public:
-  enum class Descriptors { OfTheProgram, OfItsOwn };
+  using Poll = std::optional<detail::Seconds> (*)();
 
-  constexpr PollingThread(const char* name, detail::Seconds (*poll)(),
-                          Descriptors descriptors) noexcept
-      : name_(name), poll_(poll), descriptors_(descriptors) {}
+  constexpr PollingThread(const char* name, Poll poll) noexcept : name_(name), poll_(poll) {}
 
   /// Returns whether it is running.
   bool start() noexcept;
@@ -27,18 +25,13 @@ class PollingThread {
   /// In a forked child, where it does not exist.
   void forget() noexcept { thread_.reset(); }
 
-  /// Cuts its sleep short.
-  void wake() noexcept;
-
  private:
   void run() noexcept;
 
   const char* name_;
-  detail::Seconds (*poll_)();
-  Descriptors descriptors_;
+  Poll poll_;
   std::optional<pthread_t> thread_;
-  std::atomic<bool> is_stopping_ = false;
-  detail::FutexWord wakes_ = 0;
+  detail::FutexWord is_stopping_ = 0;
 };
 
 }  // namespace tenure::preload

@@ -5,10 +5,11 @@
 #include <atomic>
 #include <mutex>
 #include <new>
+#include <span>
 
-#include "swap/ranked_mutex.hpp"
-#include "swap/storage.hpp"
-#include "swap/uninterrupted.hpp"
+#include "os/ranked_mutex.hpp"
+#include "os/storage.hpp"
+#include "os/uninterrupted.hpp"
 
 namespace tenure::preload {
 
@@ -22,15 +23,8 @@ class SharedList {
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_acquire); }
 
   /// Returns false if there is no memory for it.
-  [[nodiscard]] bool add(const Item& item) noexcept try {
-    const Guard guard(*this);
-    if (items_ == nullptr) items_ = new (storage_.data()) Items();
-    detail::reserve_amply(*items_, items_->size() + 1);
-    items_->push_back(item);
-    ++size_;
-    return true;
-  } catch (const std::bad_alloc&) {
-    return false;
+  [[nodiscard]] bool add(const Item& item) noexcept {
+    return edit(1, [&](Items& items) { items.push_back(item); });
   }
 
   template <class Visit>
@@ -52,11 +46,29 @@ class SharedList {
     }
   }
 
-  /// For `fork`.
+  /// For a caller that holds the mutex.
+  [[nodiscard]] std::span<const Item> items() const noexcept {
+    return items_ != nullptr ? std::span<const Item>(*items_) : std::span<const Item>();
+  }
+
+  /// Calls `change(items)` with room for so many more. Returns false if there is no memory for
+  /// them.
+  template <class Change>
+  bool edit(std::size_t more, Change change) noexcept try {
+    const Guard guard(*this);
+    if (items_ == nullptr) items_ = new (storage_.data()) Items();
+    detail::reserve_amply(*items_, items_->size() + more);
+    change(*items_);
+    size_ = items_->size();
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+
   [[nodiscard]] detail::RankedMutex& mutex() noexcept { return lock_; }
 
  private:
-  using Items = detail::SwapVector<Item>;
+  using Items = detail::OwnVector<Item>;
 
   struct Guard {
     explicit Guard(SharedList& list) noexcept : held(list.lock_) {}

@@ -10,8 +10,9 @@
 #include <span>
 #include <string_view>
 
-#include "swap/own_process.hpp"
-#include "swap/uninterrupted.hpp"
+#include "os/process_files.hpp"
+#include "os/uninterrupted.hpp"
+#include "store/scattered_writer.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -33,7 +34,9 @@ constinit std::atomic<bool> has_seen_registration = false;
 constinit detail::RankedMutex rings_lock{detail::LockRank::Rings};  // guards these
 constinit std::array<KnownRing, 256> ring_records{};
 constinit std::atomic<std::size_t> ring_count = 0;
-constinit detail::OwnMemory memory_at_last_search;
+constinit detail::ProcessFiles own_files;  // since a search can run while other threads are stopped
+constinit const char* last_reason = nullptr;
+constinit detail::ProcessStatus memory_at_last_search;
 
 std::span<KnownRing> known_rings() noexcept {
   assert(rings_lock.is_held());
@@ -41,10 +44,10 @@ std::span<KnownRing> known_rings() noexcept {
 }
 
 /// A ring is a shared mapping, so it adds to the addresses and not to the data. A heap that grows
-/// changes both alike, or only the data, and the swapper changes the data by whole frames.
-bool may_have_mapped_a_ring(const detail::OwnMemory& before,
-                            const detail::OwnMemory& now) noexcept {
-  const auto rest = [](const detail::OwnMemory& memory) {
+/// changes both alike, or only the data, and the pager changes the data by whole frames.
+bool may_have_mapped_a_ring(const detail::ProcessStatus& before,
+                            const detail::ProcessStatus& now) noexcept {
+  const auto rest = [](const detail::ProcessStatus& memory) {
     return (memory.address_bytes - memory.data_bytes) % detail::kFrameBytes;
   };
   return now.address_bytes != before.address_bytes && rest(now) != rest(before);
@@ -69,25 +72,26 @@ const char* search_for_unknown_rings() noexcept {
   const auto check_file = [&](std::string_view name, ino_t inode) {
     if (name == kNameOfUring && !has(&KnownRing::inode, inode)) reason = kUsesUring;
   };
-  const auto check_mapping = [&](const detail::Mapping& mapping) {
-    check_file(mapping.name, mapping.inode);
-    if (mapping.name.starts_with(kNameOfAio) && !has(&KnownRing::context, mapping.pages.address))
+  const auto check_mapping = [&](const detail::Mapping& mapping, std::string_view name) {
+    check_file(name, mapping.file.inode);
+    if (name.starts_with(kNameOfAio) && !detail::is_own_aio_ring(mapping.pages.address) &&
+        !has(&KnownRing::context, mapping.pages.address))
       reason = kUsesAio;
   };
-  const bool has_seen_all = detail::for_each_mapping(std::ref(check_mapping)) &&
-                            detail::for_each_anonymous_file(std::ref(check_file));
+  const bool has_seen_all = own_files.maps.for_each_named(std::ref(check_mapping)) &&
+                            own_files.descriptors.for_each_anonymous_file(std::ref(check_file));
   return reason != nullptr || has_seen_all ? reason : kCannotLook;
 }
 
 }  // namespace
 
 const char* find_unseen_access(Search search) noexcept {
-  const std::lock_guard guard(rings_lock);
   if (std::ranges::any_of(known_rings(), has_taken_unseen_requests)) return kUsesUring;
-  const detail::OwnMemory now = detail::measure_own_memory();
+  const detail::ProcessStatus now = own_files.status.read();
   const bool is_due =
       search == Search::Thorough || may_have_mapped_a_ring(memory_at_last_search, now);
-  if (const char* const reason = is_due ? search_for_unknown_rings() : nullptr) return reason;
+  if (is_due || last_reason != nullptr) last_reason = search_for_unknown_rings();
+  if (last_reason != nullptr) return last_reason;
   memory_at_last_search = now;
   return now.pinned_bytes != 0 && !has_seen_registration ? kHasPinnedPages : nullptr;
 }
@@ -162,7 +166,13 @@ void forget_ring_mappings(detail::Extent pages) noexcept {
   }
 }
 
+void keep_files_for_searches(bool with_folder) noexcept {
+  const RingChange change;
+  own_files.keep_open(with_folder);
+}
+
 void disown_rings_in_child() noexcept {
+  own_files.forget_in_child();
   for (KnownRing& ring : known_rings()) ring.queue = 0;
 }
 

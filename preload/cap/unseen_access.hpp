@@ -1,12 +1,12 @@
 #pragma once
 
 // Through the rings of io_uring and of Linux AIO, the kernel uses a program's memory long after any
-// call has returned. It then reaches a frame's pages and not its addresses, so paging that frame
+// call has returned. It then reaches the pages and not their addresses, so paging them
 // would send the bytes elsewhere.
 //
 // A ring that is made through libc's `syscall` is *known*: we see what is submitted to it, and hold
 // those buffers. liburing makes its calls without libc. Such a ring shows only in what the kernel
-// says of the process, which then stops paging.
+// says of the process, which is not paged while it has one.
 
 #include <sys/types.h>
 
@@ -16,7 +16,7 @@
 #include <optional>
 
 #include "device/extent.hpp"
-#include "swap/ranked_mutex.hpp"
+#include "os/ranked_mutex.hpp"
 
 namespace tenure::preload {
 
@@ -26,7 +26,7 @@ enum class Search {
   /// This also finds a ring in the program's own memory, and can take milliseconds.
   Thorough,
 };
-/// Why the process must not page, or null. Call it with all signals blocked.
+/// Why the process must not page, or null. Call it with the mutex, and all signals blocked.
 [[nodiscard]] const char* find_unseen_access(Search search) noexcept;
 
 /// Memory is being registered with the kernel or a device, by a call that has been seen.
@@ -54,7 +54,7 @@ struct KnownRing {
 };
 
 /// Keeps searches away while a ring is made or destroyed, and its record is not yet true. Memory
-/// that can be swapped must be pinned beforehand.
+/// that can get frames must be pinned beforehand.
 class RingChange {
  public:
   RingChange() noexcept;
@@ -79,9 +79,11 @@ void note_seen_requests(int descriptor, std::uint32_t tail) noexcept;
 void note_ring_mapping(int descriptor, off_t offset, const void* mapped) noexcept;
 void forget_ring_mappings(detail::Extent pages) noexcept;
 
+/// As `ProcessFiles::keep_open`.
+void keep_files_for_searches(bool with_folder) noexcept;
+
 /// The parent goes on submitting to them, which does not concern the child. Hold the mutex.
 void disown_rings_in_child() noexcept;
-/// For `fork`.
 [[nodiscard]] detail::RankedMutex& rings_mutex() noexcept;
 
 }  // namespace tenure::preload

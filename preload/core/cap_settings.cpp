@@ -9,12 +9,13 @@
 namespace tenure::preload {
 
 CapSettings CapSettings::from_environment() noexcept {
-  return {variable_or_empty("TENURE_MEMORY"), variable_or_empty("TENURE_DIRECTORY")};
+  return {variable_or_empty("TENURE_MEMORY"), variable_or_empty("TENURE_DIRECTORY"),
+          variable_or_empty("TENURE_DISK")};
 }
 
 bool CapSettings::claim_first_use() const {
   constexpr const char* kMark = "TENURE_DETAIL_CHECKED";
-  const std::string settings = fmt::format("{}:{}", memory, directory);
+  const std::string settings = fmt::format("{}:{}:{}", memory, directory, disk);
   if (settings == variable_or_empty(kMark)) return false;
   set_variable(kMark, settings.c_str());
   return true;

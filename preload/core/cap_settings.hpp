@@ -6,6 +6,7 @@ namespace tenure::preload {
 struct CapSettings {
   const char* memory;
   const char* directory;
+  const char* disk;
 
   [[nodiscard]] static CapSettings from_environment() noexcept;
 

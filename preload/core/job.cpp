@@ -60,6 +60,10 @@ std::optional<detail::Seconds> poll_job(const detail::Observation& seen) noexcep
 
 constinit detail::Releaser::Chore job_chore{poll_job, []() noexcept { is_sampling = false; }};
 
+constinit JobTable::Count reported_read_bytes = 0;
+constinit JobTable::Count reported_written_bytes = 0;
+constinit JobTable::Count reported_microseconds = 0;
+
 /// Adds what a total has grown by since the last call. Two threads may report at once.
 void add_growth(JobTable::Count& sum, JobTable::Count& reported, std::size_t total) noexcept {
   for (std::size_t old = reported; old < total;) {
@@ -84,6 +88,7 @@ void enter_job(bool is_leader) noexcept {
 void enter_job_after_fork() noexcept {
   if (job_table == nullptr || is_confined) return;
   const int errno_before = errno;
+  reported_read_bytes = reported_written_bytes = reported_microseconds = 0;
   const std::size_t inherited = detail::anonymous_resident_bytes();
   own_member = &job_table->take_place(getpid(), inherited);
   errno = errno_before;
@@ -106,12 +111,6 @@ void count_request(const detail::Request& request) noexcept {
   own_member->requested_bytes.fetch_add(request.bytes, std::memory_order_relaxed);
   count_for_hints(request);
   note_memory_traffic(request.bytes);
-}
-
-void uncount_request(const detail::Request& request) noexcept {
-  if (own_member == nullptr) return;
-  own_member->requests.fetch_sub(1, std::memory_order_relaxed);
-  own_member->requested_bytes.fetch_sub(request.bytes, std::memory_order_relaxed);
 }
 
 void note_memory_traffic(std::size_t bytes) noexcept {
@@ -148,13 +147,10 @@ void note_large_free() noexcept {
 }
 
 void report_paging(const PagingFigures& totals) noexcept {
-  static constinit JobTable::Count read_bytes = 0;
-  static constinit JobTable::Count written_bytes = 0;
-  static constinit JobTable::Count waited_microseconds = 0;
   if (own_member == nullptr) return;
-  add_growth(own_member->read_bytes, read_bytes, totals.read_bytes);
-  add_growth(own_member->written_bytes, written_bytes, totals.written_bytes);
-  add_growth(own_member->waited_microseconds, waited_microseconds,
+  add_growth(own_member->read_bytes, reported_read_bytes, totals.read_bytes);
+  add_growth(own_member->written_bytes, reported_written_bytes, totals.written_bytes);
+  add_growth(own_member->waited_microseconds, reported_microseconds,
              static_cast<std::size_t>(totals.waited.count() * 1e6));
   if (totals.has_passed_cap) job_table->has_passed_cap = true;
 }

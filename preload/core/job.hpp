@@ -21,8 +21,6 @@ void enter_job_after_fork() noexcept;
 void leave_job() noexcept;
 
 void count_request(const detail::Request& request) noexcept;
-/// The request will be served afresh, and counted again.
-void uncount_request(const detail::Request& request) noexcept;
 
 // The job is measured now and then, when its memory is changing.
 
@@ -42,7 +40,7 @@ struct PagingFigures {
   detail::Seconds waited{};
   bool has_passed_cap = false;
 };
-/// Takes this process's totals, which a forked child starts with its parent's.
+/// Takes this process's totals, which start from 0 in a forked child.
 void report_paging(const PagingFigures& totals) noexcept;
 
 struct JobFigures {

@@ -76,7 +76,6 @@ constinit std::atomic<const ProcessWorkspace*> process_workspace = nullptr;
 constinit detail::Extent loaders_code;
 constinit detail::Extent own_code;
 constinit GrownBlocks grown_blocks;
-constinit WorkspaceStats replaced_stats;
 constinit std::optional<detail::Seconds> keep_warm;
 
 std::optional<detail::Seconds> keep_warm_from_environment() try {
@@ -271,16 +270,9 @@ std::vector<detail::Extent> workspace_blocks() {
                               : std::vector<detail::Extent>();
 }
 
-void replace_workspace() {
-  const ProcessWorkspace* const old = process_workspace;
-  if (old == nullptr) return;
-  replaced_stats = old->state.placement->stats();
-  // The old one goes on taking its blocks for live, and so never touches their frames again.
-  process_workspace = new ProcessWorkspace(old->state.configuration);
-  detail::count_resident_change(
-      -static_cast<std::ptrdiff_t>(detail::resident_bytes_in_workspaces()));
+void start_frames_in_workspace(const std::function<void(std::span<const detail::Extent>)>& start) {
+  if (const ProcessWorkspace* const workspace = process_workspace)
+    workspace->state.placement->start_frames(start);
 }
-
-const WorkspaceStats& stats_at_handover() noexcept { return replaced_stats; }
 
 }  // namespace tenure::preload

@@ -6,7 +6,9 @@
 #include <tenure/workspace/stats.hpp>
 
 #include <cstddef>
+#include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "device/extent.hpp"
@@ -64,9 +66,7 @@ bool trim_workspace() noexcept;
 
 void release_idle_pages() noexcept;
 [[nodiscard]] std::vector<detail::Extent> workspace_blocks();
-/// Leaves its blocks to another, and starts an empty workspace. No other thread may be in it.
-void replace_workspace();
-/// Those of the workspace that was replaced, at that moment.
-[[nodiscard]] const WorkspaceStats& stats_at_handover() noexcept;
+/// As `LargeHeap::start_frames`.
+void start_frames_in_workspace(const std::function<void(std::span<const detail::Extent>)>& start);
 
 }  // namespace tenure::preload

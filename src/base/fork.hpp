@@ -38,12 +38,12 @@ class Mutex {
 enum class LockRank {
   // Those of the cap, which are RankedMutexes.
   CapThreads,
-  Handover,
+  Remap,
   MappedFiles,
   Holds,
-  Overdraft,
-  Swapper,
+  FramePager,
   Rings,
+  Store,
   KernelFile,
   // Those of workspaces, which are ForkSafeLocks.
   Registry,

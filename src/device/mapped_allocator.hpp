@@ -4,10 +4,12 @@
 
 #include <cstddef>
 #include <memory>
-#include <new>
 #include <vector>
 
 namespace tenure::detail {
+
+/// Out of line, because code that is compiled without exceptions includes this file.
+[[noreturn]] void throw_bad_alloc();
 
 /// For bookkeeping that can grow large. A large array is a mapping of its own, so that freeing it
 /// is sure to give the memory back, and does not change how the program's `malloc` tunes itself.
@@ -27,7 +29,7 @@ struct MappedAllocator {
     if (!is_large(count)) return std::allocator<T>().allocate(count);
     void* const array = mmap(nullptr, count * sizeof(T), PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (array == MAP_FAILED) throw std::bad_alloc();
+    if (array == MAP_FAILED) throw_bad_alloc();
     return static_cast<T*>(array);
   }
 

@@ -88,10 +88,15 @@ std::optional<MemoryCgroup::Tightest> MemoryCgroup::tightest() const noexcept {
   for (const Limit& other : std::span(limits_).first(limit_count_)) {
     if (other.bytes <= limit->bytes) limit = &other;
   }
-  const std::size_t used = usage_of(limit->folder_length);
-  return Tightest{limit->bytes,
-                  used - std::min(used, reclaimable_of(limit->folder_length)),
-                  {folder_.data(), limit->folder_length}};
+  return Tightest{limit->bytes, {folder_.data(), limit->folder_length}, is_version_1_};
+}
+
+std::size_t MemoryCgroup::caches_in(std::string_view stat, bool is_version_1) noexcept {
+  if (is_version_1)
+    return number_in(stat, "\ntotal_active_file ", 0) +
+           number_in(stat, "\ntotal_inactive_file ", 0);
+  return number_in(stat, "\nactive_file ", 0) + number_in(stat, "\ninactive_file ", 0) +
+         number_in(stat, "\nslab_reclaimable ", 0);
 }
 
 std::size_t MemoryCgroup::usage_of(std::size_t folder_length) const noexcept {
@@ -101,13 +106,9 @@ std::size_t MemoryCgroup::usage_of(std::size_t folder_length) const noexcept {
 std::size_t MemoryCgroup::reclaimable_of(std::size_t folder_length) const noexcept {
   std::array<char, 4096> buffer{};
   const std::string_view stat = read(folder_length, "memory.stat", buffer);
-  if (!is_version_1_) {
-    return number_in(stat, "\nactive_file ", 0) + number_in(stat, "\ninactive_file ", 0) +
-           number_in(stat, "\nslab_reclaimable ", 0);
-  }
   // Version 1 does not divide the kernel's memory by kind. Little but its caches ever grows large.
-  return number_in(stat, "\ntotal_active_file ", 0) + number_in(stat, "\ntotal_inactive_file ", 0) +
-         read_number(folder_length, "memory.kmem.usage_in_bytes", 0);
+  return caches_in(stat, is_version_1_) +
+         (is_version_1_ ? read_number(folder_length, "memory.kmem.usage_in_bytes", 0) : 0);
 }
 
 /// A container sees no cgroup above its own. Only version 1 tells of their limits.

@@ -22,11 +22,14 @@ class MemoryCgroup {
   /// The cgroup with the lowest limit.
   struct Tightest {
     std::size_t limit_bytes;
-    std::size_t used_bytes;  ///< without those caches
     std::string_view folder;
+    bool is_version_1;
   };
   /// Nothing if there is no limit.
   [[nodiscard]] std::optional<Tightest> tightest() const noexcept;
+
+  /// Those caches, from the text of `memory.stat`. Version 1 has only the pages there.
+  [[nodiscard]] static std::size_t caches_in(std::string_view stat, bool is_version_1) noexcept;
 
  private:
   /// A cgroup with a limit. Its folder is the start of `folder_`.

@@ -3,30 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 
 #include "base/align.hpp"
 
 namespace tenure::detail {
-
-namespace {
-
-/// It is only a hint, so it cannot fail. It returns once the last page has come.
-void prefetch_into_cache(int descriptor, std::size_t offset, std::size_t bytes) noexcept {
-  // The kernel cuts a request short at the disk's read-ahead, which is this by default.
-  constexpr std::size_t kRequestBytes = std::size_t{128} << 10;
-  for (std::size_t done = 0; done < bytes; done += kRequestBytes) {
-    posix_fadvise(descriptor, static_cast<off_t>(offset + done),
-                  static_cast<off_t>(std::min(kRequestBytes, bytes - done)), POSIX_FADV_WILLNEED);
-  }
-  char byte = 0;
-  [[maybe_unused]] const ssize_t length = pread(
-      descriptor, &byte, 1, static_cast<off_t>(align_down(offset + bytes - 1, kDiskBlockBytes)));
-}
-
-}  // namespace
 
 DiskFile DiskFile::bypassing_cache(int descriptor) noexcept {
   if (fcntl(descriptor, F_SETFL, O_DIRECT) != 0) return {descriptor, false};
@@ -39,8 +21,6 @@ DiskFile DiskFile::bypassing_cache(int descriptor) noexcept {
 
 int DiskFile::transfer(Direction direction, std::span<std::byte> memory,
                        std::size_t offset) const noexcept {
-  if (direction == Direction::Prefetch)
-    return prefetch_into_cache(descriptor, offset, memory.size()), 0;
   for (std::size_t done = 0; done < memory.size();) {
     std::byte* const rest = memory.data() + done;
     const std::size_t bytes = align_up(memory.size(), kDiskBlockBytes) - done;

@@ -10,13 +10,7 @@ inline constexpr std::size_t kDiskBlockBytes = 4096;
 
 /// An open file that is read and written past the page cache. It does not own its descriptor.
 struct DiskFile {
-  enum class Direction {
-    Write,
-    Read,
-    /// Into the kernel's page cache, for a mapping of the file. Of the memory, only the size
-    /// counts.
-    Prefetch,
-  };
+  enum class Direction { Write, Read };
 
   /// Turns direct I/O on for the descriptor, where its file system has that.
   [[nodiscard]] static DiskFile bypassing_cache(int descriptor) noexcept;

@@ -5,7 +5,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND TENURE_SANITIZE MATCHES address)
 endif()
 add_custom_target(fuzzers)
 
-foreach(name trace profile sizes context shape idx workspace swap)
+foreach(name trace profile sizes context shape idx workspace pager freezer)
   add_executable(fuzz_${name} ${name}.cpp)
   target_include_directories(fuzz_${name} PRIVATE ..)
   target_link_libraries(fuzz_${name} PRIVATE tenure_objects)
@@ -16,12 +16,13 @@ foreach(name trace profile sizes context shape idx workspace swap)
   endif()
   target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer -static-libsan)
-  set(runs $<IF:$<STREQUAL:${name},swap>,60,500>)  # each of those waits for the disk
+  set(runs $<IF:$<IN_LIST:${name},pager$<SEMICOLON>freezer>,60,500>)  # each of those waits for the disk
   add_test(NAME Fuzz.${name}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${PROJECT_BINARY_DIR} ${name} -seed=1 -runs=${runs})
 endforeach()
 
-target_link_libraries(fuzz_swap PRIVATE swap_objects)
+target_link_libraries(fuzz_pager PRIVATE paging_objects)
+target_link_libraries(fuzz_freezer PRIVATE paging_objects)
 
 target_sources(fuzz_idx PRIVATE ${PROJECT_SOURCE_DIR}/examples/train/data/idx.cpp)
 target_include_directories(fuzz_idx PRIVATE ${PROJECT_SOURCE_DIR}/examples/train)

@@ -7,9 +7,9 @@
 #include <climits>
 
 #include "base/fork.hpp"
+#include "os/private_file.hpp"
 #include "preload/cap/calls/argument_uses.hpp"
 #include "preload/cap/next_call.hpp"
-#include "swap/private_file.hpp"
 
 namespace tenure::preload {
 namespace {

@@ -5,15 +5,21 @@
 // that are replaced here. Its request to the driver still comes through `ioctl`.
 
 #include <rdma/rdma_user_ioctl_cmds.h>
+#include <sys/mman.h>
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <span>
 
+#include "os/process_files.hpp"
+#include "os/uninterrupted.hpp"
 #include "preload/cap/calls/pinned_call.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/next_call.hpp"
 #include "preload/cap/unseen_access.hpp"
+#include "remap/frozen_memory.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -26,7 +32,7 @@ int register_with_gpu(const char* name, const void* caller, void* first, std::si
       reinterpret_cast<int (*)(void*, std::size_t, unsigned)>(look_up_for(caller, name));
   if (function == nullptr) return kNotInitialized;
   note_seen_registration();
-  hold({detail::address_of(first), bytes});
+  hold_anonymous({detail::address_of(first), bytes});
   return function(first, bytes, flags);
 }
 
@@ -36,27 +42,49 @@ void* register_with_card(const char* name, const void* caller, void* domain, voi
       reinterpret_cast<void* (*)(void*, void*, std::size_t, long, long)>(look_up_for(caller, name));
   if (function == nullptr) return errno = ENOSYS, nullptr;
   note_seen_registration();
-  hold({detail::address_of(first), bytes});
+  hold_anonymous({detail::address_of(first), bytes});
   return function(domain, first, bytes, fourth, fifth);
 }
 
-/// The layouts differ from one driver to the next, so any word that points into a block counts.
-void hold_blocks_named_in(const void* request, std::size_t bytes) noexcept {
+/// From an address to the end of its block, or of the private memory that goes on from there.
+detail::Extent private_memory_from(std::uintptr_t address) noexcept {
+  if (address == 0 || address >= 2 * detail::kMaxBytes || !is_cap_on()) return {};
+  if (detail::frame_owners.at(address) != nullptr)
+    return block_at(address).overlap({address, detail::kMaxBytes});
+  const detail::Uninterrupted uninterrupted;
+  std::array<detail::Mapping, 1> found;
+  detail::Extent memory{address, 0};
+  // Freezing cuts a mapping into pieces.
+  for (bool was_frozen = true;
+       detail::process_files.maps.list({memory.end(), detail::kMaxBytes}, found) == 1;) {
+    const detail::Mapping& next = found[0];
+    const bool is_frozen = detail::is_frozen(next);
+    if (next.pages.address != memory.end() || next.is_shared ||
+        (next.protection & PROT_WRITE) == 0 || !(was_frozen || is_frozen))
+      break;
+    memory.bytes += next.pages.bytes;
+    was_frozen = is_frozen;
+  }
+  return memory;
+}
+
+/// The layouts differ from one driver to the next, so any word that points into memory counts.
+void hold_memory_named_in(const void* request, std::size_t bytes) noexcept {
   note_seen_registration();
   for (std::size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
     std::uintptr_t word = 0;
     std::memcpy(&word, static_cast<const char*>(request) + at, sizeof word);
-    hold(block_at(word).overlap({word, detail::kMaxBytes}));
+    hold(private_memory_from(word), HoldKind::Kernel);
   }
 }
 
 /// An attribute that is longer than a word is given by its address.
-void hold_blocks_of_verb(const ib_uverbs_ioctl_hdr& request) noexcept {
+void hold_memory_of_verb(const ib_uverbs_ioctl_hdr& request) noexcept {
   for (const ib_uverbs_attr& attribute : std::span(&request.attrs[0], request.num_attrs)) {
     const void* const data = attribute.len > sizeof attribute.data
                                  ? reinterpret_cast<const void*>(attribute.data)
                                  : &attribute.data;
-    hold_blocks_named_in(data, attribute.len);
+    hold_memory_named_in(data, attribute.len);
   }
 }
 
@@ -68,9 +96,11 @@ void hold_what_is_registered(unsigned request, const void* argument) noexcept {
   // NV_ESC_RM_ALLOC_MEMORY and NV_ESC_RM_VID_HEAP_CONTROL
   const bool is_nvidias = is('F', 0x27) || is('F', 0x4A);
   const bool is_amds = is('K', 0x16);  // AMDKFD_IOC_ALLOC_MEMORY_OF_GPU
-  if (is_nvidias || is_amds) hold_blocks_named_in(argument, _IOC_SIZE(request));
+  if (is_nvidias || is_amds) hold_memory_named_in(argument, _IOC_SIZE(request));
+  // UFFDIO_REGISTER, whose structure starts with the range
+  if (is(0xAA, 0x00)) hold_anonymous(*static_cast<const detail::Extent*>(argument));
   if (request == RDMA_VERBS_IOCTL)
-    hold_blocks_of_verb(*static_cast<const ib_uverbs_ioctl_hdr*>(argument));
+    hold_memory_of_verb(*static_cast<const ib_uverbs_ioctl_hdr*>(argument));
 }
 
 }  // namespace

@@ -21,22 +21,23 @@ ssize_t refuse_offset() noexcept { return errno = EINVAL, -1; }
 
 template <CallName Name, Access Needed>
 ssize_t move_buffer(int file, const void* buffer, std::size_t bytes, off_t offset = -1) {
-  if (may_be_swapped(buffer)) {
+  if (bytes > kWindowBytes) {
     const iovec whole{const_cast<void*>(buffer), bytes};
     if (const auto moved = move_as_one_record({&whole, 1}, {file, Needed}, offset, 0))
       return *moved;
   }
-  return move_in_windows(
-      buffer, bytes, {file, Needed}, [=](void* part, std::size_t length, std::size_t done) {
-        return call_next<Name, ssize_t>(file, part, length, advanced(offset, done));
-      });
+  return move_in_windows(buffer, bytes, stream_of<Name>(file, Needed),
+                         [=](void* part, std::size_t length, std::size_t done) {
+                           return call_next<Name, ssize_t>(file, part, length,
+                                                           advanced(offset, done));
+                         });
 }
 
 template <CallName Name, Access Needed>
 ssize_t move_parts(int file, const iovec* parts, int count, off_t offset = -1, int flags = 0) {
   const Parts all(parts, static_cast<unsigned>(count));
   if (const auto moved = move_as_one_record(all, {file, Needed}, offset, flags)) return *moved;
-  return move_in_windows(all, {file, Needed}, [=](Parts window, std::size_t done) {
+  return move_in_windows(all, stream_of<Name>(file, Needed), [=](Parts window, std::size_t done) {
     return call_next<Name, ssize_t>(file, window.data(), static_cast<int>(window.size()),
                                     advanced(offset, done), flags);
   });

@@ -1,16 +1,15 @@
 #include "preload/cap/calls/file_records.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 
-#include "preload/cap/library_pages.hpp"
+#include "os/process_status.hpp"
+#include "os/uninterrupted.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/next_call.hpp"
-#include "swap/own_process.hpp"
-#include "swap/uninterrupted.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -43,32 +42,14 @@ std::optional<ssize_t> move_at_position(Parts parts, const Stream& file, int fla
   return moved;
 }
 
-/// A mapping of a copy in a file, which the kernel can page during a call. Null if there is no
-/// room.
-void* copy_to_scratch_file(Parts parts) {
-  const std::size_t bytes = total_bytes(parts);
-  const int scratch = bytes <= detail::largest_file_bytes() ? make_scratch_file() : -1;
-  const bool is_copied =
-      scratch >= 0 && move_windows_at(parts, {scratch}, 0, 0) == static_cast<ssize_t>(bytes);
-  if (is_copied) note_mapped_data();
-  const detail::InsideTenure inside;
-  void* const copy =
-      is_copied ? mmap(nullptr, bytes, PROT_READ, MAP_SHARED, scratch, 0) : MAP_FAILED;
-  if (scratch >= 0) close(scratch);
-  return copy != MAP_FAILED ? copy : nullptr;
-}
-
-/// Nothing claims a range at a file's end, so this has to be a single call.
+/// Nothing claims a range at a file's end, so this has to be a single call. The kernel can page
+/// frozen memory meanwhile.
 ssize_t append_record(Parts parts, const Stream& file, off_t offset, int flags) {
-  const std::size_t bytes = total_bytes(parts);
-  const iovec copy{is_small_enough_to_pin(bytes) ? nullptr : copy_to_scratch_file(parts), bytes};
-  if (copy.iov_base == nullptr) {
-    return call_on_window(parts, file.access, [&] { return move_at(parts, file, offset, flags); });
+  if (has_frames() && total_bytes(parts) > process_cap->limit().bytes() / 8) {
+    for (const iovec& part : parts)
+      frame_pager()->leave_to_kernel({detail::address_of(part.iov_base), part.iov_len});
   }
-  const ssize_t moved = move_at({&copy, 1}, file, offset, flags);
-  const detail::InsideTenure inside;
-  munmap(copy.iov_base, bytes);
-  return moved;
+  return call_on_window(parts, file.access, [&] { return move_at(parts, file, offset, flags); });
 }
 
 }  // namespace
@@ -76,8 +57,9 @@ ssize_t append_record(Parts parts, const Stream& file, off_t offset, int flags) 
 std::optional<ssize_t> move_as_one_record(Parts parts, const Stream& file, off_t offset,
                                           int flags) {
   struct stat status {};
-  if (!may_be_swapped(parts) || is_one_window(parts, file) ||
-      fstat(file.descriptor, &status) != 0 || !S_ISREG(status.st_mode)) {
+  if (parts.size() > IOV_MAX || parts.data() == nullptr || detail::may_hold_locks ||
+      is_one_window(parts, file) || fstat(file.descriptor, &status) != 0 ||
+      !S_ISREG(status.st_mode)) {
     return std::nullopt;
   }
   const bool is_read = file.access == detail::Access::Write;

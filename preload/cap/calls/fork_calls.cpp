@@ -1,5 +1,5 @@
-// The ways to copy a process that do not run the handlers of `fork`. The child needs a swap file of
-// its own all the same, and its parent must keep what the child may read.
+// The ways to copy a process that do not run the handlers of `fork`. The child needs a store of
+// its own all the same.
 
 #include "preload/cap/calls/fork_calls.hpp"
 
@@ -8,6 +8,7 @@
 
 #include <cstdint>
 
+#include "preload/cap/cap.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/next_call.hpp"
@@ -60,7 +61,9 @@ TENURE_REPLACE(pid_t, _Fork, ()) {
 TENURE_REPLACE(int, clone,
                (int (*function)(void*), char* stack_end, int flags, void* argument,
                 pid_t* parents_id, void* storage, pid_t* childs_id)) {
-  hold(block_at(detail::address_of(stack_end) - 1));
+  hold(block_at(detail::address_of(stack_end) - 1), HoldKind::Open);
+  if ((flags & (CLONE_VM | CLONE_THREAD | CLONE_VFORK)) == CLONE_VM)
+    stop_paging("it cannot be paged after sharing its memory with another process by `clone`");
   if (function == nullptr || !makes_a_plain_copy(static_cast<unsigned>(flags)))
     return call_next<"clone">(function, stack_end, flags, argument, parents_id, storage, childs_id);
   CloneStart start{function, argument};

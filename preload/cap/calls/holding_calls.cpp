@@ -1,5 +1,5 @@
 // The calls after which the kernel, or one of libc's own threads, goes on using memory. That memory
-// is held in RAM until it is freed.
+// is held until it is freed.
 
 #include <aio.h>
 #include <sys/uio.h>
@@ -16,13 +16,14 @@ namespace tenure::preload {
 namespace {
 
 void hold_bytes(const volatile void* first, std::size_t bytes) noexcept {
-  hold({detail::address_of(const_cast<const void*>(first)), bytes});
+  hold({detail::address_of(const_cast<const void*>(first)), bytes}, HoldKind::Open);
 }
 
 void hold_request(const aiocb* request) noexcept {
   if (request == nullptr) return;
   hold_bytes(request, sizeof *request);
-  hold_buffer({detail::address_of(const_cast<const void*>(request->aio_buf)), request->aio_nbytes});
+  hold_buffer({detail::address_of(const_cast<const void*>(request->aio_buf)), request->aio_nbytes},
+              HoldKind::Open);
 }
 
 template <CallName Name>

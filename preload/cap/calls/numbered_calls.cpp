@@ -4,8 +4,12 @@
 #include <fcntl.h>
 #include <linux/aio_abi.h>
 #include <linux/futex.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/sem.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -19,7 +23,7 @@
 #include "preload/cap/calls/descriptor_calls.hpp"
 #include "preload/cap/calls/fork_calls.hpp"
 #include "preload/cap/calls/ring_calls.hpp"
-#include "preload/cap/fault_handler.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/next_call.hpp"
 #include "preload/core/confinement.hpp"
@@ -65,6 +69,16 @@ std::optional<long> call_named_function(long number, const Registers& arguments)
     case SYS_vmsplice: return call(vmsplice);
     case SYS_process_vm_readv: return call(process_vm_readv);
     case SYS_process_vm_writev: return call(process_vm_writev);
+    case SYS_accept4: return call(accept4);
+    case SYS_connect: return call(connect);
+    case SYS_sendfile: return call(sendfile);
+    case SYS_splice: return call(splice);
+    case SYS_semtimedop: return call(semtimedop);
+#ifdef SYS_epoll_wait
+    case SYS_epoll_wait: return call(epoll_wait);
+#endif
+    case SYS_epoll_pwait: return call(epoll_pwait);
+    case SYS_prctl: return prctl(static_cast<int>(a), b, c, d, e);
     case SYS_sigaltstack: return call(sigaltstack);
     case SYS_ioctl: return ioctl(static_cast<int>(a), b, c);
     case SYS_close: return call(close);
@@ -79,6 +93,7 @@ std::optional<long> call_named_function(long number, const Registers& arguments)
     case SYS_mremap: return reinterpret_cast<long>(mremap(reinterpret_cast<void*>(a), b, c, static_cast<int>(d), e));
     case SYS_mprotect: return call(mprotect);
     case SYS_madvise: return call(madvise);
+    case SYS_mlock2: return call(mlock2);
     case SYS_mlock: return call(mlock);
     case SYS_munlock: return call(munlock);
     case SYS_mlockall: return call(mlockall);
@@ -105,7 +120,7 @@ long call_unknown(long number, const Registers& arguments) {
   const auto call = [&] { return make_system_call(number, arguments); };
   if (detail::may_hold_locks) return call();  // a library makes it on our behalf
   const long result = call_with_any_pointers(arguments, call);
-  if (result != -1 || errno != EFAULT || !is_paging()) return result;
+  if (result != -1 || errno != EFAULT || !has_frames()) return result;
   const auto block_of = [](long argument) {
     const detail::Extent block = block_at(argument);
     return Operand(detail::pointer_to(block.address), block.bytes);
@@ -130,7 +145,7 @@ TENURE_REPLACE(long, syscall, (long number, long a, long b, long c, long d, long
   const auto call = [&] { return make_system_call(number, arguments); };
   const auto use = [&](Use how) { return operand_for(how, arguments); };
   prepare_for_confinement(number, a, b, c);
-  if (!guards_fault_signal()) return call();
+  if (!is_cap_on()) return call();
   switch (number) {
     case SYS_gettid:
       return call();
@@ -145,8 +160,14 @@ TENURE_REPLACE(long, syscall, (long number, long a, long b, long c, long d, long
     case SYS_getdents64:
       return call_with(call, use(array_at(1, 2)));
     case SYS_io_getevents:
-    case SYS_io_pgetevents:
-      return call_with(call, use(array_at(3, 2, sizeof(io_event))), use(pointer_at(4)));
+    case SYS_io_pgetevents: {
+      const Operand events = use(array_at(3, 2, sizeof(io_event)));
+      return call_with(
+          [&] {
+            return call_waiting({{{&events.memory, 1}}}, call);
+          },
+          events, use(pointer_at(4)));
+    }
     case SYS_execve:
       return call_with_registers(execve, arguments);
     case SYS_rt_sigprocmask:

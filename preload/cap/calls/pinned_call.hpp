@@ -2,18 +2,14 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <cstddef>
 #include <span>
 
+#include "base/fork.hpp"
+#include "os/cleanup.hpp"
 #include "preload/cap/pins.hpp"
-
-// glibc's oldest form of cleanup, which needs no unwinder, and which `longjmp` runs too.
-// NOLINTBEGIN(readability-identifier-naming): the names are glibc's
-extern "C" {
-void _pthread_cleanup_push(_pthread_cleanup_buffer* buffer, void (*cleanup)(void*), void* argument);
-void _pthread_cleanup_pop(_pthread_cleanup_buffer* buffer, int runs_cleanup);
-}
-// NOLINTEND(readability-identifier-naming)
+#include "remap/waiting_calls.hpp"
 
 namespace tenure::preload {
 
@@ -42,13 +38,21 @@ auto call_pinned(std::span<Operand> operands, Call call) {
   return result;
 }
 
-/// The same, at next to no cost if none of them can be swapped.
+/// The same, at next to no cost if none of them can get frames.
 template <class Call, class... Operands>
 [[gnu::always_inline]] inline auto call_with(Call call, Operands... operands) {
-  if (!(may_be_swapped(detail::pointer_to(operands.memory.address)) || ...)) [[likely]]
+  if (!(may_get_frames(detail::pointer_to(operands.memory.address)) || ...)) [[likely]]
     return call();
   std::array<Operand, sizeof...(Operands)> all{operands...};
   return call_pinned(all, call);
+}
+
+/// Makes a call that a stop would cut short. See waiting_calls.hpp.
+template <class Call>
+[[gnu::always_inline]] inline long call_waiting(const detail::Written& written, Call call) {
+  if (detail::may_hold_locks) return call();  // it may be the helper's own
+  const auto make = [](void* context) -> long { return (*static_cast<Call*>(context))(); };
+  return detail::make_waiting_call(written, make, &call);
 }
 
 }  // namespace tenure::preload

@@ -2,21 +2,26 @@
 // large block, as they do in a program that carves its objects out of an arena.
 
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
+#include <mutex>
 #include <optional>
 #include <tuple>
 
 #include "preload/cap/calls/argument_uses.hpp"
 #include "preload/cap/calls/fault_mask.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/next_call.hpp"
 #include "preload/core/confinement.hpp"
 
 namespace tenure::preload {
 namespace {
 
-template <CallName Name, Use... Uses>
+/// `IsCutShort` is for a call that a stop of its thread would end early.
+template <CallName Name, bool IsCutShort, Use... Uses>
 long call_with_uses(Registers arguments) {
   constexpr int kMask = std::max({(Uses.kind == Use::Kind::Mask ? Uses.argument : -1)...});
   const auto call = [&] {
@@ -27,7 +32,12 @@ long call_with_uses(Registers arguments) {
     mask.emplace(reinterpret_cast<const sigset_t*>(arguments[kMask]));
     arguments[kMask] = reinterpret_cast<long>(mask->get());
   }
-  return call_with(call, operand_for(Uses, arguments)...);
+  const auto announce_and_call = [&] {
+    if (!IsCutShort || !NextCall<Name>::is_of_libc()) return call();
+    const std::array written{operand_for(Uses, arguments).memory...};
+    return call_waiting({written}, call);
+  };
+  return call_with(announce_and_call, operand_for(Uses, arguments)...);
 }
 
 constexpr int kPollBytes = 8;
@@ -37,13 +47,23 @@ constexpr int kEventBytes = sizeof(epoll_event);
 
 TENURE_REPLACE(long, prctl, (long a, long b, long c, long d, long e, long f)) {
   prepare_for_confinement(SYS_prctl, a, b, c);
-  return call_with_uses<"prctl", pointer_at(1), pointer_at(2), pointer_at(3), pointer_at(4)>(
+  std::unique_lock<detail::RankedMutex> no_stop;
+  if (static_cast<int>(a) == PR_SET_PTRACER && is_cap_on() && !detail::may_hold_locks) {
+    if (b != 0) process_cap->rule_out_frames();  // another process is going to read its memory
+    no_stop = std::unique_lock(process_cap->governor().mutex());
+  }
+  if (static_cast<int>(a) == PR_SET_PTRACER) detail::programs_tracer = b;
+  return call_with_uses<"prctl", false, pointer_at(1), pointer_at(2), pointer_at(3), pointer_at(4)>(
       {a, b, c, d, e, f});
 }
 
 #define TENURE_PIN(name, ...)                                                    \
   TENURE_REPLACE(long, name, (long a, long b, long c, long d, long e, long f)) { \
-    return call_with_uses<#name, __VA_ARGS__>({a, b, c, d, e, f});               \
+    return call_with_uses<#name, false, __VA_ARGS__>({a, b, c, d, e, f});        \
+  }
+#define TENURE_WAIT(name, ...)                                                   \
+  TENURE_REPLACE(long, name, (long a, long b, long c, long d, long e, long f)) { \
+    return call_with_uses<#name, true, __VA_ARGS__>({a, b, c, d, e, f});         \
   }
 #define TENURE_PIN_0(name) TENURE_PIN(name, pointer_at(0))
 #define TENURE_PIN_1(name) TENURE_PIN(name, pointer_at(1))
@@ -99,18 +119,20 @@ TENURE_PIN(linkat, pointer_at(1), pointer_at(3)) TENURE_PIN(symlinkat, pointer_a
 TENURE_PIN(setxattr, pointer_at(0), pointer_at(1), array_at(2, 3))
 TENURE_PIN(lsetxattr, pointer_at(0), pointer_at(1), array_at(2, 3))
 TENURE_PIN(fsetxattr, pointer_at(1), array_at(2, 3))
-TENURE_PIN(sendfile, pointer_at(2)) TENURE_PIN(sendfile64, pointer_at(2))
-TENURE_PIN(splice, pointer_at(1), pointer_at(3))
+TENURE_WAIT(sendfile, pointer_at(2)) TENURE_WAIT(sendfile64, pointer_at(2))
+TENURE_WAIT(splice, pointer_at(1), pointer_at(3))
 TENURE_PIN(copy_file_range, pointer_at(1), pointer_at(3))
 
 // Sockets and messages.
-TENURE_PIN_1(bind) TENURE_PIN_1(connect) TENURE_PIN_1_2(accept) TENURE_PIN_1_2(accept4)
+TENURE_PIN_1(bind) TENURE_WAIT(connect, pointer_at(1))
+TENURE_WAIT(accept, pointer_at(1), pointer_at(2)) TENURE_WAIT(accept4, pointer_at(1), pointer_at(2))
 TENURE_PIN_1_2(getsockname) TENURE_PIN_1_2(getpeername) TENURE_PIN(socketpair, pointer_at(3))
 TENURE_PIN(setsockopt, array_at(3, 4)) TENURE_PIN(getsockopt, pointer_at(3), pointer_at(4))
 TENURE_PIN(mq_send, array_at(1, 2)) TENURE_PIN(mq_timedsend, array_at(1, 2))
 TENURE_PIN(mq_receive, array_at(1, 2)) TENURE_PIN(mq_timedreceive, array_at(1, 2))
 TENURE_PIN(msgsnd, array_at(1, 2)) TENURE_PIN(msgrcv, array_at(1, 2))
-TENURE_PIN_1(eventfd_read) TENURE_PIN_1(semop) TENURE_PIN(semtimedop, pointer_at(1), pointer_at(3))
+TENURE_PIN_1(eventfd_read) TENURE_WAIT(semop, pointer_at(1))
+TENURE_WAIT(semtimedop, pointer_at(1), pointer_at(3))
 TENURE_PIN(shmctl, pointer_at(2)) TENURE_PIN(msgctl, pointer_at(2))
 
 // Asking about the process and the machine.
@@ -129,8 +151,9 @@ TENURE_PIN(getresgid, pointer_at(0), pointer_at(1), pointer_at(2))
 TENURE_PIN_1(timerfd_gettime) TENURE_PIN(timerfd_settime, pointer_at(2), pointer_at(3))
 TENURE_PIN_1(timer_gettime) TENURE_PIN(timer_settime, pointer_at(2), pointer_at(3))
 TENURE_PIN_1(getitimer) TENURE_PIN_1_2(setitimer) TENURE_PIN_1(clock_getres)
-TENURE_PIN_0(sigpending) TENURE_PIN_1(signalfd) TENURE_PIN_0(sigwait) TENURE_PIN_0_1(sigwaitinfo)
-TENURE_PIN(sigtimedwait, pointer_at(0), pointer_at(1), pointer_at(2))
+TENURE_PIN_0(sigpending) TENURE_PIN_1(signalfd) TENURE_PIN_0(sigwait)
+TENURE_WAIT(sigwaitinfo, pointer_at(0), pointer_at(1))
+TENURE_WAIT(sigtimedwait, pointer_at(0), pointer_at(1), pointer_at(2))
 
 // Waiting.
 TENURE_PIN(poll, array_at(0, 1, kPollBytes)) TENURE_PIN(__poll_chk, array_at(0, 1, kPollBytes))
@@ -138,9 +161,9 @@ TENURE_PIN(ppoll, array_at(0, 1, kPollBytes), mask_at(3))
 TENURE_PIN(__ppoll_chk, array_at(0, 1, kPollBytes), mask_at(3))
 TENURE_PIN(select, pointer_at(1), pointer_at(2), pointer_at(3))
 TENURE_PIN(pselect, pointer_at(1), pointer_at(2), pointer_at(3), mask_at(5))
-TENURE_PIN(epoll_ctl, pointer_at(3)) TENURE_PIN(epoll_wait, array_at(1, 2, kEventBytes))
-TENURE_PIN(epoll_pwait, array_at(1, 2, kEventBytes), mask_at(4))
-TENURE_PIN(epoll_pwait2, array_at(1, 2, kEventBytes), mask_at(4))
+TENURE_PIN(epoll_ctl, pointer_at(3)) TENURE_WAIT(epoll_wait, array_at(1, 2, kEventBytes))
+TENURE_WAIT(epoll_pwait, array_at(1, 2, kEventBytes), mask_at(4))
+TENURE_WAIT(epoll_pwait2, array_at(1, 2, kEventBytes), mask_at(4))
 TENURE_PIN_1(waitpid) TENURE_PIN(wait4, pointer_at(1), pointer_at(3)) TENURE_PIN_1(getrusage)
 TENURE_PIN_0(wait) TENURE_PIN(wait3, pointer_at(0), pointer_at(2)) TENURE_PIN(waitid, pointer_at(2))
 TENURE_PIN_0_1(nanosleep) TENURE_PIN(clock_nanosleep, pointer_at(2), pointer_at(3))

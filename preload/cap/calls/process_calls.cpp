@@ -7,19 +7,19 @@
 
 #include <cstdarg>
 #include <cstring>
+#include <mutex>
 
 #include "preload/cap/calls/windows.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/next_call.hpp"
-#include "swap/own_process.hpp"
-#include "swap/uninterrupted.hpp"
 
 namespace tenure::preload {
 namespace {
 
 Operand string_operand(const char* text) noexcept {
-  return may_be_swapped(text) ? Operand(text, std::strlen(text) + 1, detail::Access::Read)
+  return may_get_frames(text) ? Operand(text, std::strlen(text) + 1, detail::Access::Read)
                               : Operand();
 }
 
@@ -38,7 +38,7 @@ template <class Call>
 int call_to_start(const char* path, char* const* arguments, char* const* environment, Call call) {
   const auto for_each_frame = [&](auto visit) {
     const auto visit_operand = [&](const Operand& operand) {
-      if (may_be_swapped(detail::pointer_to(operand.memory.address)))
+      if (may_get_frames(detail::pointer_to(operand.memory.address)))
         operand.memory.for_each_frame(visit);
     };
     visit_operand(string_operand(path));
@@ -55,6 +55,15 @@ int call_to_start(const char* path, char* const* arguments, char* const* environ
     frames[count++] = {detail::pointer_to(frame), detail::kFrameBytes, detail::Access::Read};
   });
   return call_pinned({frames.data(), count}, call);
+}
+
+/// A helper that lived through `exec` would be left behind as a zombie.
+template <class Call>
+int call_to_become(const char* path, char* const* arguments, char* const* environment, Call call) {
+  std::unique_lock<detail::RankedMutex> guard;
+  if (is_cap_on() && is_own_process() && !detail::may_hold_locks)
+    guard = std::unique_lock(process_cap->governor().mutex());
+  return call_to_start(path, arguments, environment, call);
 }
 
 /// glibc uses the first four arguments with all signals blocked.
@@ -98,36 +107,36 @@ ssize_t copy_between(pid_t other, const iovec* own, unsigned long own_count, con
 }  // namespace
 
 TENURE_REPLACE(int, execve, (const char* path, char* const* arguments, char* const* environment)) {
-  return call_to_start(path, arguments, environment,
-                       [=] { return call_next<"execve">(path, arguments, environment); });
+  return call_to_become(path, arguments, environment,
+                        [=] { return call_next<"execve">(path, arguments, environment); });
 }
 
 TENURE_REPLACE(int, execvpe, (const char* file, char* const* arguments, char* const* environment)) {
-  return call_to_start(file, arguments, environment,
-                       [=] { return call_next<"execvpe">(file, arguments, environment); });
+  return call_to_become(file, arguments, environment,
+                        [=] { return call_next<"execvpe">(file, arguments, environment); });
 }
 
 TENURE_REPLACE(int, fexecve, (int file, char* const* arguments, char* const* environment)) {
-  return call_to_start(nullptr, arguments, environment,
-                       [=] { return call_next<"fexecve">(file, arguments, environment); });
+  return call_to_become(nullptr, arguments, environment,
+                        [=] { return call_next<"fexecve">(file, arguments, environment); });
 }
 
 TENURE_REPLACE(int, execveat,
                (int folder, const char* path, char* const* arguments, char* const* environment,
                 int flags)) {
-  return call_to_start(path, arguments, environment, [=] {
+  return call_to_become(path, arguments, environment, [=] {
     return call_next<"execveat">(folder, path, arguments, environment, flags);
   });
 }
 
 TENURE_REPLACE(int, execv, (const char* path, char* const* arguments)) {
-  return call_to_start(path, arguments, environ,
-                       [=] { return call_next<"execv">(path, arguments); });
+  return call_to_become(path, arguments, environ,
+                        [=] { return call_next<"execv">(path, arguments); });
 }
 
 TENURE_REPLACE(int, execvp, (const char* file, char* const* arguments)) {
-  return call_to_start(file, arguments, environ,
-                       [=] { return call_next<"execvp">(file, arguments); });
+  return call_to_become(file, arguments, environ,
+                        [=] { return call_next<"execvp">(file, arguments); });
 }
 
 #define TENURE_LISTED(name, call)                                                             \
@@ -169,10 +178,6 @@ TENURE_REPLACE(void*, popen, (const char* command, const char* mode)) {
 TENURE_REPLACE(int, chroot, (const char* path)) {
   pause_cap_threads();
   keep_access_to_own_pages();
-  {
-    const detail::Uninterrupted uninterrupted;
-    detail::close_process_folder();
-  }
   const int result = call_with([=] { return call_next<"chroot">(path); }, string_operand(path));
   resume_cap_threads();
   return result;

@@ -5,11 +5,14 @@
 #include <sys/syscall.h>
 
 #include <cstdint>
+#include <mutex>
 #include <span>
 
+#include "os/uninterrupted.hpp"
 #include "preload/cap/calls/bare_calls.hpp"
 #include "preload/cap/calls/uring_abi.hpp"
 #include "preload/cap/calls/windows.hpp"
+#include "preload/cap/cap.hpp"
 #include "preload/cap/next_call.hpp"
 #include "preload/cap/unseen_access.hpp"
 
@@ -22,6 +25,17 @@ constexpr const char* kUsesUringUnseen =
 template <class T>
 T* as_pointer(std::uint64_t word) noexcept {
   return reinterpret_cast<T*>(word);
+}
+
+/// A request could otherwise fail on a frame that is closed, before the next search.
+void withdraw_frames_if_unsafe() noexcept {
+  if (!has_frames()) return;
+  const detail::Uninterrupted uninterrupted;
+  const std::lock_guard guard(process_cap->governor().mutex());
+  std::unique_lock rings(rings_mutex());
+  if (find_unseen_access(Search::Thorough) == nullptr) return;
+  rings.unlock();
+  frame_pager()->withdraw();
 }
 
 long set_up_aio(const Registers& arguments) {
@@ -40,10 +54,11 @@ long destroy_aio(const Registers& arguments) {
 
 void hold_aio_requests(const iocb* const* requests, long count) noexcept {
   if (requests == nullptr || count <= 0) return;
-  hold_buffer({detail::address_of(static_cast<const void*>(requests)), count * sizeof(void*)});
+  hold_buffer({detail::address_of(static_cast<const void*>(requests)), count * sizeof(void*)},
+              HoldKind::Open);
   for (const iocb* const request : std::span(requests, count)) {
     if (request == nullptr) return;
-    hold_buffer({detail::address_of(request), sizeof *request});
+    hold_buffer({detail::address_of(request), sizeof *request}, HoldKind::Open);
     const bool is_vector =
         request->aio_lio_opcode == IOCB_CMD_PREADV || request->aio_lio_opcode == IOCB_CMD_PWRITEV;
     is_vector ? hold_parts(as_pointer<iovec>(request->aio_buf), request->aio_nbytes)
@@ -109,7 +124,10 @@ bool hold_what_uring_registers(unsigned operation, std::uint64_t argument,
                                unsigned count) noexcept {
   if (operation == uring::kRegisterBuffers) {
     note_seen_registration();
-    hold_parts(as_pointer<iovec>(argument), count);
+    if (argument != 0 && count <= kMostHeldParts) {
+      for (const iovec& part : Parts(as_pointer<iovec>(argument), count))
+        hold_anonymous({detail::address_of(part.iov_base), part.iov_len});
+    }
   }
   return operation == uring::kRegisterBuffers || uring::keeps_no_memory(operation);
 }
@@ -121,7 +139,7 @@ long make_ring_in_library(const char* name, const void* caller, const Registers&
   if (function == nullptr) return -ENOSYS;
   const long result =
       call_with_any_pointers(arguments, [&] { return std::apply(function, arguments); });
-  stop_paging_if_unsafe();
+  withdraw_frames_if_unsafe();
   return result;
 }
 
@@ -147,14 +165,16 @@ std::optional<long> make_ring_call(long number, const Registers& arguments, cons
             return stays_unknown ? make_system_call(number, arguments) : set_up_uring(arguments);
           },
           operand_for(pointer_at(1), arguments));
-      if (result >= 0) stop_paging_if_unsafe();
+      if (result >= 0) withdraw_frames_if_unsafe();
       return result;
     }
     case uring::kEnter:
       if (as_unsigned(1) != 0 && !hold_uring_requests(descriptor, as_unsigned(3)) &&
           descriptor >= 0)
         stop_paging(kUsesUringUnseen);
-      return std::nullopt;
+      return call_with_any_pointers(arguments, [&] {
+        return call_waiting({}, [&] { return make_system_call(number, arguments); });
+      });
     case uring::kRegister:
       if (!hold_what_uring_registers(as_unsigned(1), arguments[2], as_unsigned(3)) &&
           descriptor >= 0)

@@ -122,7 +122,7 @@ TENURE_REPLACE(int, setcontext, (ucontext_t * target)) {
 
 TENURE_REPLACE(int, swapcontext, (ucontext_t * saved, ucontext_t* target)) {
   for (const ucontext_t* const context : {saved, target})
-    hold({detail::address_of(context), sizeof *context});
+    hold({detail::address_of(context), sizeof *context}, HoldKind::Open);
   sigdelset(&target->uc_sigmask, SIGSEGV);
   return call_next<"swapcontext">(saved, target);
 }

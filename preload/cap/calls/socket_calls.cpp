@@ -39,17 +39,22 @@ ssize_t move_message(int socket, msghdr& message, Access access, int flags) {
     }
     return moved;
   };
+  const std::array<detail::Extent, 3> written{
+      {{detail::address_of(&message), sizeof message},
+       {detail::address_of(message.msg_name), message.msg_namelen},
+       {detail::address_of(message.msg_control), message.msg_controllen}}};
   return call_with(
       [&] {
-        return move_in_windows(parts_of(message), {socket, access, flags}, move_part);
+        return move_in_windows(parts_of(message), stream_of<Name>(socket, access, flags, written),
+                               move_part);
       },
       Operand(message.msg_name, message.msg_namelen, access),
       Operand(message.msg_control, message.msg_controllen, access));
 }
 
-bool may_use_swapped_memory(const msghdr& message) noexcept {
-  return may_be_swapped(&message) || may_be_swapped(message.msg_name) ||
-         may_be_swapped(message.msg_control) || may_be_swapped(parts_of(message));
+bool may_use_frames(const msghdr& message) noexcept {
+  return may_get_frames(&message) || may_get_frames(message.msg_name) ||
+         may_get_frames(message.msg_control) || may_get_frames(parts_of(message));
 }
 
 /// Pins one message after another, and makes the call at the bottom.
@@ -58,7 +63,7 @@ int call_on_messages(std::span<mmsghdr> messages, Access access, const Call& cal
   if (messages.empty()) return call();
   const msghdr& first = messages.front().msg_hdr;
   const auto call_on_rest = [&] { return call_on_messages(messages.subspan(1), access, call); };
-  if (!may_use_swapped_memory(first) || first.msg_iovlen > IOV_MAX) return call_on_rest();
+  if (!may_use_frames(first) || first.msg_iovlen > IOV_MAX) return call_on_rest();
   return call_with(
       [&] { return static_cast<int>(call_on_window(parts_of(first), access, call_on_rest)); },
       Operand(messages.data(), sizeof(mmsghdr)), Operand(first.msg_name, first.msg_namelen, access),
@@ -70,7 +75,7 @@ template <CallName Name>
 int move_messages(int socket, mmsghdr* messages, unsigned count, Access access, int flags,
                   timespec* timeout) {
   constexpr unsigned kMostPinnedMessages = 32;
-  const auto is_ours = [](const mmsghdr& one) { return may_use_swapped_memory(one.msg_hdr); };
+  const auto is_ours = [](const mmsghdr& one) { return may_use_frames(one.msg_hdr); };
   if (messages == nullptr ||
       std::none_of(messages, messages + std::min<unsigned>(count, IOV_MAX), is_ours)) {
     return call_next<Name>(socket, messages, count, flags, timeout);
@@ -92,7 +97,8 @@ TENURE_REPLACE(ssize_t, sendto,
   };
   return call_with(
       [&] {
-        return move_in_windows(buffer, bytes, {socket, Access::Read, flags}, send_part);
+        return move_in_windows(buffer, bytes, stream_of<"sendto">(socket, Access::Read, flags),
+                               send_part);
       },
       Operand(peer, peer_bytes, Access::Read));
 }
@@ -100,7 +106,7 @@ TENURE_REPLACE(ssize_t, sendto,
 TENURE_REPLACE(ssize_t, send, (int socket, const void* buffer, std::size_t bytes, int flags)) {
   const iovec whole{const_cast<void*>(buffer), bytes};
   hold_if_not_copied({&whole, 1}, flags);
-  return move_in_windows(buffer, bytes, {socket, Access::Read, flags},
+  return move_in_windows(buffer, bytes, stream_of<"send">(socket, Access::Read, flags),
                          [=](void* part, std::size_t length, std::size_t /*done*/) {
                            return call_next<"send", ssize_t>(socket, part, length, flags);
                          });
@@ -112,15 +118,20 @@ TENURE_REPLACE(ssize_t, recvfrom,
   const auto receive_part = [=](void* part, std::size_t length, std::size_t /*done*/) {
     return call_next<"recvfrom", ssize_t>(socket, part, length, flags, peer, peer_bytes);
   };
+  const std::array<detail::Extent, 2> written{
+      {{detail::address_of(peer), sizeof(sockaddr_storage)},
+       {detail::address_of(peer_bytes), sizeof(socklen_t)}}};
   return call_with(
       [&] {
-        return move_in_windows(buffer, bytes, {socket, Access::Write, flags}, receive_part);
+        return move_in_windows(buffer, bytes,
+                               stream_of<"recvfrom">(socket, Access::Write, flags, written),
+                               receive_part);
       },
       Operand(peer, sizeof(sockaddr_storage)), Operand(peer_bytes, sizeof(socklen_t)));
 }
 
 TENURE_REPLACE(ssize_t, recv, (int socket, void* buffer, std::size_t bytes, int flags)) {
-  return move_in_windows(buffer, bytes, {socket, Access::Write, flags},
+  return move_in_windows(buffer, bytes, stream_of<"recv">(socket, Access::Write, flags),
                          [=](void* part, std::size_t length, std::size_t /*done*/) {
                            return call_next<"recv", ssize_t>(socket, part, length, flags);
                          });
@@ -140,7 +151,7 @@ TENURE_REPLACE(ssize_t, __recvfrom_chk,
 }
 
 TENURE_REPLACE(ssize_t, sendmsg, (int socket, const msghdr* message, int flags)) {
-  if (message == nullptr || !may_use_swapped_memory(*message)) {
+  if (message == nullptr) {
     return call_next<"sendmsg", ssize_t>(socket, message, flags);
   }
   hold_if_not_copied(parts_of(*message), flags);
@@ -149,7 +160,7 @@ TENURE_REPLACE(ssize_t, sendmsg, (int socket, const msghdr* message, int flags))
 }
 
 TENURE_REPLACE(ssize_t, recvmsg, (int socket, msghdr* message, int flags)) {
-  if (message == nullptr || !may_use_swapped_memory(*message)) {
+  if (message == nullptr) {
     return call_next<"recvmsg", ssize_t>(socket, message, flags);
   }
   return move_message<"recvmsg">(socket, *message, Access::Write, flags);

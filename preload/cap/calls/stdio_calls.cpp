@@ -7,10 +7,10 @@
 #include <cstdio>
 
 #include "base/align.hpp"
+#include "os/uninterrupted.hpp"
 #include "preload/cap/calls/windows.hpp"
 #include "preload/cap/next_call.hpp"
 #include "preload/core/loaded_object.hpp"
-#include "swap/uninterrupted.hpp"
 
 namespace tenure::preload {
 namespace {

@@ -6,12 +6,12 @@
 
 #include <cerrno>
 
-#include "swap/uninterrupted.hpp"
+#include "os/uninterrupted.hpp"
+#include "preload/cap/cap.hpp"
 
 namespace tenure::preload {
 namespace {
 
-constexpr std::size_t kWindowBytes = 2 * detail::kFrameBytes;
 /// A write to a pipe or a log that is this small is meant to arrive in one piece.
 constexpr std::size_t kLongestRecord = std::size_t{64} << 10;
 
@@ -27,7 +27,7 @@ bool Stream::keeps_boundaries() const noexcept {
 }
 
 bool Stream::would_wait() const noexcept {
-  if (access != detail::Access::Write || descriptor < 0 || !is_paging()) return false;
+  if (access != detail::Access::Write || descriptor < 0 || !has_frames()) return false;
   const detail::InsideTenure inside;
   pollfd asked{descriptor, POLLIN, 0};
   return poll(&asked, 1, 0) == 0;
@@ -49,9 +49,10 @@ std::size_t total_bytes(Parts parts) noexcept {
 }
 
 bool is_one_window(Parts parts, const Stream& stream) noexcept {
-  if (!is_paging()) return true;
+  if (!is_cap_on()) return true;
   const std::size_t bytes = total_bytes(parts);
-  const bool is_compact = bytes <= kWindowBytes && parts.size() <= WindowCutter::kMostParts;
+  const bool is_compact =
+      bytes <= kWindowBytes && (parts.size() <= WindowCutter::kMostParts || !has_frames());
   if (is_compact || bytes <= kLongestRecord) return true;
   // No datagram is longer than a window.
   const bool is_first_enough =
@@ -59,7 +60,7 @@ bool is_one_window(Parts parts, const Stream& stream) noexcept {
   return !is_first_enough && stream.keeps_boundaries();
 }
 
-iovec Inbox::open(Parts window) noexcept {
+iovec BounceBuffer::open(Parts window) noexcept {
   const detail::InsideTenure inside;
   const std::size_t bytes = total_bytes(window);
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
@@ -69,19 +70,19 @@ iovec Inbox::open(Parts window) noexcept {
   return {memory, bytes};
 }
 
-void Inbox::deliver(const iovec& inbox, std::size_t bytes, Parts window) noexcept {
+void BounceBuffer::deliver(const iovec& bounce, std::size_t bytes, Parts window) noexcept {
   std::size_t done = 0;
   for (const iovec& part : window) {
     const std::size_t length = std::min(part.iov_len, bytes - done);
-    std::copy_n(static_cast<const char*>(inbox.iov_base) + done, length,
+    std::copy_n(static_cast<const char*>(bounce.iov_base) + done, length,
                 static_cast<char*>(part.iov_base));
     done += length;
   }
 }
 
-void Inbox::close(void* inbox) noexcept {
+void BounceBuffer::close(void* bounce) noexcept {
   const detail::InsideTenure inside;
-  munmap(static_cast<iovec*>(inbox)->iov_base, static_cast<iovec*>(inbox)->iov_len);
+  munmap(static_cast<iovec*>(bounce)->iov_base, static_cast<iovec*>(bounce)->iov_len);
 }
 
 Parts WindowCutter::next_window() noexcept {

@@ -1,7 +1,7 @@
 #pragma once
 
-// A read or write can be larger than the cap. After the handover it is therefore made as several
-// calls, each on a *window* of the memory that is pinned for that call alone.
+// A read or write can be larger than the cap, and no thread can be stopped in the middle of one. So
+// it is made as several calls, each on a *window* of the memory that is pinned for that call alone.
 
 #include <sys/socket.h>
 #include <sys/types.h>
@@ -14,6 +14,7 @@
 
 #include "preload/cap/calls/pinned_call.hpp"
 #include "preload/cap/holds.hpp"
+#include "preload/cap/next_call.hpp"
 
 namespace tenure::preload {
 
@@ -22,6 +23,9 @@ struct Stream {
   /// Write if the data comes into memory.
   detail::Access access = detail::Access::Read;
   int socket_flags = 0;
+  /// Whether each call is one system call through libc, which writes only this beside the window.
+  bool is_plain_call = false;
+  std::span<const detail::Extent> also_written;
 
   /// Whether a second call would make a second message.
   [[nodiscard]] bool keeps_boundaries() const noexcept;
@@ -31,7 +35,26 @@ struct Stream {
   [[nodiscard]] bool goes_on() const noexcept;
 };
 
+template <CallName Name>
+Stream stream_of(int descriptor, detail::Access access, int socket_flags = 0,
+                 std::span<const detail::Extent> also_written = {}) noexcept {
+  return {descriptor, access, socket_flags, NextCall<Name>::is_of_libc(), also_written};
+}
+
 using Parts = std::span<const iovec>;
+
+inline constexpr std::size_t kWindowBytes = 2 * detail::kFrameBytes;
+
+/// Makes a call on memory that is open.
+template <class Call>
+[[gnu::always_inline]] inline ssize_t call_on_stream(Parts window, const Stream& stream,
+                                                     Call call) {
+  static_assert(sizeof(iovec) == sizeof(detail::Extent));
+  if (!stream.is_plain_call) return call();
+  const std::span filled(reinterpret_cast<const detail::Extent*>(window.data()),
+                         stream.access == detail::Access::Write ? window.size() : 0);
+  return call_waiting({filled, stream.also_written}, call);
+}
 
 /// As many as io_uring registers at once.
 inline constexpr std::size_t kMostHeldParts = 1 << 14;
@@ -39,7 +62,7 @@ inline constexpr std::size_t kMostHeldParts = 1 << 14;
 /// For a call after which the kernel goes on using the parts, and perhaps their list.
 inline void hold_parts(const iovec* parts, std::size_t count) noexcept {
   if (parts == nullptr || count > kMostHeldParts) return;  // the kernel will refuse
-  hold_buffer({detail::address_of(parts), count * sizeof(iovec)});
+  hold_buffer({detail::address_of(parts), count * sizeof(iovec)}, HoldKind::Open);
   for (const iovec& part : Parts(parts, count))
     hold_buffer({detail::address_of(part.iov_base), part.iov_len});
 }
@@ -79,39 +102,43 @@ ssize_t call_on_window(Parts window, detail::Access access, Call call) {
 }
 
 /// Memory that takes none until data comes. It stands in for a window, which is then not pinned.
-struct Inbox {
+struct BounceBuffer {
   /// Its base is null if there are no addresses for it.
   [[nodiscard]] static iovec open(Parts window) noexcept;
-  static void deliver(const iovec& inbox, std::size_t bytes, Parts window) noexcept;
-  static void close(void* inbox) noexcept;
+  static void deliver(const iovec& bounce, std::size_t bytes, Parts window) noexcept;
+  static void close(void* bounce) noexcept;
 };
 
 /// Makes `call(window)`, or one that has the same effect.
 template <class Call>
 ssize_t move_window(Parts window, const Stream& stream, Call call) {
-  iovec inbox = stream.would_wait() ? Inbox::open(window) : iovec{};
-  if (inbox.iov_base == nullptr)
-    return call_on_window(window, stream.access, [&] { return call(window); });
+  iovec bounce = stream.would_wait() ? BounceBuffer::open(window) : iovec{};
+  const auto call_on = [&](Parts open) {
+    return call_on_stream(open, stream, [&] { return call(open); });
+  };
+  if (bounce.iov_base == nullptr)
+    return call_on_window(window, stream.access, [&] { return call_on(window); });
   _pthread_cleanup_buffer cleanup{};
-  _pthread_cleanup_push(&cleanup, Inbox::close, &inbox);
-  const ssize_t moved = call(Parts(&inbox, 1));
-  if (moved > 0) Inbox::deliver(inbox, static_cast<std::size_t>(moved), window);
+  _pthread_cleanup_push(&cleanup, BounceBuffer::close, &bounce);
+  const ssize_t moved = call_on(Parts(&bounce, 1));
+  if (moved > 0) BounceBuffer::deliver(bounce, static_cast<std::size_t>(moved), window);
   _pthread_cleanup_pop(&cleanup, 1);
   return moved;
 }
 
 /// False also for a list that the kernel will refuse.
-inline bool may_be_swapped(Parts parts) noexcept {
-  const auto is_ours = [](const iovec& part) { return may_be_swapped(part.iov_base); };
+inline bool may_get_frames(Parts parts) noexcept {
+  const auto is_ours = [](const iovec& part) { return may_get_frames(part.iov_base); };
   return parts.size() <= IOV_MAX && parts.data() != nullptr &&
-         (may_be_swapped(parts.data()) || std::any_of(parts.begin(), parts.end(), is_ours));
+         (may_get_frames(parts.data()) || std::any_of(parts.begin(), parts.end(), is_ours));
 }
 
 /// Moves the bytes that one call on all the parts would. `call(window, done)` makes one, after
 /// `done` bytes.
 template <class Call>
 ssize_t move_in_windows(Parts parts, const Stream& stream, Call call) {
-  if (!may_be_swapped(parts)) return call(parts, 0);
+  if (parts.size() > IOV_MAX || parts.data() == nullptr || detail::may_hold_locks)
+    return call(parts, 0);
   if (is_one_window(parts, stream)) {
     return move_window(parts, stream, [&](Parts all) { return call(all, 0); });
   }
@@ -130,9 +157,9 @@ ssize_t move_in_windows(Parts parts, const Stream& stream, Call call) {
 template <class Call>
 [[gnu::always_inline]] inline ssize_t move_in_windows(const void* buffer, std::size_t bytes,
                                                       const Stream& stream, Call call) {
-  if (!may_be_swapped(buffer)) [[likely]]
-    return call(const_cast<void*>(buffer), bytes, 0);
   const iovec part{const_cast<void*>(buffer), bytes};
+  if (bytes <= kWindowBytes && !may_get_frames(buffer)) [[likely]]
+    return call_on_stream({&part, 1}, stream, [&] { return call(part.iov_base, bytes, 0); });
   return move_in_windows({&part, 1}, stream, [&](Parts window, std::size_t done) {
     return call(window[0].iov_base, window[0].iov_len, done);
   });

@@ -42,6 +42,9 @@ class AdaptivePlacement final : public Placement {
   HeapWatch heap_watch() override { return memory_.load()->pool().large_heap().heap_watch(); }
   void restart_heap_watch() override { memory_.load()->pool().large_heap().restart_heap_watch(); }
   std::vector<Extent> blocks() override { return memory_.load()->pool().blocks(); }
+  void start_frames(const std::function<void(std::span<const Extent>)>& start) override {
+    memory_.load()->pool().large_heap().start_frames(start);
+  }
 
   std::optional<Seconds> poll(const Observation& seen) noexcept override {
     return memory_.load()->pool().poll(seen);

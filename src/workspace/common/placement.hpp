@@ -5,8 +5,10 @@
 #include <tenure/workspace/stats.hpp>
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "device/extent.hpp"
@@ -42,6 +44,8 @@ class Placement {
   virtual void restart_heap_watch() {}
   /// The live blocks, if it keeps them in a pool.
   virtual std::vector<Extent> blocks() { return {}; }
+  /// As `LargeHeap` has it, if it keeps them in one.
+  virtual void start_frames(const std::function<void(std::span<const Extent>)>& /*start*/) {}
 
   /// For the releaser: gives back the idle pages that are due. Returns how soon to call again, or
   /// nothing if there are none left to watch.

@@ -7,6 +7,7 @@
 
 #include "base/align.hpp"
 #include "device/machine.hpp"
+#include "workspace/common/paging_layer.hpp"
 #include "workspace/common/releaser.hpp"
 #include "workspace/pool/page_contents.hpp"
 
@@ -114,9 +115,14 @@ std::uintptr_t LargeHeap::place(const Request& request, BlockNote note, Fill fil
   const std::size_t size = align_up(request.bytes, kPageBytes);
   const std::size_t alignment = std::max(request.alignment, kPageBytes);
   const auto occupy_at = [&](std::uintptr_t address) {
-    return occupy_for_block(
-        address, {{address, size}, fill, request.wants_huge_pages, request.is_last_resort, dirty},
-        guard);
+    const PageSupply::Order order{{address, size},        fill,  request.wants_huge_pages,
+                                  request.is_last_resort, dirty, pool_has_frames()};
+    if (!occupy_for_block(address, order, guard)) return false;
+    if (!order.has_frames) return true;
+    for (const Extent uncleared : paging_layer->attach(order.extent, dirty != nullptr)) {
+      if (dirty != nullptr && uncleared.bytes != 0) dirty->add(uncleared);
+    }
+    return true;
   };
 
   std::uintptr_t address = request.is_in_cycle ? addresses_.take_planned(size, alignment, note) : 0;
@@ -195,7 +201,8 @@ FreeResult LargeHeap::free(void* block) noexcept {
 /// Only a block from which there is nothing to learn, and whose pages would have been kept anyway.
 inline bool LargeHeap::may_park(const BlockNote& note) const noexcept {
   return !note.has_cold_pages && !note.is_zeroed && note.log_index == BlockNote::kUnlogged &&
-         memory_.is_private_ram && policy_.budget() == SIZE_MAX && !policy_.releases_at_once();
+         memory_.is_private_ram && policy_.budget() == SIZE_MAX && !policy_.releases_at_once() &&
+         !pool_has_frames();
 }
 
 void LargeHeap::free_parked() noexcept {
@@ -218,6 +225,10 @@ bool LargeHeap::ends_brief_life(std::uintptr_t address) noexcept {
 void LargeHeap::learn_density(std::uintptr_t address, const BlockNote& note,
                               bool was_brief) noexcept {
   if (note.requested < kFrameBytes || !memory_.is_private_ram) return;
+  // Pages that are on the disk would look untouched.
+  if (paging_layer != nullptr &&
+      (pool_has_frames() || paging_layer->may_be_frozen({address, note.requested})))
+    return;
   if (!note.has_cold_pages && !note.is_zeroed) return;  // warm pages would all look touched
   const double touched = note.has_cold_pages ? touched_share(address, note) : 1;
   // Reading pages that were never touched would fault them in.
@@ -242,6 +253,7 @@ double LargeHeap::touched_share(std::uintptr_t address, const BlockNote& note) n
 void LargeHeap::displace(std::uintptr_t address, const BlockNote& note) noexcept {
   const Extent pages = Extent::under(address, note.requested);
   poisoner_.poison(pointer_to(address), pages.bytes);
+  if (pool_has_frames()) paging_layer->detach(pages);
   vacate(pages);
 }
 
@@ -331,6 +343,7 @@ std::uintptr_t LargeHeap::lend_frame(std::size_t busy_bytes, bool is_last_resort
   Guard guard(lock_);
   free_parked();
   const std::uintptr_t frame = addresses_.take(kFrameBytes, kFrameBytes, {});
+  if (pool_has_frames()) paging_layer->give_back({frame, kFrameBytes});
   try {
     if (occupy({.extent = {frame, busy_bytes}, .is_last_resort = is_last_resort, .dirty = &dirty},
                guard)) {
@@ -527,6 +540,19 @@ HeapWatch LargeHeap::heap_watch() noexcept {
 void LargeHeap::restart_heap_watch() noexcept {
   const std::lock_guard guard(lock_);
   heap_watch_.restart();
+}
+
+void LargeHeap::start_frames(const std::function<void(std::span<const Extent>)>& start) {
+  const std::lock_guard guard(lock_);
+  if (relocations_ != 0) return;
+  stop_parking();
+  supply_.release_all_idle();
+  std::vector<Extent> blocks;
+  addresses_.for_each_block([&](std::uintptr_t address, const BlockNote& note) {
+    if (note.requested != 0) blocks.push_back(Extent::under(address, note.requested));
+  });
+  for (const Extent block : blocks) table_.commit(block.touched_frames(), PageSize::Small);
+  start(blocks);
 }
 
 void LargeHeap::append_blocks(std::vector<Extent>& blocks) {

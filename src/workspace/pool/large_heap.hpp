@@ -7,9 +7,11 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/fork.hpp"
@@ -109,6 +111,9 @@ class LargeHeap {
   [[nodiscard]] std::size_t budget_spent(bool is_last_resort) noexcept;
   [[nodiscard]] HeapWatch heap_watch() noexcept;
   void restart_heap_watch() noexcept;
+  /// Calls `start(blocks)` under the lock, for the paging layer to attach them. It does not while
+  /// a block is being copied.
+  void start_frames(const std::function<void(std::span<const Extent>)>& start);
   void append_blocks(std::vector<Extent>& blocks);
 
   [[nodiscard]] std::uint32_t cycle() const noexcept {
@@ -175,6 +180,7 @@ class LargeHeap {
   std::size_t holders_at_last_trim_ = 0;
   std::size_t unobserved_bytes_ = 0;  // taken from the system since the kernel was last asked
   std::size_t contention_ = 0;
+  std::size_t relocations_ = 0;  // that have let go of the lock
   bool is_abandoned_ = false;
 };
 

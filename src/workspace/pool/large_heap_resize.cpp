@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/align.hpp"
+#include "workspace/common/paging_layer.hpp"
 #include "workspace/pool/large_heap.hpp"
 
 namespace tenure::detail {
@@ -30,6 +31,7 @@ Placed LargeHeap::resize(void* block, std::size_t bytes) {
     return {};
   }
   change_size(*addresses_.note_of(address), bytes);
+  if (pool_has_frames()) paging_layer->resize(pages);
   if (bytes > old_bytes) {
     poisoner_.unpoison(pointer_to(align_down(address + old_bytes, 8)),
                        bytes - old_bytes + old_bytes % 8);
@@ -45,16 +47,20 @@ Placed LargeHeap::resize(void* block, std::size_t bytes) {
 bool LargeHeap::occupy_added(Extent block, Extent added, Guard& guard) {
   Fill fill = added.bytes < kFrameBytes ? Fill::Warm : policy_.fill_for(block.bytes, false);
   if (fill == Fill::Scratch) fill = Fill::Lazy;  // a block that grows is not brief
-  return added.bytes == 0 ||
-         occupy_for_block(block.address, {.extent = added, .fill = fill, .is_last_resort = true},
-                          guard);
+  return added.bytes == 0 || occupy_for_block(block.address,
+                                              {.extent = added,
+                                               .fill = fill,
+                                               .is_last_resort = true,
+                                               .has_frames = pool_has_frames()},
+                                              guard);
 }
 
 /// Whole frames move, if the block has at least one, and the rest is copied. Null if that does not
 /// fit the budget.
 void* LargeHeap::relocate(std::uintptr_t address, BlockNote note, std::size_t bytes, Guard& guard) {
   const Extent source = Extent::under(address, note.requested);
-  const Extent movable = memory_.is_private_ram ? source.whole_frames() : Extent{address, 0};
+  const Extent movable =
+      memory_.is_private_ram && !pool_has_frames() ? source.whole_frames() : Extent{address, 0};
   const std::size_t size = align_up(bytes, kPageBytes);
   const std::uintptr_t target =
       movable.bytes != 0 ? addresses_.take_to_grow(size, kFrameBytes, address % kFrameBytes, note)
@@ -91,8 +97,10 @@ void* LargeHeap::relocate(std::uintptr_t address, BlockNote note, std::size_t by
   }
   if (!fits) return undo(), nullptr;
   change_size(*addresses_.note_of(target), bytes);
+  if (pool_has_frames()) paging_layer->attach({target, size}, /*is_zeroed=*/false);
 
   const std::size_t moved_until = moved_from + moved;
+  ++relocations_;
   {
     const Unlocked unlocked(guard);
     poisoner_.unpoison(pointer_to(target), bytes);
@@ -101,6 +109,8 @@ void* LargeHeap::relocate(std::uintptr_t address, BlockNote note, std::size_t by
                 note.requested - std::min(note.requested, moved_until));
     poisoner_.poison(pointer_to(address), source.bytes);
   }
+  --relocations_;
+  if (pool_has_frames()) paging_layer->detach(source);
   supply_.vacate({address, moved_from});
   supply_.vacate({address + moved_until, source.bytes - moved_until});
   addresses_.give_back(address, cycle());

@@ -4,6 +4,8 @@
 #include <cassert>
 #include <utility>
 
+#include "workspace/common/paging_layer.hpp"
+
 namespace tenure::detail {
 namespace {
 
@@ -30,6 +32,7 @@ bool PageSupply::occupy(const Order& order) {
   const Holdings& now = table_.holdings();
   if (now.busy + order.extent.bytes > policy_.budget()) return false;
   table_.prepare(order.extent);
+  if (order.has_frames) return occupy_frames(order.extent), true;
   if (memory_.is_private_ram) renew_idle_frames(order);
 
   const PageTable::Shortfall shortfall = table_.mark_busy(order.extent);
@@ -46,6 +49,13 @@ bool PageSupply::occupy(const Order& order) {
   }
   table_.mark_idle(order.extent);
   return false;
+}
+
+/// The layer's frames hold anything where no block lies, so none of their pages may count as cold.
+void PageSupply::occupy_frames(Extent extent) {
+  table_.commit(extent.touched_frames(), PageSize::Small);
+  table_.mark_busy(extent);
+  policy_.note_request(table_.holdings(), 0);
 }
 
 bool PageSupply::fill(const Order& order, const PageTable::Shortfall& shortfall) {
@@ -78,6 +88,7 @@ bool PageSupply::fill(const Order& order, const PageTable::Shortfall& shortfall)
 
 void PageSupply::vacate(Extent extent) noexcept {
   table_.mark_idle(extent);
+  if (!pool_has_frames()) table_.release_frozen(extent);
   if (memory_.remap_stalls_device) chunks_.note_free(extent);
   policy_.note_free(table_.holdings());
 }
@@ -236,6 +247,8 @@ std::size_t PageSupply::move_busy_frames(Extent source, std::uintptr_t target) {
 }
 
 std::size_t PageSupply::shrink(std::size_t most_bytes) noexcept {
+  // The layer gives back its own idle frames, and needs descriptors that the releaser lacks.
+  if (pool_has_frames()) return 0;
   const std::size_t before = table_.holdings().resident;
   const std::size_t least = before - std::min(before, most_bytes);
   const Allowance allowed = policy_.allowance();

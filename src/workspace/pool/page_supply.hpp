@@ -13,7 +13,7 @@ namespace tenure::detail {
 /// The parts of a new block that may not be zero. Where there are many, some cover clean pages too.
 class DirtyExtents {
  public:
-  /// In descending order of frames.
+  /// Those that come in descending order of frames are merged where they meet.
   void add(Extent extent) noexcept;
 
   [[nodiscard]] const Extent* begin() const noexcept { return extents_.data(); }
@@ -34,6 +34,8 @@ class PageSupply {
     bool wants_huge_pages = false;
     bool is_last_resort = false;
     DirtyExtents* dirty = nullptr;  ///< filled in, unless it is null
+    /// The paging layer will supply the memory, and say what is dirty.
+    bool has_frames = false;
   };
 
   PageSupply(PageTable& table, ResidencyPolicy& policy, const MemoryTraits& memory) noexcept
@@ -63,6 +65,7 @@ class PageSupply {
   void release_all_idle() noexcept;
 
  private:
+  void occupy_frames(Extent extent);
   /// Returns false if that does not fit the budget.
   bool fill(const Order& order, const PageTable::Shortfall& shortfall);
   void renew_idle_frames(const Order& order);

@@ -6,6 +6,7 @@
 
 #include "base/align.hpp"
 #include "workspace/common/observation.hpp"
+#include "workspace/common/paging_layer.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -147,7 +148,7 @@ void PageTable::commit(Extent extent, PageSize page_size) {
 }
 
 void PageTable::advise_huge(Extent frames) noexcept {
-  if (frames.bytes == 0) return;
+  if (frames.bytes == 0 || pool_has_frames()) return;
   Segment& segment = segment_of(frames.address);
   if (!segment.region->advise_huge(frames.address - segment.base, frames.bytes, true)) return;
   for_each_frame(frames, [&](Frame& frame, std::uintptr_t address, PageRange /*pages*/) {
@@ -158,7 +159,10 @@ void PageTable::advise_huge(Extent frames) noexcept {
 bool PageTable::move(std::uintptr_t source, std::uintptr_t target, std::size_t bytes) {
   Segment& from = segment_of(source);
   Segment& to = segment_of(target);
-  if (!to.region->move_frame_from(*from.region, source - from.base, target - to.base)) return false;
+  if (pool_has_frames() ||
+      !to.region->move_frame_from(*from.region, source - from.base, target - to.base))
+    return false;
+  if (paging_layer != nullptr) paging_layer->note_move(source, target);
   for (std::size_t offset = 0; offset < bytes; offset += kFrameBytes) {
     Frame& giver = from.frames[from.index_of(source + offset)];
     Frame& taker = to.frames[to.index_of(target + offset)];
@@ -180,6 +184,7 @@ void PageTable::release_frames(Extent frames) noexcept {
   if (frames.bytes == 0) return;
   Segment& segment = segment_of(frames.address);
   const std::size_t resident_before = holdings_.resident;
+  if (paging_layer != nullptr) paging_layer->give_back(frames);
   const bool is_released = segment.region->release(frames.address - segment.base, frames.bytes);
   for_each_frame(frames, [&](Frame& frame, std::uintptr_t address, PageRange /*pages*/) {
     assert(frame.busy_pages == 0 || memory_.remap_stalls_device);
@@ -210,6 +215,7 @@ void PageTable::release_holes_of(Segment& segment, std::size_t index) noexcept {
   const std::size_t resident_before = holdings_.resident;
   change(segment, index, [&] {
     frame.may_release = false;
+    if (pool_has_frames()) return;
     frame.busy.for_each_run({}, /*of_members=*/false, [&](PageRange run) {
       run = {align_up(run.first, release_pages_), align_down(run.end, release_pages_)};
       const std::size_t pages = frame.resident.count(run);
@@ -224,6 +230,19 @@ void PageTable::release_holes_of(Segment& segment, std::size_t index) noexcept {
     });
   });
   note_traffic(0, resident_before - holdings_.resident);
+}
+
+void PageTable::release_frozen(Extent vacated) noexcept {
+  if (paging_layer == nullptr || !paging_layer->may_be_frozen(vacated)) return;
+  Extent run;
+  for_each_frame(vacated, [&](const Frame& frame, std::uintptr_t address, PageRange /*pages*/) {
+    if (frame.busy_pages == 0 && paging_layer->may_be_frozen({address, kFrameBytes})) {
+      run = {address, run.bytes + kFrameBytes};
+    } else {
+      release_frames(std::exchange(run, {}));
+    }
+  });
+  release_frames(run);
 }
 
 void PageTable::tidy() noexcept {

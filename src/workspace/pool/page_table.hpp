@@ -109,6 +109,8 @@ class PageTable {
   /// Releases holes from the highest frame down, until at least `wanted_bytes` have gone. It skips
   /// frames with fewer than `least_pages` of them.
   void release_holes(std::size_t wanted_bytes, std::size_t least_pages) noexcept;
+  /// Releases the idle frames of a range that are frozen. Using one would read dead bytes back.
+  void release_frozen(Extent vacated) noexcept;
   /// Has earlier refusals be tried again, and ends the charge for frames that were moved away.
   void tidy() noexcept;
 

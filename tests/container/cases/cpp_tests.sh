@@ -7,7 +7,7 @@ run_ctest() {
   # These train networks, which takes too long where floating point is emulated.
   excluded+='|TrainProgram|EachNetwork'
   # This one needs a processor that is much faster than its disk, which an emulated one is not.
-  excluded+='|Swapper.ReadsALoopAheadAndKeepsMostOfWhatFits'
+  excluded+='|FramePager.ReadsALoopAheadAndKeepsMostOfWhatFits'
 
   env -u TMPDIR ctest --test-dir "$BUILD" --output-on-failure --no-tests=error --timeout 900 \
     --parallel 2 --exclude-regex "$excluded" "$@" | grep --line-buffered -Ev '^ +Start +[0-9]+: '
@@ -17,7 +17,7 @@ case_cpp() { run_ctest; }
 
 # The short ones among those that ask the kernel for its count of memory, faults or huge pages.
 case_cpp_huge_pages() {
-  local wanted='^(Kernel|Zeroed|Scratch|Refusals)\.|^(Bump|Swapper|Preload)\..*Huge'
+  local wanted='^(Kernel|Zeroed|Scratch|Refusals)\.|^(Bump|FramePager|Preload)\..*Huge'
   wanted+='|^Budget\.(HoldsByTheKernels|ADestroyed)|^Reallocate\.MovesThePages'
   wanted+='|^Preload\..*(Warm|Trim|GlibcKeep|DoNotStack)'
   run_ctest --tests-regex "$wanted"

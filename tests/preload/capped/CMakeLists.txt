@@ -9,6 +9,8 @@ target_compile_options(ring_user PRIVATE -O2)  # so that the call's number is be
 
 tenure_add_tests(capped_tests FOLDERS . LINK ring_user ${CMAKE_DL_LIBS} rt
   LAUNCHER ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tenure run --quiet --memory 96MiB --directory /var/tmp --)
+gtest_discover_tests(capped_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX Frames. TEST_LIST framed_tests
+  PROPERTIES ENVIRONMENT TENURE_TEST_FRAMES=1)
 target_sources(capped_tests PRIVATE capped.cpp)
 target_compile_options(capped_tests PRIVATE -fno-builtin)
 target_compile_definitions(capped_tests PRIVATE TENURE_DEVICE_USER="$<TARGET_FILE:device_user>")

@@ -17,17 +17,19 @@
 namespace tenure::test {
 namespace {
 
-TEST_F(Capped, AProcessThatFitsTakesNoSignalAndOpensNoFile) {
+TEST_F(Capped, AProcessThatFitsTakesNoSignalAndIsNeverStopped) {
   in_child([] {
-    // A signal's handler would return through the first, and a page file be grown by the second.
-    filter_system_calls({SYS_rt_sigreturn, SYS_fallocate}, SECCOMP_RET_KILL_PROCESS,
-                        SECCOMP_RET_ALLOW);
+    // A signal's handler would return through this.
+    filter_system_calls({SYS_rt_sigreturn}, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
     const Block kept = filled(kCap / 3);
     for (int step = 0; step < 20; ++step) EXPECT_TRUE(is_filled(filled(kCap / 3).get(), kCap / 3));
+    rusage helpers{};
+    getrusage(RUSAGE_CHILDREN, &helpers);
+    EXPECT_EQ(helpers.ru_maxrss, 0);
   });
 }
 
-TEST_F(Capped, BlocksOfEverySizeKeepTheirBytesThroughTheHandover) {
+TEST_F(Capped, BlocksOfEverySizeKeepTheirBytesWhenPagingStarts) {
   std::vector<std::pair<Block, std::size_t>> blocks;
   for (std::size_t bytes = 5000; bytes < 40 * kMiB; bytes += bytes / 4) {
     blocks.emplace_back(static_cast<char*>(aligned_alloc(64, bytes)), bytes);
@@ -39,7 +41,7 @@ TEST_F(Capped, BlocksOfEverySizeKeepTheirBytesThroughTheHandover) {
   }
 }
 
-TEST_F(Capped, ThreadsGoOnAllocatingWhileOneOfThemHandsOver) {
+TEST_F(Capped, ThreadsGoOnAllocatingWhilePagingStarts) {
   std::array<std::thread, 6> threads;
   for (unsigned seed = 0; seed < threads.size(); ++seed) {
     threads[seed] = std::thread([seed] {
@@ -105,16 +107,17 @@ TEST_F(Capped, OnAFullDiskTheProcessGoesOnAboveItsCapAndSaysSoOnce) {
           "more\n"));
 }
 
-TEST_F(Capped, AProcessThatCannotPageGoesOnAboveItsCap) {
+TEST_F(Capped, WithoutPtraceItSaysSoOnceAndPagesItsLargeBlocks) {
   const std::string said = notes_of_child([] {
-    refuse_system_call(SYS_mremap, EINVAL);  // first, so that the cap's thread inherits it
+    refuse_system_call(SYS_ptrace, EPERM);
+    ASSERT_EQ(unshare(0), 0);  // the cap's thread starts again, and inherits that
     const Block kept = filled(kCap / 2);
-    EXPECT_TRUE(is_filled(filled(2 * kCap).get(), 2 * kCap));
-    const Block more = filled(kCap);
-    usleep(300'000);
+    EXPECT_TRUE(is_filled(filled(4 * kCap).get(), 4 * kCap));
     EXPECT_TRUE(is_filled(kept.get(), kCap / 2));
+    EXPECT_LE(peak_resident_bytes(), 2 * kCap);
   });
-  EXPECT_THAT(said, testing::HasSubstr("above its cap of 96 MiB, because this kernel cannot move"));
+  EXPECT_THAT(said, testing::StartsWith("tenure: capped_tests may not pause its threads with "
+                                        "ptrace, so only its large blocks are paged\n"));
 }
 
 TEST_F(Capped, AnAbsurdRequestFailsAsItWouldWithoutACap) {
@@ -168,7 +171,7 @@ TEST_F(Capped, AChildHasNoPinOfItsParentsOtherThreads) {
   in_child([&] {
     crowd_out();
     crowd_out();
-    EXPECT_FALSE(is_open(block.get()));
+    EXPECT_FALSE(is_resident(block.get() + 2 * kMiB));
   });
   std::signal(SIGPIPE, SIG_IGN);
   close(ends[0]);
@@ -192,7 +195,7 @@ TEST_F(Capped, AChildSeesItsBlocksAsTheyWereAndHasTheSameCap) {
     EXPECT_TRUE(is_filled(block.get(), 2 * kCap));
     std::memset(block.get(), 2, 2 * kCap);
     crowd_out();
-    EXPECT_LE(peak_resident_bytes(), kCap + kCap * 3 / 100);
+    EXPECT_LE(peak_resident_bytes(), kMostResident);
   });
   std::memset(block.get(), 3, 2 * kCap);
   ASSERT_EQ(write(go_ahead[1], "", 1), 1);
@@ -201,7 +204,7 @@ TEST_F(Capped, AChildSeesItsBlocksAsTheyWereAndHasTheSameCap) {
   EXPECT_EQ(std::memcmp(block.get(), block.get() + 1, 2 * kCap - 1), 0);
 }
 
-TEST_F(Capped, AProcessWithIdlePagesCanForkBeforeTheHandover) {
+TEST_F(Capped, AProcessWithIdlePagesCanForkBeforePagingStarts) {
   const Block kept = filled(kMiB);
   filled(kCap / 2);
   in_child([&] { EXPECT_TRUE(is_filled(kept.get(), kMiB)); });

@@ -13,6 +13,7 @@
 #include <string>
 
 #include "preload/capped/capped.hpp"
+#include "support/child.hpp"
 
 namespace tenure::test {
 namespace {
@@ -69,20 +70,20 @@ const std::map<std::string, std::function<void(char*)>>& ways_to_tie_memory() {
   return ways;
 }
 
-bool stays_open(const char* first) {
+bool stays_in_ram(const char* first) {
   crowd_out();
   crowd_out();
-  return is_open(first) && is_open(first + kHeldBytes - 1);
+  return is_resident(first) && is_resident(first + kHeldBytes - 1) && is_open(first);
 }
 
-TEST_F(Capped, MemoryThatWasTiedDownBeforeTheHandoverStaysWhereItIs) {
+TEST_F(Capped, MemoryThatWasTiedDownBeforePagingStartsStaysWhereItIs) {
   std::map<std::string, Block> blocks;
   for (const auto& [name, tie_down] : ways_to_tie_memory()) {
     char* const first = (blocks[name] = aligned_block(kHeldBytes)).get();
     fill(first, kHeldBytes);
     tie_down(first);
   }
-  for (const auto& [name, block] : blocks) EXPECT_TRUE(stays_open(block.get())) << name;
+  for (const auto& [name, block] : blocks) EXPECT_TRUE(stays_in_ram(block.get())) << name;
 }
 
 TEST_F(Capped, MemoryThatIsTiedDownComesBackAndStaysUntilItIsFreed) {
@@ -92,7 +93,8 @@ TEST_F(Capped, MemoryThatIsTiedDownComesBackAndStaysUntilItIsFreed) {
       fill(block.get(), kHeldBytes);
       crowd_out();
       tie_down(block.get());
-      EXPECT_TRUE(round != 0 || stays_open(block.get())) << name;
+      fill(block.get(), kHeldBytes);  // as a device would, which pins the pages
+      EXPECT_TRUE(round != 0 || stays_in_ram(block.get())) << name;
       EXPECT_TRUE(is_filled(block.get(), kHeldBytes)) << name;
     }
   }
@@ -105,14 +107,37 @@ TEST_F(Capped, MemoryThatIsTiedDownStaysWhenABlockThatSharesItsFirstPageIsFreed)
   ASSERT_EQ(
       register_through_plugin("use_card", block.get() - rounded_off, rounded_off + kHeldBytes), 0);
   before.reset();
-  EXPECT_TRUE(stays_open(block.get()));
+  EXPECT_TRUE(stays_in_ram(block.get()));
+}
+
+TEST_F(Capped, AMappingThatIsTiedDownStaysInRam) {
+  for (const auto& [name, tie_down] : ways_to_tie_memory()) {
+    auto* const first = static_cast<char*>(
+        mmap(nullptr, kHeldBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    fill(first, kHeldBytes);
+    tie_down(first);
+    EXPECT_TRUE(stays_in_ram(first)) << name;
+    munmap(first, kHeldBytes);
+  }
+}
+
+TEST_F(Capped, FrozenMemoryCanBeWipedOnFork) {
+  auto* const first = static_cast<char*>(
+      mmap(nullptr, kHeldBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  fill(first, kHeldBytes);
+  for (int round = 0; round < 50 && is_resident(first); ++round) crowd_out();
+  ASSERT_FALSE(is_resident(first));
+  ASSERT_EQ(madvise(first, kHeldBytes, MADV_WIPEONFORK), 0);
+  crowd_out();
+  in_child([&] { EXPECT_EQ(first[0] + first[kHeldBytes - 1], 0); });
+  EXPECT_TRUE(is_filled(first, kHeldBytes));
 }
 
 TEST_F(Capped, MemoryThatIsUnlockedCanBePagedAgain) {
   const Block block = cold_filled(kHeldBytes);
   ASSERT_EQ(mlock(block.get(), kHeldBytes), 0);
   ASSERT_EQ(munlock(block.get(), kHeldBytes), 0);
-  EXPECT_FALSE(stays_open(block.get()));
+  EXPECT_FALSE(stays_in_ram(block.get()));
 }
 
 TEST_F(Capped, TyingDownMoreThanFitsSucceedsWithOneNote) {

@@ -85,10 +85,12 @@ Move asynchronous(int (*start)(aiocb*)) {
   };
 }
 
-TEST_F(Capped, TheTestsHaveBlocksThatTheKernelCannotReach) {
+TEST_F(Capped, TheTestsHaveBlocksOutOfRamWhichTheKernelCanReachUnlessTheyHaveFrames) {
   const Block block = cold_filled(kLength);
-  EXPECT_FALSE(is_open(block.get()));
-  EXPECT_FALSE(is_open(block.get() + kLength - 1));
+  for (const char* const byte : {block.get(), block.get() + kLength - 1}) {
+    EXPECT_FALSE(is_resident(byte));
+    EXPECT_EQ(is_open(byte), !wants_frames());
+  }
 }
 
 TEST_F(Capped, EveryCallThatWritesAFileWritesAllOfABlock) {
@@ -218,7 +220,7 @@ TEST_F(Capped, OneCallMovesMoreThanTheCap) {
   EXPECT_TRUE(is_filled(block.get(), kBytes));
 }
 
-TEST_F(Capped, AReadThatIsWaitingAtTheHandoverGetsItsData) {
+TEST_F(Capped, AReadThatIsWaitingWhenPagingStartsGetsItsData) {
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
   const Block block = uninitialized(kMiB);
@@ -247,7 +249,7 @@ TEST_F(Capped, AThreadThatIsCancelledInACallLeavesNoPin) {
   EXPECT_EQ(result, PTHREAD_CANCELED);
   crowd_out();
   crowd_out();
-  EXPECT_FALSE(is_open(block.get()));
+  EXPECT_FALSE(is_resident(block.get()));
 }
 
 TEST_F(Capped, ThreadsThatWaitForDataKeepNothingInRam) {
@@ -334,7 +336,7 @@ TEST_F(Capped, PathsAndStructuresMayLieInABlock) {
                 wait_for(arena.child) == 0;
        }}};
   for (const auto& [name, succeeds] : calls) {
-    while (is_open(&arena)) crowd_out();
+    while (is_resident(&arena)) crowd_out();
     EXPECT_TRUE(succeeds()) << name << ": " << std::strerror(errno);
   }
 }

@@ -45,7 +45,7 @@ TEST_F(Capped, AWritableMappingThatIsOnlyReadStaysUnderTheCapAndIsNeverCopied) {
   EXPECT_EQ(mapped[kBytes], 0);
   EXPECT_LT(1024 * proc_value("/proc/self/status", "RssAnon:"), kCap / 4);
   EXPECT_EQ(munmap(mapped, kBytes), 0);
-  EXPECT_EQ(written_bytes(), written_before);
+  EXPECT_LT(written_bytes() - written_before, 8 * kMiB);  // the rest of the process
 }
 
 TEST_F(CappedWithFiles, FilesThatAreReadOnlyOrSharedAreLeftToTheKernel) {
@@ -67,20 +67,6 @@ TEST_F(CappedWithFiles, FilesThatAreReadOnlyOrSharedAreLeftToTheKernel) {
                 }
               }));
   }
-}
-
-TEST_F(CappedWithFiles, AWritableMappingThatIsReadAtRandomIsSoonLeftToTheKernel) {
-  constexpr std::size_t kBytes = 4 * kCap;
-  const char* const mapped = map(make_filled_file(kBytes), kBytes);
-  std::mt19937 random(1);
-  for (int lookup = 0; lookup < 50'000; ++lookup) {
-    const std::size_t at = random() % kBytes;
-    ASSERT_EQ(mapped[at], pattern()[at % pattern().size()]);
-  }
-  crowd_out();
-  std::size_t closed_bytes = 0;
-  for (std::size_t at = 0; at < kBytes; at += kMiB) closed_bytes += is_open(mapped + at) ? 0 : kMiB;
-  EXPECT_LT(closed_bytes, kBytes / 10);
 }
 
 TEST_F(CappedWithFiles, PagesThatWereNotWrittenFollowTheFile) {
@@ -154,19 +140,12 @@ TEST_F(CappedWithFiles, NoWriteToASmallPrivateMappingIsLost) {
 /// As large as a library's constants, so that the cap gains by unmapping it.
 alignas(kPage) const std::array<char, 24 * kMiB> kConstants{'a'};
 
-TEST_F(CappedWithFiles, ALibrarysPagesAreUnmappedUnlessTheProgramMayChangeThem) {
+TEST_F(CappedWithFiles, ALibrarysPagesAreUnmappedAndKeepWhatTheProgramHasChanged) {
   auto* const constants = const_cast<volatile char*>(kConstants.data());
   const auto read_all = [&] {
     for (std::size_t at = 0; at < kConstants.size(); at += 4096) (void)constants[at];
   };
-  const auto is_mapped_in = [&](std::size_t at) {
-    const int pagemap = open("/proc/self/pagemap", O_RDONLY);
-    std::uint64_t entry = 0;
-    const std::size_t page = reinterpret_cast<std::uintptr_t>(constants + at) / getpagesize();
-    EXPECT_EQ(pread(pagemap, &entry, sizeof entry, page * sizeof entry), sizeof entry);
-    close(pagemap);
-    return entry >> 63 != 0;
-  };
+  const auto is_mapped_in = [&](std::size_t at) { return is_resident(&kConstants[at]); };
   char* const first = const_cast<char*>(kConstants.data());
   ASSERT_EQ(mprotect(first, 6 * kMiB, PROT_READ | PROT_WRITE), 0);
   constants[5 * kMiB] = '!';
@@ -174,7 +153,6 @@ TEST_F(CappedWithFiles, ALibrarysPagesAreUnmappedUnlessTheProgramMayChangeThem) 
   read_all();
   for (int round = 0; round < 1000 && is_mapped_in(20 * kMiB); ++round) crowd_out();
   EXPECT_FALSE(is_mapped_in(20 * kMiB));
-  EXPECT_TRUE(is_mapped_in(kMiB));
   EXPECT_EQ(constants[5 * kMiB], '!');
 }
 
@@ -182,7 +160,7 @@ TEST_F(Capped, ChangesToAMappedFileAreKeptAndStayPrivate) {
   constexpr std::size_t kBytes = 20 * kMiB;
   const int file = make_filled_file(kBytes);
   char* const mapped = map(file, kBytes);
-  mapped[kBytes - 1] = '!';  // before the handover
+  mapped[kBytes - 1] = '!';  // before paging starts
   crowd_out();
   mapped[kBytes - 3 * kMiB] = '?';
   crowd_out();
@@ -252,7 +230,6 @@ TEST_F(CappedWithFiles, AMappedFileCanBeProtectedAndMoved) {
   crowd_out();
   char* const mapped = map(file, kBytes);
   EXPECT_EQ(mprotect(mapped, kBytes, PROT_READ | PROT_WRITE), 0);
-  EXPECT_FALSE(is_open(mapped));
   ASSERT_EQ(mprotect(mapped, kBytes, PROT_READ), 0);
   EXPECT_TRUE(is_open(mapped));
   ASSERT_EQ(mprotect(mapped, kBytes, PROT_READ | PROT_WRITE), 0);

@@ -39,7 +39,7 @@ void expect_whole_records(int flags, std::size_t bytes, int count,
     std::memset(record.get(), letter, bytes);
     for (int index = 0; index < count; ++index)
       EXPECT_EQ(write_record(file, {record.get(), bytes}), bytes);
-    EXPECT_LE(1024 * proc_value("/proc/self/status", "RssAnon:"), kCap);
+    EXPECT_LE(1024 * proc_value("/proc/self/status", "RssAnon:"), kMostResident);
   });
   EXPECT_EQ(lseek(file, 0, SEEK_END), bytes * kWriters * count);
   const Block record = uninitialized(bytes);

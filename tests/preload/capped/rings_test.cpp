@@ -144,20 +144,22 @@ TEST_F(Rings, OneThatOnlyServesAnEventLoopDoesNotEndPaging) {
   ASSERT_EQ(pipe(ends.data()), 0);
   ring.submit(IORING_OP_EPOLL_CTL, epoll_create1(0), &event, EPOLL_CTL_ADD, ends[0]);
   EXPECT_EQ(ring.await(), 0);
-  EXPECT_FALSE(is_open(cold_filled(kReadBytes).get()));
+  EXPECT_FALSE(is_resident(cold_filled(kReadBytes).get()));
 }
 
-TEST_F(Rings, OneThatIsMadeWithoutLibcEndsPagingWithANote) {
+TEST_F(Rings, OneThatIsMadeWithoutLibcEndsPagingWithOneNoteForTheJob) {
+  std::string said;
   for (const bool is_paging_already : {false, true}) {
-    const std::string said = notes_of_child([&] {
+    said += notes_of_child([&] {
       if (is_paging_already) crowd_out();
       const Block buffer = uninitialized(kReadBytes);
       std::memset(buffer.get(), ' ', kReadBytes);
       Uring ring(call_without_libc);
       expect_fixed_read(ring, buffer.get());
     });
-    EXPECT_THAT(said, testing::HasSubstr("above its cap of 96 MiB, because it cannot be paged"));
   }
+  EXPECT_THAT(said, testing::MatchesRegex("[^\n]* above its cap of 96 MiB, because it cannot be "
+                                          "paged while it uses io_uring[^\n]*\n"));
 }
 
 TEST_F(Rings, OneWhoseMakerSubmitsWithoutLibcCanUseABlockThatWasPagedOut) {
@@ -200,7 +202,7 @@ TEST_F(Rings, OneThatTheKernelPollsEndsPagingAtOnce) {
   notes_of_child([&] {
     const Block buffer = cold_blank(kReadBytes);
     Uring ring(call_through_libc, IORING_SETUP_SQPOLL);
-    EXPECT_EQ(is_open(buffer.get()), ring.exists());
+    EXPECT_TRUE(is_open(buffer.get()) || !ring.exists());
   });
 }
 

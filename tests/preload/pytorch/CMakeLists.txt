@@ -34,6 +34,6 @@ tenure_add_pytorch_tests(pytorch_tests tenure_preload)
 target_compile_definitions(pytorch_tests PRIVATE SUITE=PyTorchCalls)
 
 set(cap_mib 96)
-tenure_add_pytorch_tests(capped_pytorch_tests tenure_capped PARTS capped_swap capped_calls
+tenure_add_pytorch_tests(capped_pytorch_tests tenure_capped PARTS capped_paging capped_calls
   ENVIRONMENT TENURE_MEMORY=${cap_mib}MiB TENURE_DIRECTORY=/var/tmp)
 target_compile_definitions(capped_pytorch_tests PRIVATE SUITE=PyTorchCallsUnderACap TENURE_CAP_MIB=${cap_mib})

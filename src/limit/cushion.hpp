@@ -1,0 +1,86 @@
+#pragma once
+
+#include <tenure/base/duration.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+
+namespace tenure::detail {
+
+/// How far below a ceiling paging must begin. A program goes on growing until its threads have been
+/// stopped, so that depends on how fast it has been seen to grow, and how long that has taken. It
+/// is told the time.
+class Cushion {
+ public:
+  /// In bytes a second, with huge pages.
+  static constexpr double kFastestGrowthOfACore = 10e9;
+
+  /// What is kept free even of a program that grows slowly.
+  static constexpr std::size_t least_under(std::size_t ceiling) noexcept {
+    return std::min(std::max(ceiling / 20, std::size_t{4} << 20), ceiling / 4);
+  }
+  static constexpr std::size_t mark_under(std::size_t ceiling) noexcept {
+    return ceiling - least_under(ceiling);
+  }
+
+  /// Takes the memory that grows without being asked.
+  void observe(std::size_t used_bytes, Seconds now) noexcept {
+    constexpr Seconds kShortestSample{0.5e-3};
+    constexpr Seconds kHalfLife{2};
+    const Seconds elapsed = now - observed_at_;
+    if (elapsed < kShortestSample) return (void)(used_then_ = std::min(used_then_, used_bytes));
+    const auto growth = static_cast<double>(used_bytes - std::min(used_bytes, used_then_));
+    bytes_per_second_ =
+        std::max(bytes_per_second_ * std::exp2(-elapsed / kHalfLife), growth / elapsed.count());
+    restart(used_bytes, now);
+  }
+
+  /// The program has asked for more than there is room for, and may now fill that at any speed.
+  void expect_burst() noexcept {
+    bytes_per_second_ = std::max(bytes_per_second_, kFastestGrowthOfACore);
+  }
+
+  /// So long after a look was due, the look had been taken or the threads had been stopped.
+  void note_delay(Seconds delay, Seconds now) noexcept {
+    constexpr Seconds kHalfLife{10};
+    constexpr Seconds kLongest{0.1};  // more is a process that was suspended
+    delay_ =
+        std::max(delay_ * std::exp2(-(now - delayed_at_) / kHalfLife), std::min(delay, kLongest));
+    delayed_at_ = now;
+  }
+
+  /// The threads have been stopped until now.
+  void restart(std::size_t used_bytes, Seconds now) noexcept {
+    used_then_ = used_bytes;
+    observed_at_ = now;
+  }
+
+  /// Takes the job's figures after it has paged. If all would fit, it may take that much back at
+  /// any speed, or what it rewrites would go to the disk again and again.
+  void note_paging(std::size_t used_bytes, std::size_t stored_bytes, std::size_t ceiling) noexcept {
+    const std::size_t all = used_bytes + stored_bytes;
+    trusted_bytes_ = all <= mark_under(ceiling) ? all + least_under(ceiling) / 4 : 0;
+  }
+
+  /// The use above which the job must page.
+  [[nodiscard]] std::size_t threshold(std::size_t ceiling) const noexcept {
+    const auto reach =
+        static_cast<std::size_t>(bytes_per_second_ * (kLeastTimeToStop + delay_).count());
+    const std::size_t most = std::max(ceiling / 4, std::min(ceiling / 2, std::size_t{128} << 20));
+    return std::min(mark_under(ceiling), std::max(ceiling - std::min(reach, most), trusted_bytes_));
+  }
+
+ private:
+  /// From one look to the next, and until idle cores have stopped every thread.
+  static constexpr Seconds kLeastTimeToStop{3e-3};
+
+  std::size_t used_then_ = 0;
+  Seconds observed_at_{};
+  Seconds delay_{};
+  Seconds delayed_at_{};
+  double bytes_per_second_ = 0;
+  std::size_t trusted_bytes_ = 0;
+};
+
+}  // namespace tenure::detail

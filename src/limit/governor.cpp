@@ -1,0 +1,332 @@
+// The part of Governor that watches the process, and decides when to act.
+
+#include "limit/governor.hpp"
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <exception>
+#include <mutex>
+#include <utility>
+
+#include "base/clock.hpp"
+#include "limit/command_words.hpp"
+#include "remap/frozen_memory.hpp"
+
+namespace tenure::detail {
+namespace {
+
+std::size_t usable_cores() noexcept {
+  cpu_set_t cores{};
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
+}
+
+}  // namespace
+
+Governor::Governor(MemoryLimit& limit, GovernedProcess& process,
+                   const std::filesystem::path& directory, bool is_quiet) noexcept
+    : limit_(limit), process_(process), directory_(directory), notices_(limit, is_quiet) {}
+
+void Governor::prepare() noexcept {
+  meter_.open_files();
+  const Seconds now = read_clock(CLOCK_MONOTONIC);
+  last_used_ = meter_.measure(now).used;
+  do_promises_fit_ = false;
+  cushion_.restart(last_used_, now);
+  poll_due_at_.reset();
+  is_way_clear_ = false;
+  if (is_store_open_) process_.prepare_for_pressure();
+}
+
+Seconds Governor::poll() noexcept {
+  const Seconds now = read_clock(CLOCK_MONOTONIC);
+  lateness_ = std::max(now - poll_due_at_.value_or(now), Seconds());
+  const std::size_t read_bytes = follow_traffic(now);
+  Standing standing = meter_.measure(now);
+  const std::size_t anonymous = meter_.status().anonymous_bytes;
+  has_grown_ = anonymous > std::exchange(anonymous_at_poll_, anonymous);
+  follow_growth(standing, now);
+  clock_.observe(limit_.ledger().traffic(), standing.ceiling);
+  last_used_ = standing.used;
+  has_ample_room_ = standing.used < standing.ceiling / 2 && !has_paged_;
+
+  if (next_try_ && now > *next_try_) {
+    next_try_.reset();
+    meter_.note_immovable(false);
+    is_stuck_ = false;
+    standing = meter_.measure(now);
+  }
+  if (has_given_up_ || (!has_ample_room_ && !is_stuck_ && !open_store())) note_stuck(now);
+  if (!has_ample_room_ && !is_stuck_) {
+    follow_frames(read_bytes, standing, now);
+    if (must_give(standing, threshold(standing))) {
+      make_room(standing, now);
+    } else {
+      look_after_store(standing, now);
+    }
+  }
+  if (const std::lock_guard guard(remap_lock_); !is_finished_) {
+    judge(standing, now);
+    if (has_paged_) notices_.show_rate(now);
+  }
+  const Seconds interval = time_to_next_poll(standing, now);
+  poll_due_at_ = read_clock(CLOCK_MONOTONIC) + interval;
+  return interval;
+}
+
+/// Only growth that nothing bounds needs a cushion. Frames ask before they grow, and the blocks of
+/// the pool cannot outgrow their sizes.
+void Governor::follow_growth(const Standing& standing, Seconds now) noexcept {
+  const std::size_t promised = process_.promised_bytes();
+  const bool has_promised_more = promised > std::exchange(promised_bytes_, promised);
+  unpromised_bytes_ = std::clamp(unpromised_bytes_,
+                                 standing.used - std::min(standing.used, promised), standing.used);
+  const bool do_promises_fit =
+      !has_paged_ && unpromised_bytes_ + promised <= Cushion::mark_under(standing.ceiling);
+  if (std::exchange(do_promises_fit_, do_promises_fit) != do_promises_fit)
+    cushion_.restart(unbounded_bytes(standing), now);
+  // If the frames have just changed, there is no telling what else has.
+  if (!has_frames() || pager_->stats().use.held_bytes == pager_stats_.use.held_bytes)
+    cushion_.observe(unbounded_bytes(standing), now);
+  if (expects_burst_.exchange(false) || (has_promised_more && !do_promises_fit && !has_frames()))
+    cushion_.expect_burst();
+}
+
+std::size_t Governor::unbounded_bytes(const Standing& standing) const noexcept {
+  if (do_promises_fit_) return unpromised_bytes_;
+  return standing.used - std::min(standing.used, pager_stats_.use.held_bytes);
+}
+
+bool Governor::needs_store_for(std::size_t bytes) const noexcept {
+  return last_used_ + bytes > limit_.bytes() / 2 && !is_store_open_ && !has_failed_to_open_;
+}
+
+void Governor::note_mapping(std::size_t bytes) noexcept {
+  if (last_used_ + bytes > limit_.bytes()) expects_burst_ = true;
+}
+
+bool Governor::open_store() noexcept try {
+  if (is_store_open_) return true;
+  const std::lock_guard guard(remap_lock_);
+  if (is_store_open_) return true;
+  auto store = std::make_unique<FileStore>(directory_, limit_);
+  auto freezer = std::make_unique<Freezer>(*store, process_, !limit_.is_kept_by_kernel());
+  if (!add_store_file(store->id())) throw std::runtime_error("it is forked too deeply to be paged");
+  process_.prepare_for_pressure();
+  read_around_.emplace(store->read_around_bytes());
+  store_ = std::move(store);
+  freezer_ = std::move(freezer);
+  return is_store_open_ = true;
+} catch (const std::exception& error) {
+  notices_.note_obstacle(in_words_of_command(error).data());
+  has_failed_to_open_ = true;
+  return false;
+}
+
+/// Returns what has been read back. The kernel does not tell that from the program's own reading,
+/// which therefore counts while pages are being missed.
+std::size_t Governor::follow_traffic(Seconds now) noexcept {
+  constexpr Seconds kLongestReadAhead{0.5};
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  meter_.note_faults(static_cast<std::size_t>(usage.ru_minflt));
+  const auto blocks = static_cast<std::size_t>(usage.ru_inblock);
+  const auto misses = static_cast<std::size_t>(usage.ru_majflt);
+  const std::size_t all_read = 512 * (blocks - std::exchange(blocks_read_, blocks));
+  if (std::exchange(misses_, misses) != misses) missed_at_ = now;
+  if (!is_store_open_) return 0;
+
+  const PagerStats before = std::exchange(pager_stats_, pager_ ? pager_->stats() : PagerStats());
+  const std::size_t by_frames = pager_stats_.read_bytes - before.read_bytes;
+  const bool is_missing = has_paged_ && now - missed_at_ < kLongestReadAhead;
+  const std::size_t by_kernel = is_missing ? all_read - std::min(all_read, by_frames) : 0;
+  read_since_sweep_ += by_kernel;
+  read_bytes_ += by_frames + by_kernel;
+  written_bytes_ = freezer_->written_bytes() + pager_stats_.written_bytes;
+  waited_ = pager_stats_.waited;
+  const std::size_t written =
+      written_bytes_ - std::exchange(reported_written_bytes_, written_bytes_);
+  limit_.ledger().add_traffic({.read_bytes = by_frames + by_kernel, .written_bytes = written}, now);
+  if (written != 0) stored_bytes_ = store_->stored_bytes();
+
+  const std::size_t by_kernel_in_all =
+      512 * blocks - std::min(512 * blocks, pager_stats_.read_bytes);
+  if (has_paged_ && read_around_->observe(by_kernel_in_all, misses)) {
+    const std::lock_guard guard(remap_lock_);
+    if (freezer_->list_mappings()) freezer_->set_read_around(read_around_->is_on());
+  }
+  return by_frames + by_kernel;
+}
+
+/// A size that cannot be kept anyway is no reason to thrash.
+std::size_t Governor::threshold(const Standing& standing) const noexcept {
+  constexpr std::size_t kAmplePageableBytes = std::size_t{256} << 20;
+  const bool is_hopeless = !limit_.is_of_container() &&
+                           standing.unpageable() > Cushion::mark_under(standing.ceiling) -
+                                                       Cushion::least_under(standing.ceiling);
+  return is_hopeless ? standing.unpageable() + kAmplePageableBytes
+                     : cushion_.threshold(standing.ceiling);
+}
+
+/// The largest processes give. Once the cushion is half gone, so does any that is still growing.
+bool Governor::must_give(const Standing& standing, std::size_t goal) const noexcept {
+  const bool is_urgent =
+      standing.used > threshold(standing) + Cushion::least_under(standing.ceiling) / 2;
+  const bool is_among_largest = standing.pageable >= kFrameBytes &&
+                                2 * standing.pageable >= standing.others.most_pageable_bytes;
+  return standing.used > goal && (is_among_largest || (is_urgent && has_grown_));
+}
+
+void Governor::make_room(Standing& standing, Seconds now) noexcept {
+  constexpr Seconds kTimeBetweenReviews{0.02};
+  if (now > next_review_) {
+    limit_.ledger().review(now);
+    next_review_ = now + kTimeBetweenReviews;
+  }
+  if (!has_frames() && (!has_paged_ || standing.used < Cushion::mark_under(standing.ceiling)))
+    process_.release_idle_memory();
+  standing = meter_.measure(now);
+  if (!must_give(standing, threshold(standing))) return;
+  run_errand(Errand::MakeRoom, now);
+  if (lacks_guard_ && !has_frames()) start_frames();
+  const Seconds after = read_clock(CLOCK_MONOTONIC);
+  standing = meter_.measure(after);
+  cushion_.restart(unbounded_bytes(standing), after);
+  cushion_.note_paging(standing.used, limit_.ledger().stored_bytes(), standing.ceiling);
+  anonymous_at_poll_ = meter_.status().anonymous_bytes;
+}
+
+void Governor::look_after_store(const Standing& standing, Seconds now) noexcept {
+  constexpr Seconds kTimeBetweenCollections{1};
+  // This takes milliseconds, in which the program must not reach the threshold.
+  const bool has_time = standing.used + standing.ceiling / 8 < threshold(standing);
+  const std::size_t anonymous = meter_.status().anonymous_bytes;
+  anonymous_at_survey_ = std::min(anonymous_at_survey_, anonymous);
+  if (!has_stopped_ && standing.used > standing.ceiling / 4 * 3)
+    return run_errand(Errand::Rehearse, now);
+  if (has_time) meter_.recount_inherited();
+  if (has_time && anonymous > anonymous_at_survey_ + standing.ceiling / 16) {
+    const std::lock_guard guard(remap_lock_);
+    if (!freezer_->list_mappings()) return;
+    process_.with_rules_locked([&] { freezer_->survey(clock_.now()); });
+    anonymous_at_survey_ = anonymous;
+  }
+  if (lacks_guard_) return;
+  if (freezer_->queue().has_aged(clock_.now())) return run_errand(Errand::Age, now);
+  if (stored_bytes_ == 0 || now < next_collection_ || has_frames()) return;
+  bool has_dead_places = false;
+  {
+    const std::lock_guard guard(remap_lock_);
+    const std::lock_guard store_guard(store_->mutex());
+    if (freezer_->list_mappings()) store_->review(freezer_->mappings());
+    has_dead_places = store_->dead_bytes() > stored_bytes_ / 8;
+  }
+  const Seconds cost = read_clock(CLOCK_MONOTONIC) - now;
+  next_collection_ = now + std::max(kTimeBetweenCollections, 1000 * cost);
+  if (has_dead_places) run_errand(Errand::Collect, now);
+}
+
+void Governor::note_stuck(Seconds now) noexcept {
+  is_stuck_ = true;
+  meter_.note_all_stuck();
+  next_try_ = now + Seconds(1);
+}
+
+void Governor::note_paging() noexcept {
+  if (has_paged_.exchange(true)) return;
+  dump_mapped_files_too();
+  notices_.say_paging_starts(store_->directory());
+}
+
+/// A container never passes its limit, so it must be told before that.
+void Governor::judge(const Standing& standing, Seconds now) noexcept {
+  const std::size_t tolerated =
+      limit_.is_of_container() ? Cushion::mark_under(standing.ceiling) : standing.ceiling;
+  const bool is_impossible =
+      standing.used > tolerated && standing.unpageable() + Cushion::least_under(standing.ceiling) >
+                                       Cushion::mark_under(standing.ceiling);
+  notices_.judge(is_impossible,
+                 {.unpageable_bytes = standing.unpageable(),
+                  .live_bytes = is_stuck_ ? 0 : standing.pageable + stored_bytes_,
+                  .is_stuck = is_stuck_},
+                 now);
+}
+
+/// It sleeps for as long as the job would need to reach the threshold, with every core filling huge
+/// pages. Other programs in a container, and this one after a rest, take a while to get that fast.
+Seconds Governor::time_to_next_poll(const Standing& standing, Seconds now) noexcept {
+  constexpr Seconds kShortest{1e-3};
+  constexpr Seconds kShortestAtRest{4e-3};
+  constexpr Seconds kLongest{0.25};
+  constexpr Seconds kTimeToRest{1};
+  const Seconds cpu_time =
+      read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
+  if (cpu_time - std::exchange(cpu_time_then_, cpu_time) > Seconds(100e-6)) busy_at_ = now;
+  const bool has_company = limit_.is_of_container() || standing.others.count != 0;
+  const std::size_t cores =
+      has_company ? usable_cores()
+                  : std::clamp<std::size_t>(meter_.status().threads, 1, usable_cores());
+  const std::size_t goal = threshold(standing);
+  const auto room = static_cast<double>(goal - std::min(goal, standing.used));
+  return std::clamp(Seconds(room / Cushion::kFastestGrowthOfACore / static_cast<double>(cores)),
+                    is_stuck_ || now - busy_at_ > kTimeToRest ? kShortestAtRest : kShortest,
+                    kLongest);
+}
+
+PagingTotals Governor::totals() const noexcept {
+  return {.read_bytes = read_bytes_,
+          .written_bytes = written_bytes_,
+          .stored_bytes = stored_bytes_,
+          .waited = waited_.load() + stopped_.load(),
+          .longest_stop = longest_stop_};
+}
+
+void Governor::note_move(Extent pages) noexcept {
+  if (!store_) return;
+  const std::lock_guard guard(store_->mutex());
+  store_->note_move(pages);
+}
+
+/// The poll may be waiting for a lock of the thread that a handler has interrupted.
+void Governor::finish() noexcept {
+  constexpr int kMostMilliseconds = 2000;
+  is_finished_ = true;
+  std::unique_lock guard(remap_lock_, std::defer_lock);
+  for (int waited = 0; waited < kMostMilliseconds && !guard.try_lock(); ++waited) usleep(1000);
+  notices_.finish();
+  limit_.ledger().leave();
+}
+
+void Governor::give_up(const char* reason) noexcept {
+  notices_.note_obstacle(reason);
+  has_given_up_ = true;
+  const std::lock_guard guard(remap_lock_);
+  if (pager_) pager_->withdraw();
+}
+
+/// The child then needs nothing of the pager, and the parent's frames start again at once.
+void Governor::prepare_fork() noexcept {
+  resumes_frames_ |= has_frames();
+  if (pager_) pager_->withdraw();
+  if (store_) store_->note_fork();
+  meter_.note_fork(/*is_child=*/false);
+}
+
+void Governor::abandon() noexcept {
+  meter_.forget_in_child();
+  if (store_) store_->abandon();
+  if (freezer_) freezer_->abandon();
+}
+
+void Governor::start_child() noexcept {
+  limit_.start_child();
+  meter_.note_fork(/*is_child=*/true);
+}
+
+void Governor::stop_threads() noexcept {
+  if (pager_) pager_->stop_threads();
+}
+
+}  // namespace tenure::detail

@@ -1,0 +1,162 @@
+// The part of Governor that works while the program's threads are stopped.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <mutex>
+#include <utility>
+
+#include "base/clock.hpp"
+#include "limit/governor.hpp"
+#include "remap/frozen_memory.hpp"
+
+namespace tenure::detail {
+namespace {
+
+/// A stop ends after this, unless the job is still so full that the program must not run.
+constexpr Seconds kLongestUsualStop{0.04};
+
+/// What one stop frees beyond the need. A stop has a cost of its own, of a millisecond or two.
+std::size_t batch_under(std::size_t ceiling) noexcept {
+  return std::clamp(ceiling / 32, kFrameBytes, 16 * kFrameBytes);
+}
+
+}  // namespace
+
+ThreadStop::Outcome Governor::stop_for(const std::function<void()>& work) noexcept {
+  ThreadStop::Outcome outcome = ThreadStop::Outcome::Failed;
+  const auto stop = [&] {
+    const std::lock_guard guard(store_->mutex());
+    outcome = freezer_->stop_threads(work);
+  };
+  process_.with_rules_locked(std::ref(stop));
+  return outcome;
+}
+
+bool Governor::thaw(Extent pages, const std::function<void()>& hold) noexcept {
+  const bool can_thaw = may_be_frozen(pages) && open_store();
+  const std::lock_guard guard(remap_lock_);
+  bool is_thawed = false;
+  const auto work = [&] { is_thawed = freezer_->thaw(pages); };
+  if (can_thaw) stop_for(std::ref(work));
+  hold();
+  return is_thawed;
+}
+
+void Governor::run_errand(Errand errand, Seconds now) noexcept {
+  const std::lock_guard guard(remap_lock_);
+  if (has_given_up_ || is_finished_) return;
+  const char* obstacle = nullptr;
+  const auto look = [&] { obstacle = process_.find_obstacle(); };
+  const Seconds started_at = read_clock(CLOCK_MONOTONIC);
+  const auto work = [&] {
+    cushion_.note_delay(lateness_ + (read_clock(CLOCK_MONOTONIC) - now), now);
+    look();
+    if (obstacle != nullptr) return;
+    if (errand == Errand::Rehearse) freezer_->survey(clock_.now());
+    if (errand == Errand::MakeRoom) page_out_to_make_room(started_at);
+    if (errand == Errand::Age) page_out_old_frames(started_at);
+    if (errand == Errand::Collect) collect_dead_places(/*is_forced=*/true);
+  };
+  // A program that cannot be paged is spared the stop.
+  if (!is_way_clear_) process_.with_rules_locked(std::ref(look));
+  const ThreadStop::Outcome outcome =
+      obstacle == nullptr ? stop_for(std::ref(work)) : ThreadStop::Outcome::Failed;
+  const Seconds length = read_clock(CLOCK_MONOTONIC) - started_at;
+  has_stopped_ = true;
+  is_way_clear_ = obstacle == nullptr;
+  if (errand == Errand::Rehearse) return;
+  stopped_ = stopped_.load() + length;
+  longest_stop_ = std::max(longest_stop_.load(), length);
+  for (const std::uintptr_t stack : freezer_->stacks()) process_.note_stack(stack);
+  stored_bytes_ = store_->stored_bytes();
+  limit_.ledger().report_stored(stored_bytes_);
+  written_bytes_ = freezer_->written_bytes() + pager_stats_.written_bytes;
+  if (freezer_->written_bytes() != 0) note_paging();
+
+  lacks_guard_ = outcome == ThreadStop::Outcome::Forbidden;
+  if (lacks_guard_) {
+    notices_.say_guard_is_missing(meter_.status().is_traced);
+    meter_.note_immovable(true);
+    next_try_ = now + Seconds(1);
+  }
+  if (obstacle != nullptr) notices_.note_obstacle(obstacle);
+  if (obstacle != nullptr || (errand == Errand::Age && freezer_->write_error() != 0))
+    note_stuck(now);
+}
+
+void Governor::page_out_to_make_room(Seconds started_at) noexcept {
+  Seconds now = started_at;
+  Standing standing = meter_.measure(now);
+  meter_.recount_inherited();
+  meter_.recount_files(*freezer_, standing.others.count != 0);
+  // The kernel keeps a copy of each page that it has read, also of one that has been changed since.
+  if (!limit_.is_kept_by_kernel() && read_since_sweep_ > standing.ceiling / 32) {
+    store_->drop_cache(0, 0);
+    read_since_sweep_ = 0;
+  }
+  standing = meter_.measure(now);
+  if (!must_give(standing, threshold(standing))) return;
+  collect_dead_places(/*is_forced=*/false);
+
+  const std::size_t goal = threshold(standing) - batch_under(standing.ceiling);
+  bool is_surveyed = freezer_->survey(clock_.now());
+  std::size_t freed_bytes = 0;
+  std::size_t freed_at_survey = 0;
+  bool has_collected = false;
+  for (; must_give(standing, goal); standing = meter_.measure(now = read_clock(CLOCK_MONOTONIC))) {
+    const bool is_safe = standing.used <= Cushion::mark_under(standing.ceiling);
+    if (now - started_at > kLongestUsualStop && is_safe) break;
+    if (const std::optional<std::size_t> freed = freezer_->page_out_next(clock_.now())) {
+      freed_bytes += *freed;
+      if (*freed != 0 || freezer_->write_error() == 0) continue;
+      if (std::exchange(has_collected, true) || !freezer_->list_mappings()) {
+        notices_.note_failing_disk(store_->directory(), freezer_->write_error());
+        note_stuck(now);
+        break;
+      }
+      store_->review(freezer_->mappings());
+      collect_dead_places(/*is_forced=*/true);
+    } else if (!is_surveyed || freed_bytes >= freed_at_survey + kFrameBytes) {
+      if (!freezer_->list_mappings()) break;
+      is_surveyed = freezer_->survey(clock_.now());
+      freed_at_survey = freed_bytes;
+    } else {
+      // Finding that out again means paging all else out again, so it waits longer each time.
+      constexpr Seconds kLongestWait{60};
+      meter_.note_immovable(true);
+      time_between_tries_ = std::clamp(2 * time_between_tries_, Seconds(0.25), kLongestWait);
+      next_try_ = now + time_between_tries_;
+      break;
+    }
+  }
+  limit_.ledger().add_traffic({.freed_bytes = freed_bytes}, now);
+
+  // With nothing left of its own to give, it can still keep from growing while the others do.
+  while (standing.used > Cushion::mark_under(standing.ceiling) &&
+         standing.others.most_pageable_bytes > standing.pageable && has_grown_ &&
+         now - started_at < kLongestUsualStop) {
+    usleep(1000);
+    standing = meter_.measure(now = read_clock(CLOCK_MONOTONIC));
+  }
+}
+
+/// Memory that the kernel or the pager reads back does not push this out, so it has to age.
+void Governor::page_out_old_frames(Seconds started_at) noexcept {
+  do {
+    (void)freezer_->page_out_next(clock_.now());
+  } while (freezer_->queue().has_aged(clock_.now()) && freezer_->write_error() == 0 &&
+           read_clock(CLOCK_MONOTONIC) - started_at < kLongestUsualStop);
+  if (freezer_->list_mappings()) freezer_->survey(clock_.now());
+}
+
+/// A dead place is likely to be used again, which is quicker than making a new one.
+void Governor::collect_dead_places(bool is_forced) noexcept {
+  constexpr std::size_t kMostBytesAtOnce = std::size_t{256} << 20;
+  if (is_forced || store_->dead_bytes() > std::max(stored_bytes_ / 2, limit_.bytes()))
+    store_->collect(kMostBytesAtOnce);
+  if (is_forced && store_->dead_bytes() != 0) next_collection_ = {};
+}
+
+}  // namespace tenure::detail

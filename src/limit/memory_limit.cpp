@@ -1,0 +1,132 @@
+#include "limit/memory_limit.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <string>
+
+#include "limit/cushion.hpp"
+
+namespace tenure::detail {
+namespace {
+
+std::size_t less(std::size_t bytes, std::size_t taken) noexcept {
+  return bytes - std::min(bytes, taken);
+}
+
+std::ptrdiff_t difference(std::size_t one, std::size_t other) noexcept {
+  return static_cast<std::ptrdiff_t>(one - other);
+}
+
+std::size_t moved_by(std::size_t bytes, std::ptrdiff_t change) noexcept {
+  return static_cast<std::size_t>(std::max<std::ptrdiff_t>(difference(bytes, 0) + change, 0));
+}
+
+/// Two commands that start together in a container must not each make a table. The wait has an end,
+/// because the holder may have been stopped.
+class FolderLock {
+ public:
+  explicit FolderLock(std::string_view path)
+      : folder_(open(std::string(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+    constexpr int kMostMilliseconds = 1000;
+    for (int waited = 0; waited < kMostMilliseconds; ++waited) {
+      if (flock(folder_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
+      usleep(1000);
+    }
+  }
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock() { close(folder_); }
+
+  [[nodiscard]] SharedSegment::Key key() const noexcept {
+    struct stat status {};
+    fstat(folder_, &status);
+    return {status.st_dev, status.st_ino};
+  }
+
+ private:
+  int folder_;
+};
+
+}  // namespace
+
+MemoryLimit::MemoryLimit(const Settings& settings)
+    : bytes_(settings.bytes), disk_bytes_(settings.disk_bytes) {
+  const MemoryCgroup cgroup(settings.root);
+  const std::optional<MemoryCgroup::Tightest> tightest = cgroup.tightest();
+  if (tightest && (bytes_ == 0 || bytes_ >= Cushion::mark_under(tightest->limit_bytes))) {
+    bytes_ = tightest->limit_bytes;
+    is_of_container_ = true;
+    if (!cgroup_.emplace(*tightest).shows_usage()) cgroup_.reset();
+    const FolderLock lock(tightest->folder);
+    ledger_.emplace(lock.key());
+  } else if (bytes_ != 0) {
+    ledger_.emplace(SharedSegment::Key{UINT64_MAX, settings.job});
+  }
+}
+
+/// Nothing is killed at a size, so a burst may pass it a little.
+std::size_t MemoryLimit::ceiling() const noexcept {
+  return is_of_container() ? bytes_.load() : bytes_ + bytes_ / 50;
+}
+
+MemoryLimit::Standing MemoryLimit::measure(const ProcessStatus& status,
+                                           const Corrections& corrections, Seconds now) noexcept {
+  constexpr Seconds kTimeBetweenLimits{0.25};
+  const std::size_t files = cgroup_ ? 0 : less(status.file_bytes, corrections.data_bytes);
+  const std::size_t libraries = std::min(files, corrections.library_bytes);
+  const JobLedger::Figures own{
+      .private_bytes =
+          less(status.anonymous_bytes, corrections.inherited_bytes) + files - libraries,
+      .library_bytes = libraries,
+      .shared_bytes = status.shared_bytes,
+      .pageable_bytes = less(status.anonymous_bytes + files, corrections.immovable_bytes)};
+  ledger_->report(own, now);
+  Standing standing{.pageable = own.pageable_bytes, .others = ledger_->others(now)};
+  const JobLedger::Figures& others = standing.others.figures;
+  if (cgroup_) {
+    if (now - limit_read_at_ > kTimeBetweenLimits)
+      bytes_ = cgroup_->limit_bytes(), limit_read_at_ = now;
+    standing.used = cgroup_->used_bytes();
+  } else {
+    standing.used = own.private_bytes + others.private_bytes +
+                    std::max(own.library_bytes, others.library_bytes) +
+                    std::max(own.shared_bytes, others.shared_bytes);
+  }
+  standing.ceiling = ceiling();
+  used_beside_private_ =
+      difference(standing.used, status.anonymous_bytes + (cgroup_ ? 0 : others.private_bytes));
+  pageable_beside_anonymous_ = difference(own.pageable_bytes, status.anonymous_bytes);
+  return standing;
+}
+
+MemoryLimit::Standing MemoryLimit::estimate(const ProcessStatus& status,
+                                            Seconds now) const noexcept {
+  const JobLedger::Others others = ledger_->others(now);
+  const std::size_t known = status.anonymous_bytes + (cgroup_ ? 0 : others.figures.private_bytes);
+  return {.ceiling = ceiling(),
+          .used = moved_by(known, used_beside_private_),
+          .pageable = moved_by(status.anonymous_bytes, pageable_beside_anonymous_),
+          .others = others};
+}
+
+void MemoryLimit::open_files() noexcept {
+  if (cgroup_) cgroup_->keep_open();
+}
+
+void MemoryLimit::start_child() noexcept {
+  if (cgroup_) cgroup_->forget_in_child();
+  ledger_->join();
+}
+
+bool MemoryLimit::allows(std::size_t stored_bytes, std::size_t more_bytes) noexcept {
+  if (ledger_->report_stored(stored_bytes + more_bytes) <= disk_bytes_) return true;
+  ledger_->report_stored(stored_bytes);
+  return false;
+}
+
+}  // namespace tenure::detail

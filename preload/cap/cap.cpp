@@ -1,5 +1,6 @@
 #include "preload/cap/cap.hpp"
 
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -10,6 +11,7 @@
 
 #include "os/process_files.hpp"
 #include "os/uninterrupted.hpp"
+#include "preload/cap/bare_calls.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/unseen_access.hpp"
@@ -39,6 +41,7 @@ Cap::Cap(const detail::MemoryLimit::Settings& settings, std::filesystem::path di
     : limit_(settings),
       directory_(std::move(directory)),
       is_quiet_(is_quiet),
+      program_(LoadedObject::at(getauxval(AT_ENTRY))),
       governor_(limit_, *this, directory_, is_quiet) {}
 
 void Cap::rule_out_frames() noexcept {
@@ -83,7 +86,10 @@ void Cap::note_move(std::uintptr_t source, std::uintptr_t target) noexcept {
     (void)detail::note_frozen({target, detail::kFrameBytes});
 }
 
+/// Frozen pages that are discarded unseen show their old bytes again, where Go expects zeros. A
+/// runtime does that to mappings of its own, and not to what it has from `malloc`.
 bool Cap::is_off_limits(std::uintptr_t frame) const noexcept {
+  if (discards_unseen_ == true && detail::frame_owners.at(frame) == nullptr) return true;
   const detail::FramePager* const pager = governor_.pager();
   return pager != nullptr &&
          (detail::FrameGate::is_attached(frame) || pager->staging_area().contains(frame));
@@ -100,6 +106,7 @@ bool Cap::may_freeze_file(const detail::Mapping& mapping) const noexcept {
 }
 
 void Cap::prepare_for_pressure() noexcept {
+  if (!discards_unseen_) discards_unseen_ = makes_bare_system_call(program_, SYS_madvise);
   detail::process_files.keep_open(/*with_folder=*/false);
   keep_files_for_searches(/*with_folder=*/true);
   // The kernel would otherwise drop our code too when a container is full, just as it is needed.

@@ -4,9 +4,11 @@
 #include <atomic>
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 
 #include "limit/governor.hpp"
 #include "limit/memory_limit.hpp"
+#include "preload/core/loaded_object.hpp"
 #include "workspace/common/paging_layer.hpp"
 
 namespace tenure::preload {
@@ -58,6 +60,8 @@ class Cap final : detail::GovernedProcess, public detail::PagingLayer {
   std::filesystem::path directory_;
   bool is_quiet_;
   std::atomic<bool> are_frames_ruled_out_ = false;
+  LoadedObject program_;
+  std::optional<bool> discards_unseen_;  // known before anything is frozen
   detail::TimeShare thorough_searches_;
   detail::Governor governor_;
 };

@@ -9,7 +9,7 @@
 #include <span>
 
 #include "os/uninterrupted.hpp"
-#include "preload/cap/calls/bare_calls.hpp"
+#include "preload/cap/bare_calls.hpp"
 #include "preload/cap/calls/uring_abi.hpp"
 #include "preload/cap/calls/windows.hpp"
 #include "preload/cap/cap.hpp"

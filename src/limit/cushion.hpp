@@ -41,6 +41,9 @@ class Cushion {
     bytes_per_second_ = std::max(bytes_per_second_, kFastestGrowthOfACore);
   }
 
+  /// What has been growing will ask first from now on.
+  void forget_growth() noexcept { bytes_per_second_ = 0; }
+
   /// So long after a look was due, the look had been taken or the threads had been stopped.
   void note_delay(Seconds delay, Seconds now) noexcept {
     constexpr Seconds kHalfLife{10};

@@ -178,6 +178,7 @@ class Governor final : FrameBudget {
   std::size_t anonymous_at_poll_ = 0;
   std::size_t promised_bytes_ = 0;
   std::size_t unpromised_bytes_ = 0;  // the most that the job has been seen to have beside those
+  int vain_stops_ = 0;  // in a row, at which the program's files had already passed the ceiling
   bool do_promises_fit_ = false;
   bool has_grown_ = false;
   bool has_stopped_ = false;

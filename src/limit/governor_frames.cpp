@@ -20,9 +20,10 @@ void Governor::follow_frames(std::size_t read_bytes, Standing& standing, Seconds
     const bool is_earned =
         read_bytes != 0 && repeat_meter_.is_earned(read_bytes, standing.ceiling / 4);
     if (is_earned || std::exchange(resumes_frames_, false)) start_frames();
+    if (!is_earned || !has_frames()) return;
+    cushion_.forget_growth();
     // All that is outside the loop's blocks is likely to be cold.
-    if (is_earned && has_frames()) clock_.skip(VictimQueue::kOldAge);
-    return;
+    return clock_.skip(VictimQueue::kOldAge);
   }
   bool is_safe = !meter_.status().is_traced;
   searches_.run_if_due([&] { is_safe &= process_.may_have_frames(/*is_thorough=*/true); });

@@ -100,8 +100,10 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
   if (!must_give(standing, threshold(standing))) return;
   collect_dead_places(/*is_forced=*/false);
 
+  const bool was_passed = standing.used > standing.ceiling;
   const std::size_t goal = threshold(standing) - batch_under(standing.ceiling);
   bool is_surveyed = freezer_->survey(clock_.now());
+  const std::size_t data_before = freezer_->unmapped_data_bytes();
   std::size_t freed_bytes = 0;
   std::size_t freed_at_survey = 0;
   bool has_collected = false;
@@ -131,7 +133,13 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
       break;
     }
   }
-  limit_.ledger().add_traffic({.freed_bytes = freed_bytes}, now);
+  // Files could turn over so fast that all else would seem old.
+  const std::size_t data_bytes = freezer_->unmapped_data_bytes() - data_before;
+  limit_.ledger().add_traffic({.freed_bytes = freed_bytes - data_bytes}, now);
+  // Rows that are picked at random come back faster than they can be unmapped.
+  constexpr int kMostVainStops = 8;
+  vain_stops_ = was_passed && 2 * data_bytes > freed_bytes ? vain_stops_ + 1 : 0;
+  if (vain_stops_ == kMostVainStops) freezer_->leave_data_to_kernel();
 
   // With nothing left of its own to give, it can still keep from growing while the others do.
   while (standing.used > Cushion::mark_under(standing.ceiling) &&

@@ -159,7 +159,8 @@ bool Freezer::may_freeze(const Mapping& mapping) const noexcept {
 
 bool Freezer::may_unmap_clean(const Mapping& mapping) const noexcept {
   return takes_clean_pages_ && !mapping.is_anonymous() && !mapping.is_shared &&
-         ((mapping.protection & PROT_WRITE) != 0 || is_frozen(mapping) || is_of_library(mapping));
+         ((takes_data_ && (mapping.protection & PROT_WRITE) != 0) || is_frozen(mapping) ||
+          is_of_library(mapping));
 }
 
 bool Freezer::survey(VictimQueue::Turns now) noexcept {
@@ -211,6 +212,7 @@ std::optional<std::size_t> Freezer::page_out_next(VictimQueue::Turns now) noexce
   const Extent frame{*address, kFrameBytes};
   write_error_ = 0;
   std::size_t pages = 0;
+  std::size_t data_pages = 0;
   for (const Mapping& mapping : mappings_in(rules_.is_off_limits(*address) ? Extent() : frame)) {
     const bool wants_dirty = may_freeze(mapping);
     const bool wants_clean = may_unmap_clean(mapping);
@@ -222,6 +224,7 @@ std::optional<std::size_t> Freezer::page_out_next(VictimQueue::Turns now) noexce
         for_each_run(part.pages, all_of(part.pages) & ~states->dirty,
                      [](Extent run) { advise(run, MADV_DONTNEED); });
         pages += states->clean.count();
+        if (!is_frozen(part) && !is_of_library(mapping)) data_pages += states->clean.count();
       }
       if (wants_dirty && (part.is_anonymous() || is_frozen(part))) {
         if (states->dirty.any() && freeze(part, states->dirty)) pages += states->dirty.count();
@@ -235,7 +238,8 @@ std::optional<std::size_t> Freezer::page_out_next(VictimQueue::Turns now) noexce
       if (wants_clean && part.file == store_.id()) store_.drop_cache(part.offset, part.pages.bytes);
     });
   }
-  if (pages == 0) queue_.forget(*address);
+  unmapped_data_bytes_ += data_pages * kernel_page_bytes();
+  if (pages == data_pages) queue_.forget(*address);
   return pages * kernel_page_bytes();
 }
 

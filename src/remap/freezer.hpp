@@ -79,6 +79,11 @@ class Freezer {
   [[nodiscard]] std::span<const std::uintptr_t> stacks() const noexcept { return stop_.stacks(); }
   [[nodiscard]] const VictimQueue& queue() const noexcept { return queue_; }
   [[nodiscard]] std::size_t written_bytes() const noexcept { return written_bytes_; }
+  /// The clean pages of the program's own files among what has gone. They stay in the page cache,
+  /// and come back at so little cost that they never get hot.
+  [[nodiscard]] std::size_t unmapped_data_bytes() const noexcept { return unmapped_data_bytes_; }
+  /// From now on those pages are of the kind `Other`.
+  void leave_data_to_kernel() noexcept { takes_data_ = false; }
   /// Why the last frame could not be written, as an errno, or 0.
   [[nodiscard]] int write_error() const noexcept { return write_error_; }
 
@@ -108,8 +113,10 @@ class Freezer {
   std::span<const Mapping> listed_;
   OwnVector<Extent> untouchable_;  // whole pages, in order, and apart
   std::uintptr_t surveyed_until_ = 0;
+  bool takes_data_ = true;
   bool reads_around_ = true;
   std::size_t written_bytes_ = 0;
+  std::size_t unmapped_data_bytes_ = 0;
   int write_error_ = 0;
 };
 

@@ -36,7 +36,6 @@ class VictimQueue {
 
   /// The frame has been found to have memory. If there is no room for it, it is left out.
   void add(std::uintptr_t frame, Turns now) noexcept {
-    constexpr std::uint8_t kMostHeat = 5;
     Record* const record = records_.make(frame);
     if (record == nullptr || heap_.size() == kMostFrames) return;
     const bool is_hot = record->has_left && now - record->left_at <= record->stayed;
@@ -52,22 +51,27 @@ class VictimQueue {
     return !heap_.empty() && heap_.front().due_at + kOldAge <= now;
   }
 
-  /// Takes the first out.
+  /// Takes the first out. If it has aged, then nothing here competes with it, and what it soon has
+  /// again is worth keeping for the longest time.
   [[nodiscard]] std::optional<std::uintptr_t> take(Turns now) noexcept {
     if (heap_.empty()) return std::nullopt;
+    const bool is_old = has_aged(now);
     std::ranges::pop_heap(heap_, goes_later);
     const std::uintptr_t frame = heap_.back().frame;
     heap_.pop_back();
     Record& record = *records_.find(frame);
-    record = {
-        .left_at = now, .stayed = now - record.came_at, .heat = record.heat, .has_left = true};
+    record = {.left_at = now,
+              .stayed = now - record.came_at,
+              .heat = is_old ? kMostHeat : record.heat,
+              .has_left = true};
     return frame;
   }
 
-  /// The frame that was taken had nothing to give, so what comes there next has no history.
+  /// The frame that was taken had nothing of worth, so what comes there next has no history.
   void forget(std::uintptr_t frame) noexcept { *records_.find(frame) = {}; }
 
  private:
+  static constexpr std::uint8_t kMostHeat = 6;
   static constexpr std::size_t kMostFrames = std::size_t{1} << 18;
 
   struct Record {

@@ -34,11 +34,12 @@ bool is_buffer_of_libc(const detail::Request& request, const void* caller) noexc
 }  // namespace
 
 void* allocate_capped(const detail::Request& request, const void* caller) noexcept {
-  if (is_cap_on() && !detail::may_hold_locks) {
-    if (is_buffer_of_libc(request, caller)) return nullptr;
-    note_request(request.bytes, caller);
-  }
-  return allocate_large(request, caller);
+  if (!is_cap_on() || detail::may_hold_locks) return allocate_large(request, caller);
+  if (is_buffer_of_libc(request, caller)) return nullptr;
+  note_request(request.bytes, caller);
+  void* const block = allocate_large(request, caller);
+  if (request.bytes >= detail::kFrameBytes) process_cap->governor().note_promise();
+  return block;
 }
 
 void free_capped(void* block) noexcept {

@@ -14,7 +14,7 @@ namespace tenure::detail {
 class Cushion {
  public:
   /// In bytes a second, with huge pages.
-  static constexpr double kFastestGrowthOfACore = 10e9;
+  static constexpr double kFastestGrowthOfACore = 20e9;
 
   /// What is kept free even of a program that grows slowly.
   static constexpr std::size_t least_under(std::size_t ceiling) noexcept {
@@ -38,11 +38,17 @@ class Cushion {
 
   /// The program has asked for more than there is room for, and may now fill that at any speed.
   void expect_burst() noexcept {
-    bytes_per_second_ = std::max(bytes_per_second_, kFastestGrowthOfACore);
+    bytes_per_second_ = std::max(bytes_per_second_, kFastestGrowthOfACore / 2);
   }
 
   /// What has been growing will ask first from now on.
   void forget_growth() noexcept { bytes_per_second_ = 0; }
+
+  /// Each other busy thread may have its turn before the one that looks.
+  void note_threads_per_core(double threads) noexcept {
+    constexpr double kMost = 10;
+    turns_ = (std::clamp(threads, 1.0, kMost) - 1) * kTurn;
+  }
 
   /// So long after a look was due, the look had been taken or the threads had been stopped.
   void note_delay(Seconds delay, Seconds now) noexcept {
@@ -60,7 +66,8 @@ class Cushion {
   }
 
   /// Takes the job's figures after it has paged. If all would fit, it may take that much back at
-  /// any speed, or what it rewrites would go to the disk again and again.
+  /// any speed, or what it rewrites would go to the disk again and again. Crowded cores leave no
+  /// time for such trust.
   void note_paging(std::size_t used_bytes, std::size_t stored_bytes, std::size_t ceiling) noexcept {
     const std::size_t all = used_bytes + stored_bytes;
     trusted_bytes_ = all <= mark_under(ceiling) ? all + least_under(ceiling) / 4 : 0;
@@ -68,17 +75,30 @@ class Cushion {
 
   /// The use above which the job must page.
   [[nodiscard]] std::size_t threshold(std::size_t ceiling) const noexcept {
-    const auto reach =
-        static_cast<std::size_t>(bytes_per_second_ * (kLeastTimeToStop + delay_).count());
-    const std::size_t most = std::max(ceiling / 4, std::min(ceiling / 2, std::size_t{128} << 20));
-    return std::min(mark_under(ceiling), std::max(ceiling - std::min(reach, most), trusted_bytes_));
+    const std::size_t cushion = std::min(reach(bytes_per_second_), ceiling / 2);
+    const std::size_t trusted = turns_ < 2 * kTurn ? trusted_bytes_ : 0;
+    return std::min(mark_under(ceiling), std::max(ceiling - cushion, trusted));
+  }
+
+  /// Whether it needs half of the largest cushion, at the speed that has been seen or at a higher
+  /// one.
+  [[nodiscard]] bool is_outrun(std::size_t ceiling, double least_bytes_per_second) const noexcept {
+    return reach(std::max(bytes_per_second_, least_bytes_per_second)) > ceiling / 4;
   }
 
  private:
   /// From one look to the next, and until idle cores have stopped every thread.
   static constexpr Seconds kLeastTimeToStop{3e-3};
+  /// A tick of the scheduler, in Debian's kernel.
+  static constexpr Seconds kTurn{4e-3};
+
+  [[nodiscard]] std::size_t reach(double bytes_per_second) const noexcept {
+    const Seconds time = kLeastTimeToStop + std::max(delay_, turns_);
+    return static_cast<std::size_t>(bytes_per_second * time.count());
+  }
 
   std::size_t used_then_ = 0;
+  Seconds turns_{};
   Seconds observed_at_{};
   Seconds delay_{};
   Seconds delayed_at_{};

@@ -4,9 +4,11 @@
 
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <exception>
 #include <mutex>
 #include <utility>
@@ -18,9 +20,12 @@
 namespace tenure::detail {
 namespace {
 
-std::size_t usable_cores() noexcept {
+/// That so many threads could keep busy.
+double cores_for(std::size_t threads) noexcept {
   cpu_set_t cores{};
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
+  const int usable =
+      sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
+  return static_cast<double>(std::clamp<std::size_t>(threads, 1, usable));
 }
 
 }  // namespace
@@ -47,6 +52,7 @@ Seconds Governor::poll() noexcept {
   Standing standing = meter_.measure(now);
   const std::size_t anonymous = meter_.status().anonymous_bytes;
   has_grown_ = anonymous > std::exchange(anonymous_at_poll_, anonymous);
+  cushion_.note_delay(lateness_, now);
   follow_growth(standing, now);
   clock_.observe(limit_.ledger().traffic(), standing.ceiling);
   last_used_ = standing.used;
@@ -71,6 +77,8 @@ Seconds Governor::poll() noexcept {
     judge(standing, now);
     if (has_paged_) notices_.show_rate(now);
   }
+  most_promised_bytes_ =
+      do_promises_fit_ ? Cushion::mark_under(standing.ceiling) - unpromised_bytes_ : SIZE_MAX;
   const Seconds interval = time_to_next_poll(standing, now);
   poll_due_at_ = read_clock(CLOCK_MONOTONIC) + interval;
   return interval;
@@ -80,7 +88,8 @@ Seconds Governor::poll() noexcept {
 /// the pool cannot outgrow their sizes.
 void Governor::follow_growth(const Standing& standing, Seconds now) noexcept {
   const std::size_t promised = process_.promised_bytes();
-  const bool has_promised_more = promised > std::exchange(promised_bytes_, promised);
+  const bool has_promised_more = promised > std::exchange(promised_bytes_, promised) +
+                                                Cushion::least_under(standing.ceiling) / 2;
   unpromised_bytes_ = std::clamp(unpromised_bytes_,
                                  standing.used - std::min(standing.used, promised), standing.used);
   const bool do_promises_fit =
@@ -92,6 +101,12 @@ void Governor::follow_growth(const Standing& standing, Seconds now) noexcept {
     cushion_.observe(unbounded_bytes(standing), now);
   if (expects_burst_.exchange(false) || (has_promised_more && !do_promises_fit && !has_frames()))
     cushion_.expect_burst();
+  const std::size_t threads = has_paged_ ? freezer_->busy_threads() : meter_.status().threads - 1;
+  cushion_.note_threads_per_core(static_cast<double>(threads) / cores_for(threads));
+  // The memory that paging has just freed is the quickest to fill again.
+  const bool may_refill = has_paged_ && !has_frames() && has_grown_;
+  brake_.follow(
+      cushion_.is_outrun(standing.ceiling, may_refill ? Cushion::kFastestGrowthOfACore : 0), now);
 }
 
 std::size_t Governor::unbounded_bytes(const Standing& standing) const noexcept {
@@ -105,6 +120,19 @@ bool Governor::needs_store_for(std::size_t bytes) const noexcept {
 
 void Governor::note_mapping(std::size_t bytes) noexcept {
   if (last_used_ + bytes > limit_.bytes()) expects_burst_ = true;
+}
+
+/// The cushion has been counting on the promises, and so may be far too small.
+void Governor::note_promise() noexcept {
+  constexpr int kMostMilliseconds = 200;
+  if (most_promised_bytes_ == SIZE_MAX) return;
+  const int errno_before = errno;
+  for (int waited = 0; process_.promised_bytes() > most_promised_bytes_; ++waited) {
+    if (waited == kMostMilliseconds) most_promised_bytes_ = SIZE_MAX;
+    const timespec pause{.tv_nsec = 1'000'000};
+    syscall(SYS_nanosleep, &pause, nullptr);  // which is no point of cancellation
+  }
+  errno = errno_before;
 }
 
 bool Governor::open_store() noexcept try {
@@ -156,6 +184,8 @@ std::size_t Governor::follow_traffic(Seconds now) noexcept {
   if (has_paged_ && read_around_->observe(by_kernel_in_all, misses)) {
     const std::lock_guard guard(remap_lock_);
     if (freezer_->list_mappings()) freezer_->set_read_around(read_around_->is_on());
+    if (read_around_->is_on() && !has_frames())
+      read_around_->grant_allowance(freezer_->estimate_partly_read(), limit_.bytes());
   }
   return by_frames + by_kernel;
 }
@@ -265,12 +295,10 @@ Seconds Governor::time_to_next_poll(const Standing& standing, Seconds now) noexc
       read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
   if (cpu_time - std::exchange(cpu_time_then_, cpu_time) > Seconds(100e-6)) busy_at_ = now;
   const bool has_company = limit_.is_of_container() || standing.others.count != 0;
-  const std::size_t cores =
-      has_company ? usable_cores()
-                  : std::clamp<std::size_t>(meter_.status().threads, 1, usable_cores());
+  const double cores = cores_for(has_company ? SIZE_MAX : meter_.status().threads);
   const std::size_t goal = threshold(standing);
   const auto room = static_cast<double>(goal - std::min(goal, standing.used));
-  return std::clamp(Seconds(room / Cushion::kFastestGrowthOfACore / static_cast<double>(cores)),
+  return std::clamp(Seconds(room / Cushion::kFastestGrowthOfACore / cores),
                     is_stuck_ || now - busy_at_ > kTimeToRest ? kShortestAtRest : kShortest,
                     kLongest);
 }
@@ -326,6 +354,8 @@ void Governor::start_child() noexcept {
 }
 
 void Governor::stop_threads() noexcept {
+  most_promised_bytes_ = SIZE_MAX;
+  brake_.release();
   if (pager_) pager_->stop_threads();
 }
 

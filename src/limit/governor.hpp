@@ -12,6 +12,7 @@
 
 #include "base/time_share.hpp"
 #include "limit/cushion.hpp"
+#include "limit/growth_brake.hpp"
 #include "limit/memory_limit.hpp"
 #include "limit/notices.hpp"
 #include "limit/paging_clock.hpp"
@@ -99,8 +100,11 @@ class Governor final : FrameBudget {
   [[nodiscard]] bool has_ample_room() const noexcept { return has_ample_room_; }
 
   /// The process has mapped so much, and is likely to fill it. Signals need not be blocked for this
-  /// and the next.
+  /// and the next two.
   void note_mapping(std::size_t bytes) noexcept;
+  /// The allocator has handed out a large block. If that is the first which does not fit, it waits
+  /// for the next poll.
+  void note_promise() noexcept;
   /// Whether a thread that is about to take so much should open the store first. A busy disk could
   /// keep the polling thread waiting for that.
   [[nodiscard]] bool needs_store_for(std::size_t bytes) const noexcept;
@@ -167,6 +171,7 @@ class Governor final : FrameBudget {
 
   // The polling thread's.
   Cushion cushion_;
+  GrowthBrake brake_;
   PagingClock clock_;
   std::optional<ReadAround> read_around_;
   std::size_t blocks_read_ = 0;
@@ -212,6 +217,7 @@ class Governor final : FrameBudget {
   std::atomic<bool> has_paged_ = false;
   std::atomic<bool> has_ample_room_ = true;
   std::atomic<std::size_t> last_used_ = 0;
+  std::atomic<std::size_t> most_promised_bytes_ = SIZE_MAX;  // that fit, while they do
   std::atomic<std::size_t> frame_line_ = 0;  // the use up to which frames may take memory
   std::atomic<std::size_t> read_bytes_ = 0;
   std::atomic<std::size_t> written_bytes_ = 0;

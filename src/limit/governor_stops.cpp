@@ -14,7 +14,8 @@
 namespace tenure::detail {
 namespace {
 
-/// A stop ends after this, unless the job is still so full that the program must not run.
+/// A stop ends after this, or after twice as long if it has not restored the cushion. It never ends
+/// while the job is so full that the program must not run.
 constexpr Seconds kLongestUsualStop{0.04};
 
 /// What one stop frees beyond the need. A stop has a cost of its own, of a millisecond or two.
@@ -50,20 +51,26 @@ void Governor::run_errand(Errand errand, Seconds now) noexcept {
   const char* obstacle = nullptr;
   const auto look = [&] { obstacle = process_.find_obstacle(); };
   const Seconds started_at = read_clock(CLOCK_MONOTONIC);
+  std::optional<Seconds> worked_until;
+  Seconds delay = lateness_;
   const auto work = [&] {
-    cushion_.note_delay(lateness_ + (read_clock(CLOCK_MONOTONIC) - now), now);
+    delay += read_clock(CLOCK_MONOTONIC) - now;
     look();
     if (obstacle != nullptr) return;
     if (errand == Errand::Rehearse) freezer_->survey(clock_.now());
     if (errand == Errand::MakeRoom) page_out_to_make_room(started_at);
     if (errand == Errand::Age) page_out_old_frames(started_at);
     if (errand == Errand::Collect) collect_dead_places(/*is_forced=*/true);
+    worked_until = read_clock(CLOCK_MONOTONIC);
   };
   // A program that cannot be paged is spared the stop.
   if (!is_way_clear_) process_.with_rules_locked(std::ref(look));
   const ThreadStop::Outcome outcome =
       obstacle == nullptr ? stop_for(std::ref(work)) : ThreadStop::Outcome::Failed;
-  const Seconds length = read_clock(CLOCK_MONOTONIC) - started_at;
+  const Seconds ended_at = read_clock(CLOCK_MONOTONIC);
+  // The threads that go on can keep this one from its core.
+  if (worked_until) cushion_.note_delay(delay + (ended_at - *worked_until), now);
+  const Seconds length = worked_until.value_or(ended_at) - started_at;
   has_stopped_ = true;
   is_way_clear_ = obstacle == nullptr;
   if (errand == Errand::Rehearse) return;
@@ -108,8 +115,9 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
   std::size_t freed_at_survey = 0;
   bool has_collected = false;
   for (; must_give(standing, goal); standing = meter_.measure(now = read_clock(CLOCK_MONOTONIC))) {
-    const bool is_safe = standing.used <= Cushion::mark_under(standing.ceiling);
-    if (now - started_at > kLongestUsualStop && is_safe) break;
+    const bool is_long = now - started_at > 2 * kLongestUsualStop;
+    const std::size_t safe = is_long ? Cushion::mark_under(standing.ceiling) : threshold(standing);
+    if (now - started_at > kLongestUsualStop && standing.used <= safe) break;
     if (const std::optional<std::size_t> freed = freezer_->page_out_next(clock_.now())) {
       freed_bytes += *freed;
       if (*freed != 0 || freezer_->write_error() == 0) continue;

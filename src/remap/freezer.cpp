@@ -328,6 +328,30 @@ void Freezer::set_read_around(bool is_on) noexcept {
   }
 }
 
+ReadAround::PartlyRead Freezer::estimate_partly_read() noexcept {
+  constexpr std::size_t kMostLooks = 128;
+  std::size_t frozen_bytes = 0;
+  for (const Mapping& mapping : listed_)
+    frozen_bytes += is_frozen(mapping) ? mapping.pages.bytes : 0;
+  const std::size_t stride = frozen_bytes / kFrameBytes / kMostLooks + 1;
+  ReadAround::PartlyRead sum;
+  std::size_t count = 0;
+  for (const Mapping& mapping : listed_) {
+    if (!is_frozen(mapping) || mapping.pages.bytes < kFrameBytes) continue;
+    mapping.pages.for_each_frame([&](std::uintptr_t frame) {
+      if (count++ % stride != 0) return;
+      const Extent part = mapping.pages.overlap({frame, kFrameBytes});
+      const std::optional<PageStates> states = pagemap_.read(part);
+      const std::size_t resident =
+          states ? (states->clean | states->dirty).count() * kernel_page_bytes() : 0;
+      if (resident == 0 || resident == part.bytes) return;
+      sum.bytes += stride * part.bytes;
+      sum.resident_bytes += stride * resident;
+    });
+  }
+  return sum;
+}
+
 std::size_t Freezer::count_clean_bytes(FileKind kind) noexcept {
   std::size_t sum = 0;
   for (const Mapping& mapping : listed_) {

@@ -8,6 +8,7 @@
 
 #include "os/maps_file.hpp"
 #include "os/pagemap_file.hpp"
+#include "remap/read_around.hpp"
 #include "remap/thread_stop.hpp"
 #include "remap/victim_queue.hpp"
 #include "store/file_store.hpp"
@@ -65,6 +66,8 @@ class Freezer {
   [[nodiscard]] bool has_replaced_file(Extent frame) noexcept;
   /// Has the kernel read around the frozen pages that it misses, or not.
   void set_read_around(bool is_on) noexcept;
+  /// From a sample.
+  [[nodiscard]] ReadAround::PartlyRead estimate_partly_read() noexcept;
 
   enum class FileKind {
     /// Libraries, and other files that are mapped privately and writable.
@@ -77,6 +80,7 @@ class Freezer {
 
   /// As ThreadStop has them.
   [[nodiscard]] std::span<const std::uintptr_t> stacks() const noexcept { return stop_.stacks(); }
+  [[nodiscard]] std::size_t busy_threads() const noexcept { return stop_.busy_threads(); }
   [[nodiscard]] const VictimQueue& queue() const noexcept { return queue_; }
   [[nodiscard]] std::size_t written_bytes() const noexcept { return written_bytes_; }
   /// The clean pages of the program's own files among what has gone. They stay in the page cache,

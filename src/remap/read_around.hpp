@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <utility>
 
 namespace tenure::detail {
 
@@ -9,9 +10,16 @@ namespace tenure::detail {
 ///
 /// A sweep reads many windows for each miss, because the kernel then reads ahead. Jumping about
 /// reads one at most, and wastes it. Without read-around nothing tells the two apart, so it is
-/// tried again, ever more rarely. This calls nothing.
+/// tried again, ever more rarely. A program that jumps about in memory which would fit will soon
+/// have missed all of it, and so gets an allowance of that size. This calls nothing.
 class ReadAround {
  public:
+  /// The frozen frames of which some pages are in RAM, and some are not.
+  struct PartlyRead {
+    std::size_t bytes = 0;
+    std::size_t resident_bytes = 0;
+  };
+
   explicit ReadAround(std::size_t window_bytes) noexcept : window_bytes_(window_bytes) {}
 
   [[nodiscard]] bool is_on() const noexcept { return is_on_; }
@@ -20,17 +28,36 @@ class ReadAround {
   bool observe(std::size_t read_bytes, std::size_t misses) noexcept {
     const std::size_t new_misses = misses - misses_then_;
     if (new_misses < (is_on_ ? kMissesOfATrial : misses_to_next_trial_)) return false;
-    const bool is_wasted = read_bytes - read_bytes_then_ <= new_misses * window_bytes_;
-    read_bytes_then_ = read_bytes;
+    const std::size_t new_bytes = read_bytes - std::exchange(read_bytes_then_, read_bytes);
     misses_then_ = misses;
-    if (!is_on_) return is_on_ = true;
+    if (!is_on_) {
+      debt_bytes_ -= std::min(debt_bytes_, kMostWaste * new_bytes);
+      return is_on_ = true;
+    }
+    const bool is_wasted = new_bytes <= new_misses * window_bytes_;
+    if (new_bytes < allowance_bytes_) {
+      allowance_bytes_ -= new_bytes;
+      debt_bytes_ += is_wasted ? new_bytes : 0;
+      return false;
+    }
+    allowance_bytes_ = 0;
     misses_to_next_trial_ =
         is_wasted ? std::min(2 * misses_to_next_trial_, kMostMisses) : kLeastMisses;
     is_on_ = !is_wasted;
     return is_wasted;
   }
 
+  /// Call when it has come on. By the time that a sixteenth has been read page by page, all could
+  /// have been read in windows.
+  void grant_allowance(PartlyRead frames, std::size_t ceiling) noexcept {
+    const bool is_worth_it =
+        frames.bytes <= ceiling / 4 * 3 && 16 * frames.resident_bytes >= frames.bytes;
+    if (is_worth_it && debt_bytes_ == 0) allowance_bytes_ = frames.bytes - frames.resident_bytes;
+  }
+
  private:
+  /// Allowances are at most so many times what is read page by page.
+  static constexpr std::size_t kMostWaste = 4;
   static constexpr std::size_t kMissesOfATrial = 32;
   static constexpr std::size_t kLeastMisses = 256;
   static constexpr std::size_t kMostMisses = 16384;
@@ -39,6 +66,8 @@ class ReadAround {
   std::size_t read_bytes_then_ = 0;
   std::size_t misses_then_ = 0;
   std::size_t misses_to_next_trial_ = kLeastMisses;
+  std::size_t allowance_bytes_ = 0;
+  std::size_t debt_bytes_ = 0;
   bool is_on_ = true;
 };
 

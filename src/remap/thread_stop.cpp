@@ -80,6 +80,9 @@ std::optional<user_regs_struct> registers_of(pid_t thread) noexcept {
 
 #if defined(__x86_64__)
 std::uintptr_t stack_in(const user_regs_struct& registers) noexcept { return registers.rsp; }
+bool is_in_call(const user_regs_struct& registers) noexcept {
+  return static_cast<long>(registers.orig_rax) >= 0;
+}
 
 /// For a call that was not announced. The kernel then makes it again, unless a handler runs first.
 void restart_if_interrupted(pid_t thread, user_regs_struct registers) noexcept {
@@ -91,6 +94,8 @@ void restart_if_interrupted(pid_t thread, user_regs_struct registers) noexcept {
 }
 #else
 std::uintptr_t stack_in(const user_regs_struct& registers) noexcept { return registers.sp; }
+/// Nothing tells, so it counts as busy.
+bool is_in_call(const user_regs_struct& /*registers*/) noexcept { return false; }
 
 /// The call's first argument is lost by now.
 void restart_if_interrupted(pid_t /*thread*/, const user_regs_struct& /*registers*/) noexcept {}
@@ -162,12 +167,15 @@ void ThreadStop::run_helper() noexcept try {
   syscall(SYS_rt_sigaction, SIGCHLD, &by_default, nullptr, _NSIG / 8);
   const Outcome outcome = getppid() == process_ ? stop_all() : Outcome::Forbidden;
   if (outcome == Outcome::Done) (*work_)();
+  std::size_t busy = 0;
   for (const Thread& thread : threads_) {
     const std::optional<user_regs_struct> registers = registers_of(thread.id);
     if (!registers) continue;
+    busy += is_in_call(*registers) ? 0 : 1;
     restart_if_interrupted(thread.id, *registers);
     if (stacks_.size() < stacks_.capacity()) stacks_.push_back(stack_in(*registers));
   }
+  busy_threads_ = std::max(busy, busy_threads_ * 7 / 8);
   outcome_ = outcome;
 } catch (const std::bad_alloc&) {
   return;

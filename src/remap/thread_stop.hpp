@@ -45,6 +45,8 @@ class ThreadStop {
   [[nodiscard]] const OwnVector<Extent>& memory_in_use() const noexcept { return in_use_; }
   /// Afterwards: an address in the stack that each thread was on.
   [[nodiscard]] const OwnVector<std::uintptr_t>& stacks() const noexcept { return stacks_; }
+  /// How many were computing at the last stop, or nearly as many as at the one before.
+  [[nodiscard]] std::size_t busy_threads() const noexcept { return busy_threads_; }
 
  private:
   struct Thread {
@@ -67,6 +69,7 @@ class ThreadStop {
   const std::function<void()>* work_ = nullptr;
   Outcome outcome_ = Outcome::Failed;
   OwnVector<Thread> threads_;  // in order of their numbers
+  std::atomic<std::size_t> busy_threads_ = 0;
   OwnVector<Extent> in_use_;
   OwnVector<std::uintptr_t> stacks_;
 };

@@ -33,6 +33,16 @@ TEST(Cushion, GrowsWithTheTimeThatAStopTakes) {
   EXPECT_LT(cushion.threshold(kCeiling), 850 * kMega);
 }
 
+TEST(Cushion, GrowsWithThreadsThatCrowdTheCores) {
+  detail::Cushion cushion = after_burst(10);
+  cushion.note_threads_per_core(1);
+  EXPECT_EQ(cushion.threshold(kCeiling), 950 * kMega);
+  EXPECT_FALSE(cushion.is_outrun(kCeiling, 0));
+  cushion.note_threads_per_core(8);
+  EXPECT_LT(cushion.threshold(kCeiling), 750 * kMega);
+  EXPECT_TRUE(cushion.is_outrun(kCeiling, 0));
+}
+
 TEST(Cushion, LetsAProgramTakeBackWhatFits) {
   detail::Cushion cushion = after_burst(60);
   cushion.note_paging(750 * kMega, 150 * kMega, kCeiling);

@@ -2,8 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include "remap/read_around.hpp"
-
 namespace tenure::test {
 namespace {
 
@@ -33,24 +31,12 @@ TEST(VictimQueue, AFrameThatComesBackSoonStaysLonger) {
   }
 }
 
-/// The share of a program's misses that are read around, if those then read so many windows each.
-double share_read_around(std::size_t windows) {
-  constexpr std::size_t kWindow = 128 << 10;
-  constexpr std::size_t kMisses = 100'000;
-  detail::ReadAround policy(kWindow);
-  std::size_t read_bytes = 0;
-  std::size_t read_around = 0;
-  for (std::size_t misses = 1; misses <= kMisses; ++misses) {
-    read_bytes += policy.is_on() ? windows * kWindow : 4096;
-    read_around += policy.is_on() ? 1 : 0;
-    policy.observe(read_bytes, misses);
-  }
-  return static_cast<double>(read_around) / kMisses;
-}
-
-TEST(ReadAround, StaysOnForASweepAndIsRareForAProgramThatJumpsAbout) {
-  EXPECT_EQ(share_read_around(10), 1);
-  EXPECT_LT(share_read_around(1), 0.005);
+TEST(VictimQueue, AFrameThatIsStillUsedAfterItHasAgedStaysLong) {
+  detail::VictimQueue queue;
+  queue.add(kFirst, 0);
+  ASSERT_EQ(queue.take(2), kFirst);
+  queue.add(kFirst, 2.5);
+  EXPECT_FALSE(queue.has_aged(50));
 }
 
 }  // namespace

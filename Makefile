@@ -168,6 +168,7 @@ bench-paging: python
 	@$(BENCH) bench/torch/paging.py $(ARGS)
 
 bench-memory: python
+	@$(PYTHON) -m pip install -q --root-user-action ignore pandas pyarrow polars duckdb faiss-cpu
 	@$(BENCH) bench/memory/compare_caps.py $(ARGS)
 
 bench-ordinary: python

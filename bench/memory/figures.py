@@ -13,6 +13,14 @@ def kernel_figure(file: str, field: str) -> int:
     return int(re.findall(rf"^{field}:\s*(\d+)", Path("/proc/self", file).read_text(), re.M)[0])
 
 
+def traffic() -> dict[str, float]:
+    """What this process has moved from and to the disks so far."""
+    return {
+        "read_mib": kernel_figure("io", "read_bytes") / 2**20,
+        "written_mib": kernel_figure("io", "write_bytes") / 2**20,
+    }
+
+
 def digest(buffers: Iterable[memoryview]) -> str:
     crc = 0
     for buffer in buffers:
@@ -29,11 +37,7 @@ class Steps:
 
     @staticmethod
     def _counters() -> dict[str, float]:
-        return {
-            "seconds": time.perf_counter(),
-            "read_mib": kernel_figure("io", "read_bytes") / 2**20,
-            "written_mib": kernel_figure("io", "write_bytes") / 2**20,
-        }
+        return {"seconds": time.perf_counter()} | traffic()
 
     def start(self) -> None:
         self._before = self._counters()

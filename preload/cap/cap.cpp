@@ -107,6 +107,8 @@ bool Cap::may_freeze_file(const detail::Mapping& mapping) const noexcept {
 
 void Cap::prepare_for_pressure() noexcept {
   if (!discards_unseen_) discards_unseen_ = makes_bare_system_call(program_, SYS_madvise);
+  if (*discards_unseen_)
+    governor_.notices().explain_unpageable(" in a program that discards memory without libc");
   detail::process_files.keep_open(/*with_folder=*/false);
   keep_files_for_searches(/*with_folder=*/true);
   // The kernel would otherwise drop our code too when a container is full, just as it is needed.

@@ -4,9 +4,13 @@
 #include "preload/cap/mapping_calls.hpp"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 
 #include "base/align.hpp"
@@ -95,6 +99,25 @@ int discard_for_program(Extent pages, int advice) noexcept {
   });
 }
 
+constinit std::atomic<bool> has_mapped_a_device = false;
+
+void note_if_device(int descriptor) noexcept {
+  constexpr unsigned kMajorOfDevZero = 1;
+  struct stat status {};
+  if (syscall(SYS_fstat, descriptor, &status) == 0 && S_ISCHR(status.st_mode) &&
+      major(status.st_rdev) != kMajorOfDevZero)
+    has_mapped_a_device = true;
+}
+
+/// A driver keeps memory from children because its device holds the pages. V8 does so with its
+/// whole heap, only to fork faster. That must be paged, though freezing loses the advice.
+void hold_unforked(Extent pages) noexcept {
+  static constinit std::atomic<std::size_t> advised_bytes = 0;
+  if (!is_cap_on() || has_mapped_a_device || detail::frame_owners.at(pages.address) != nullptr ||
+      (advised_bytes += pages.bytes) <= process_cap->limit().bytes() / 8)
+    hold(pages, HoldKind::Kernel);
+}
+
 template <CallName Name, class... Rest>
 int lock_pages(const void* first, std::size_t bytes, Rest... rest) {
   const Extent memory{detail::address_of(first), bytes};
@@ -156,7 +179,7 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
       return is_programs_call() ? discard_for_program(pages, advice)
                                 : discard(pages, advice, /*is_programs=*/false);
     case MADV_DONTFORK:
-      return hold(pages, HoldKind::Kernel), std::nullopt;
+      return hold_unforked(pages), std::nullopt;
     case MADV_WIPEONFORK:
       return hold_anonymous(pages), std::nullopt;
     case MADV_DOFORK:
@@ -196,6 +219,7 @@ TENURE_REPLACE(void*, mmap,
   const Extent pages = pages_of(mapped, bytes);
   if (replaces) forget_pages(pages);
   if ((flags & (MAP_GROWSDOWN | MAP_LOCKED)) != 0) hold(pages, HoldKind::Kernel);
+  if ((flags & MAP_ANONYMOUS) == 0) note_if_device(descriptor);
   if (protection == PROT_NONE) return mapped;
   if ((flags & MAP_ANONYMOUS) == 0) {
     note_ring_mapping(descriptor, offset, mapped);

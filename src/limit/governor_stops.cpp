@@ -112,7 +112,8 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
   bool is_surveyed = freezer_->survey(clock_.now());
   const std::size_t data_before = freezer_->unmapped_data_bytes();
   std::size_t freed_bytes = 0;
-  std::size_t freed_at_survey = 0;
+  // What the helper itself uses comes straight back, so only the kernel's count shows progress.
+  std::size_t pageable_at_survey = standing.pageable;
   bool has_collected = false;
   for (; must_give(standing, goal); standing = meter_.measure(now = read_clock(CLOCK_MONOTONIC))) {
     const bool is_long = now - started_at > 2 * kLongestUsualStop;
@@ -128,10 +129,10 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
       }
       store_->review(freezer_->mappings());
       collect_dead_places(/*is_forced=*/true);
-    } else if (!is_surveyed || freed_bytes >= freed_at_survey + kFrameBytes) {
+    } else if (!is_surveyed || standing.pageable + kFrameBytes <= pageable_at_survey) {
       if (!freezer_->list_mappings()) break;
+      if (is_surveyed) pageable_at_survey = standing.pageable;
       is_surveyed = freezer_->survey(clock_.now());
-      freed_at_survey = freed_bytes;
     } else {
       // Finding that out again means paging all else out again, so it waits longer each time.
       constexpr Seconds kLongestWait{60};

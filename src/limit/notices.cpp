@@ -108,9 +108,9 @@ void Notices::tell(const Overdraft::Needs& needs) noexcept {
       std::max(needs.live_bytes / 8, std::min(needs.live_bytes, kLeastPageable));
   const std::size_t advised = mebibytes(std::max(needed, limit_.bytes()) + needed / 8);
 
-  std::array<char, 64> too_much{};
-  std::snprintf(too_much.data(), too_much.size(), "%zu MiB cannot be paged",
-                mebibytes(needs.unpageable_bytes));
+  std::array<char, 160> too_much{};
+  std::snprintf(too_much.data(), too_much.size(), "%zu MiB cannot be paged%s",
+                mebibytes(needs.unpageable_bytes), explanation_.load());
   const std::string_view obstacle(obstacle_.data(), obstacle_length_);
   const std::string_view cause = needs.is_stuck && !obstacle.empty() ? obstacle : too_much.data();
   const bool has_remedy = cause.find("; ") != std::string_view::npos;

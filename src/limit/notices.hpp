@@ -30,6 +30,8 @@ class Notices {
   /// Keeps the first reason why nothing can be paged out, in case that comes to matter. It follows
   /// "because", and may end with a semicolon and a remedy. Any thread may call it.
   void note_obstacle(std::string_view reason) noexcept;
+  /// A literal, which goes after "cannot be paged" in the note.
+  void explain_unpageable(const char* words) noexcept { explanation_ = words; }
   void note_failing_disk(const char* directory, int error) noexcept;
 
   /// Call after all that can be given up has been. It tells the user if that was not enough.
@@ -48,6 +50,7 @@ class Notices {
   Overdraft overdraft_;
   std::atomic<bool> was_overdrawn_ = false;
 
+  std::atomic<const char*> explanation_ = "";
   std::atomic<bool> has_obstacle_ = false;
   std::array<char, 320> obstacle_{};
   std::atomic<std::size_t> obstacle_length_ = 0;  // set once the text is whole

@@ -19,7 +19,9 @@ namespace {
 constinit std::array<FileId, 64> store_files{};
 constinit std::atomic<std::size_t> store_file_count = 0;
 
-constinit FrameTable<std::atomic<bool>> frozen_frames;
+/// A frame's mark holds until the next review, so a review need not clear a table that can be vast.
+constinit FrameTable<std::atomic<std::uint32_t>> frozen_frames;
+constinit std::atomic<std::uint32_t> reviews = 1;
 constinit std::atomic<std::ptrdiff_t> spare_mappings = 0;
 constinit std::size_t most_mappings = 0;
 
@@ -87,9 +89,10 @@ bool has_store_files() noexcept { return store_file_count != 0; }
 bool may_be_frozen(Extent memory) noexcept {
   if (!has_store_files()) return false;
   const Extent frames = memory.touched_frames();
+  const std::uint32_t least_mark = reviews;  // first, since a review can come at any time
   for (std::uintptr_t frame = frames.address; frame < frames.end(); frame += kFrameBytes) {
-    const std::atomic<bool>* const is_marked = frozen_frames.find(frame);
-    if (is_marked != nullptr && *is_marked) return true;
+    const std::atomic<std::uint32_t>* const mark = frozen_frames.find(frame);
+    if (mark != nullptr && *mark >= least_mark) return true;
   }
   return false;
 }
@@ -104,23 +107,21 @@ bool has_frozen_pages(Extent pages) noexcept {
 bool note_frozen(Extent pages) noexcept {
   bool is_noted = true;
   pages.for_each_frame([&](std::uintptr_t frame) {
-    std::atomic<bool>* const is_marked = frozen_frames.make(frame);
-    is_marked != nullptr ? * is_marked = true : is_noted = false;
+    std::atomic<std::uint32_t>* const mark = frozen_frames.make(frame);
+    if (mark == nullptr) return (void)(is_noted = false);
+    for (std::uint32_t old = *mark; old < reviews;) mark->compare_exchange_weak(old, reviews);
   });
   return is_noted;
 }
 
 void note_not_frozen(Extent frames) noexcept {
   frames.for_each_frame([](std::uintptr_t frame) {
-    if (std::atomic<bool>* const is_marked = frozen_frames.find(frame)) *is_marked = false;
+    if (std::atomic<std::uint32_t>* const mark = frozen_frames.find(frame)) *mark = 0;
   });
 }
 
 void review_frozen(std::span<const Mapping> mappings) noexcept {
-  frozen_frames.for_each([](std::atomic<bool>& is_marked) {
-    if (is_marked.load(std::memory_order_relaxed))
-      is_marked.store(false, std::memory_order_relaxed);
-  });
+  ++reviews;
   for (const Mapping& mapping : mappings) {
     if (is_frozen(mapping)) (void)note_frozen(mapping.pages);
   }

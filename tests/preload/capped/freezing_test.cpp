@@ -66,6 +66,33 @@ TEST_F(Capped, SmallBlocksMappingsAndStaticDataArePaged) {
   EXPECT_TRUE(is_filled(static_array.data(), static_array.size()));
 }
 
+TEST_F(Capped, AHeapThatIsKeptFromChildrenIsPaged) {
+  std::vector<char*> pieces(2 * kCap / kMiB);
+  for (char*& piece : pieces) {
+    ASSERT_EQ(madvise(piece = map_zeros(kMiB), kMiB, MADV_DONTFORK), 0);
+    fill(piece, kMiB);
+  }
+  for (const char* const piece : pieces) EXPECT_TRUE(is_filled(piece, kMiB));
+}
+
+TEST_F(Capped, AStopEndsThoughTheCapCannotBeKept) {
+  const std::string notes = notes_of_child([] {
+    alarm(100);
+    // Code is not paged. So far apart, it needs megabytes of records, which the helper can freeze
+    // again and again.
+    for (std::uintptr_t place = 16; place < 1016; ++place) {
+      void* const code =
+          mmap(reinterpret_cast<void*>(place << 32), kMiB / 4, PROT_READ | PROT_WRITE | PROT_EXEC,
+               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      std::memset(code, 1, kMiB / 4);
+      *static_cast<char*>(mmap(static_cast<char*>(code) + kMiB, 1, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) = 1;
+    }
+    std::this_thread::sleep_for(4s);
+  });
+  EXPECT_THAT(notes, testing::HasSubstr("cannot be paged"));
+}
+
 TEST_F(Capped, ZerosThatAreHardlyTouchedAreNotPaged) {
   const Block zeros(static_cast<char*>(std::calloc(10, kCap)));
   for (std::size_t step = 0; step < 100'000; ++step) ++zeros[step % 300 * (kCap / 30)];

@@ -79,15 +79,14 @@ void say_that_cap_is_off(std::string_view reason) noexcept {
   detail::complain("tenure: {} runs without a cap: {}", program_invocation_short_name, reason);
 }
 
-/// 0 for "auto". Throws std::invalid_argument.
-std::size_t parse_cap(std::string_view size) {
-  constexpr std::size_t kLeastCap = std::size_t{32} << 20;
-  if (size == "auto") return 0;
+/// Throws std::invalid_argument. `what` is as in "a cap".
+std::size_t parse_size(std::string_view size, std::string_view what) {
+  constexpr std::size_t kLeastBytes = std::size_t{32} << 20;
   const std::size_t bytes = std::min(parse_bytes(size), detail::kMaxBytes);
-  if (bytes >= kLeastCap) return bytes;
+  if (bytes >= kLeastBytes) return bytes;
   throw std::invalid_argument(
-      fmt::format("a cap of {} is too low to page in; give {}MiB or more, with its unit",
-                  format_bytes(bytes), detail::mebibytes(kLeastCap)));
+      fmt::format("{} of {} is too low to page in; give {}MiB or more, with its unit", what,
+                  format_bytes(bytes), detail::mebibytes(kLeastBytes)));
 }
 
 /// The first process with some settings begins a job, to which its descendants belong.
@@ -111,8 +110,9 @@ std::unique_ptr<Cap> cap_from_environment(Program program) noexcept {
   try {
     is_first = settings.claim_first_use();
     const detail::MemoryLimit::Settings limit{
-        .bytes = parse_cap(settings.memory),
-        .disk_bytes = *settings.disk != '\0' ? parse_bytes(settings.disk) : SIZE_MAX,
+        .bytes =
+            std::string_view(settings.memory) == "auto" ? 0 : parse_size(settings.memory, "a cap"),
+        .disk_bytes = *settings.disk != '\0' ? parse_size(settings.disk, "a --disk") : SIZE_MAX,
         .job = number_of_job(is_first)};
     auto cap = std::make_unique<Cap>(limit, settings.directory,
                                      *variable_or_empty("TENURE_DETAIL_QUIET") != '\0');

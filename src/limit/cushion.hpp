@@ -16,6 +16,9 @@ class Cushion {
   /// In bytes a second, with huge pages.
   static constexpr double kFastestGrowthOfACore = 20e9;
 
+  /// Where nothing is killed at the ceiling, a rare overshoot costs less than the room would.
+  explicit Cushion(bool is_fatal = true) noexcept : is_fatal_(is_fatal) {}
+
   /// What is kept free even of a program that grows slowly.
   static constexpr std::size_t least_under(std::size_t ceiling) noexcept {
     return std::min(std::max(ceiling / 20, std::size_t{4} << 20), ceiling / 4);
@@ -27,10 +30,14 @@ class Cushion {
   /// Takes the memory that grows without being asked.
   void observe(std::size_t used_bytes, Seconds now) noexcept {
     constexpr Seconds kShortestSample{0.5e-3};
+    // A huge page or two come at once, and tell nothing of the speed.
+    constexpr double kBytesOfASlightSample = 4 << 20;
+    constexpr Seconds kShortestSlightSample{10e-3};
     constexpr Seconds kHalfLife{2};
     const Seconds elapsed = now - observed_at_;
-    if (elapsed < kShortestSample) return (void)(used_then_ = std::min(used_then_, used_bytes));
     const auto growth = static_cast<double>(used_bytes - std::min(used_bytes, used_then_));
+    if (elapsed < (growth > kBytesOfASlightSample ? kShortestSample : kShortestSlightSample))
+      return (void)(used_then_ = std::min(used_then_, used_bytes));
     bytes_per_second_ =
         std::max(bytes_per_second_ * std::exp2(-elapsed / kHalfLife), growth / elapsed.count());
     restart(used_bytes, now);
@@ -75,15 +82,16 @@ class Cushion {
 
   /// The use above which the job must page.
   [[nodiscard]] std::size_t threshold(std::size_t ceiling) const noexcept {
-    const std::size_t cushion = std::min(reach(bytes_per_second_), ceiling / 2);
-    const std::size_t trusted = turns_ < 2 * kTurn ? trusted_bytes_ : 0;
+    const std::size_t cushion = std::min(reach(bytes_per_second_), most_under(ceiling));
+    const std::size_t trusted = is_crowded() ? 0 : trusted_bytes_;
     return std::min(mark_under(ceiling), std::max(ceiling - cushion, trusted));
   }
 
-  /// Whether it needs half of the largest cushion, at the speed that has been seen or at a higher
-  /// one.
+  /// Whether it needs more than it can have, or than a quarter, at the speed that has been seen or
+  /// at a higher one.
   [[nodiscard]] bool is_outrun(std::size_t ceiling, double least_bytes_per_second) const noexcept {
-    return reach(std::max(bytes_per_second_, least_bytes_per_second)) > ceiling / 4;
+    return reach(std::max(bytes_per_second_, least_bytes_per_second)) >
+           std::min(most_under(ceiling), ceiling / 4);
   }
 
  private:
@@ -92,11 +100,17 @@ class Cushion {
   /// A tick of the scheduler, in Debian's kernel.
   static constexpr Seconds kTurn{4e-3};
 
+  [[nodiscard]] bool is_crowded() const noexcept { return turns_ >= 2 * kTurn; }
+  [[nodiscard]] std::size_t most_under(std::size_t ceiling) const noexcept {
+    return is_fatal_ || is_crowded() ? ceiling / 2 : ceiling / 8;
+  }
+
   [[nodiscard]] std::size_t reach(double bytes_per_second) const noexcept {
     const Seconds time = kLeastTimeToStop + std::max(delay_, turns_);
     return static_cast<std::size_t>(bytes_per_second * time.count());
   }
 
+  bool is_fatal_;
   std::size_t used_then_ = 0;
   Seconds turns_{};
   Seconds observed_at_{};

@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <exception>
 #include <mutex>
+#include <new>
 #include <utility>
 
 #include "base/clock.hpp"
@@ -38,6 +39,7 @@ void Governor::prepare() noexcept {
   meter_.open_files();
   const Seconds now = read_clock(CLOCK_MONOTONIC);
   last_used_ = meter_.measure(now).used;
+  busy_at_ = now;
   do_promises_fit_ = false;
   cushion_.restart(last_used_, now);
   poll_due_at_.reset();
@@ -99,7 +101,11 @@ void Governor::follow_growth(const Standing& standing, Seconds now) noexcept {
   // If the frames have just changed, there is no telling what else has.
   if (!has_frames() || pager_->stats().use.held_bytes == pager_stats_.use.held_bytes)
     cushion_.observe(unbounded_bytes(standing), now);
-  if (expects_burst_.exchange(false) || (has_promised_more && !do_promises_fit && !has_frames()))
+  // A neighbour cannot be stopped, and a process at rest loses little by giving way early.
+  const bool has_neighbour_grown =
+      limit_.is_of_container() && is_at_rest(now) && standing.used > last_used_ + kFrameBytes / 2;
+  if (expects_burst_.exchange(false) || has_neighbour_grown ||
+      (has_promised_more && !do_promises_fit && !has_frames()))
     cushion_.expect_burst();
   const std::size_t threads = has_paged_ ? freezer_->busy_threads() : meter_.status().threads - 1;
   cushion_.note_threads_per_core(static_cast<double>(threads) / cores_for(threads));
@@ -147,6 +153,10 @@ bool Governor::open_store() noexcept try {
   store_ = std::move(store);
   freezer_ = std::move(freezer);
   return is_store_open_ = true;
+} catch (const std::bad_alloc&) {
+  notices_.note_obstacle("it has no addresses left to page with; raise `ulimit -v`");
+  has_failed_to_open_ = true;
+  return false;
 } catch (const std::exception& error) {
   notices_.note_obstacle(in_words_of_command(error).data());
   has_failed_to_open_ = true;
@@ -234,7 +244,8 @@ void Governor::look_after_store(const Standing& standing, Seconds now) noexcept 
   const bool has_time = standing.used + standing.ceiling / 8 < threshold(standing);
   const std::size_t anonymous = meter_.status().anonymous_bytes;
   anonymous_at_survey_ = std::min(anonymous_at_survey_, anonymous);
-  if (!has_stopped_ && standing.used > standing.ceiling / 4 * 3)
+  const bool is_large = anonymous > standing.ceiling / 64 + kFrameBytes;
+  if (!has_stopped_ && is_large && standing.used > standing.ceiling / 4 * 3)
     return run_errand(Errand::Rehearse, now);
   if (has_time) meter_.recount_inherited();
   if (has_time && anonymous > anonymous_at_survey_ + standing.ceiling / 16) {
@@ -290,7 +301,6 @@ Seconds Governor::time_to_next_poll(const Standing& standing, Seconds now) noexc
   constexpr Seconds kShortest{1e-3};
   constexpr Seconds kShortestAtRest{4e-3};
   constexpr Seconds kLongest{0.25};
-  constexpr Seconds kTimeToRest{1};
   const Seconds cpu_time =
       read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
   if (cpu_time - std::exchange(cpu_time_then_, cpu_time) > Seconds(100e-6)) busy_at_ = now;
@@ -299,8 +309,7 @@ Seconds Governor::time_to_next_poll(const Standing& standing, Seconds now) noexc
   const std::size_t goal = threshold(standing);
   const auto room = static_cast<double>(goal - std::min(goal, standing.used));
   return std::clamp(Seconds(room / Cushion::kFastestGrowthOfACore / cores),
-                    is_stuck_ || now - busy_at_ > kTimeToRest ? kShortestAtRest : kShortest,
-                    kLongest);
+                    is_stuck_ || is_at_rest(now) ? kShortestAtRest : kShortest, kLongest);
 }
 
 PagingTotals Governor::totals() const noexcept {

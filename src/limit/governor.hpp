@@ -125,7 +125,7 @@ class Governor final : FrameBudget {
 
   /// Why the threads are stopped.
   enum class Errand {
-    /// Only to survey, and to learn whether they can be and how long that takes.
+    /// Only to learn whether they can be and how long that takes, and to have all at hand.
     Rehearse,
     MakeRoom,
     Age,
@@ -138,6 +138,7 @@ class Governor final : FrameBudget {
   [[nodiscard]] bool has_frames() const noexcept {
     return pager() != nullptr && pager()->is_active();
   }
+  [[nodiscard]] bool is_at_rest(Seconds now) const noexcept { return now - busy_at_ > Seconds(1); }
   [[nodiscard]] std::size_t follow_traffic(Seconds now) noexcept;
   void follow_growth(const Standing& standing, Seconds now) noexcept;
   [[nodiscard]] std::size_t unbounded_bytes(const Standing& standing) const noexcept;
@@ -170,7 +171,7 @@ class Governor final : FrameBudget {
   RepeatMeter repeat_meter_;
 
   // The polling thread's.
-  Cushion cushion_;
+  Cushion cushion_{limit_.is_of_container()};
   GrowthBrake brake_;
   PagingClock clock_;
   std::optional<ReadAround> read_around_;

@@ -57,7 +57,7 @@ void Governor::run_errand(Errand errand, Seconds now) noexcept {
     delay += read_clock(CLOCK_MONOTONIC) - now;
     look();
     if (obstacle != nullptr) return;
-    if (errand == Errand::Rehearse) freezer_->survey(clock_.now());
+    if (errand == Errand::Rehearse) freezer_->rehearse(clock_.now());
     if (errand == Errand::MakeRoom) page_out_to_make_room(started_at);
     if (errand == Errand::Age) page_out_old_frames(started_at);
     if (errand == Errand::Collect) collect_dead_places(/*is_forced=*/true);

@@ -109,8 +109,9 @@ void Notices::tell(const Overdraft::Needs& needs) noexcept {
   const std::size_t advised = mebibytes(std::max(needed, limit_.bytes()) + needed / 8);
 
   std::array<char, 160> too_much{};
-  std::snprintf(too_much.data(), too_much.size(), "%zu MiB cannot be paged%s",
-                mebibytes(needs.unpageable_bytes), explanation_.load());
+  std::snprintf(too_much.data(), too_much.size(), "%zu MiB cannot be paged%s%s",
+                mebibytes(needs.unpageable_bytes), explanation_.load(),
+                needs.unpageable_bytes < limit_.bytes() ? ", which leaves too little" : "");
   const std::string_view obstacle(obstacle_.data(), obstacle_length_);
   const std::string_view cause = needs.is_stuck && !obstacle.empty() ? obstacle : too_much.data();
   const bool has_remedy = cause.find("; ") != std::string_view::npos;

@@ -194,6 +194,18 @@ bool Freezer::survey(VictimQueue::Turns now) noexcept {
   return true;
 }
 
+void Freezer::rehearse(VictimQueue::Turns now) noexcept {
+  survey(now);
+  const Extent page{map_private({0, kernel_page_bytes()}, kReadAndWrite, 0), kernel_page_bytes()};
+  if (page.address == 0) return;
+  *pointer_to(page.address) = std::byte{1};
+  const std::size_t written_before = written_bytes_;
+  (void)freeze({.pages = page, .protection = kReadAndWrite}, all_of(page));
+  written_bytes_ = written_before;
+  write_error_ = 0;
+  unmap(page);
+}
+
 template <class Visit>
 void Freezer::for_each_touchable_part(const Mapping& mapping, Visit visit) const {
   std::uintptr_t at = mapping.pages.address;

@@ -46,8 +46,10 @@ class Freezer {
   /// Runs `work` with the threads stopped, as ThreadStop does, after listing the mappings.
   [[nodiscard]] ThreadStop::Outcome stop_threads(const std::function<void()>& work) noexcept;
 
-  // These two are only for that work.
+  // These three are only for that work.
 
+  /// Surveys, and freezes a page of its own. The first write to a file takes much the longest.
+  void rehearse(VictimQueue::Turns now) noexcept;
   /// Takes the memory of the frame that is first in the queue. Returns how much went, or nothing if
   /// the queue is empty.
   [[nodiscard]] std::optional<std::size_t> page_out_next(VictimQueue::Turns now) noexcept;

@@ -33,6 +33,19 @@ TEST(Cushion, GrowsWithTheTimeThatAStopTakes) {
   EXPECT_LT(cushion.threshold(kCeiling), 850 * kMega);
 }
 
+TEST(Cushion, IsSmallerWhereNothingIsKilled) {
+  detail::Cushion cushion(/*is_fatal=*/false);
+  cushion.expect_burst();
+  cushion.note_delay(detail::Seconds(0.05), detail::Seconds(1));
+  EXPECT_EQ(cushion.threshold(kCeiling), 875 * kMega);
+}
+
+TEST(Cushion, IgnoresOneHugePage) {
+  detail::Cushion cushion = after_burst(2);
+  cushion.note_delay(detail::Seconds(0.05), detail::Seconds(1));
+  EXPECT_EQ(cushion.threshold(kCeiling), 950 * kMega);
+}
+
 TEST(Cushion, GrowsWithThreadsThatCrowdTheCores) {
   detail::Cushion cushion = after_burst(10);
   cushion.note_threads_per_core(1);

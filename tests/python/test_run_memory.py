@@ -170,6 +170,7 @@ def test_without_a_cap_no_signal_and_no_io_call_passes_through_tenure():
         (["--memory", "lots"], "'lots' is not a size; write it like"),
         (["--memory", "1400"], "a cap of 1.4 KiB is too low to page in; give 32MiB or more, with"),
         (["--disk", "1GiB"], "--disk bounds what --memory pages"),
+        (["--memory", "1GiB", "--disk", "20"], "a --disk of 20 B is too low"),
         (["--memory", "1GiB", "--disk", "much"], "'much' is not a size"),
         (["--directory", "/var/tmp"], "--directory is where --memory pages to"),
         (["--memory", "1GiB", "--directory", "/no/such"], "in '/no/such' (No such file"),

@@ -114,7 +114,7 @@ void note_if_device(int descriptor) noexcept {
 void hold_unforked(Extent pages) noexcept {
   static constinit std::atomic<std::size_t> advised_bytes = 0;
   if (!is_cap_on() || has_mapped_a_device || detail::frame_owners.at(pages.address) != nullptr ||
-      (advised_bytes += pages.bytes) <= process_cap->limit().bytes() / 8)
+      advised_bytes.fetch_add(pages.bytes) + pages.bytes <= process_cap->limit().bytes() / 8)
     hold(pages, HoldKind::Kernel);
 }
 

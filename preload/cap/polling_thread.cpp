@@ -33,7 +33,7 @@ void PollingThread::run() noexcept {
   while (is_stopping_ == 0) {
     const std::optional<detail::Seconds> interval = poll_();
     if (!interval) break;
-    detail::futex_wait(is_stopping_, 0, *interval);
+    detail::futex_wait(is_stopping_, 0, interval);
   }
   detail::may_hold_locks = false;  // the last thread runs the program's exit handlers
 }

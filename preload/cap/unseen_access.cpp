@@ -172,6 +172,7 @@ void keep_files_for_searches(bool with_folder) noexcept {
 }
 
 void disown_rings_in_child() noexcept {
+  const RingChange change;
   own_files.forget_in_child();
   for (KnownRing& ring : known_rings()) ring.queue = 0;
 }

@@ -82,7 +82,7 @@ void forget_ring_mappings(detail::Extent pages) noexcept;
 /// As `ProcessFiles::keep_open`.
 void keep_files_for_searches(bool with_folder) noexcept;
 
-/// The parent goes on submitting to them, which does not concern the child. Hold the mutex.
+/// The parent goes on submitting to them, which does not concern the child.
 void disown_rings_in_child() noexcept;
 [[nodiscard]] detail::RankedMutex& rings_mutex() noexcept;
 

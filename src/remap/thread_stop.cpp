@@ -216,7 +216,7 @@ ThreadStop::Outcome ThreadStop::seize_new_threads(int folder, bool& is_complete)
   bool is_refused = false;
   const bool has_listed = for_each_entry(folder, names, [&](const char* name) {
     ++entries;
-    const pid_t id = std::atoi(name);
+    const auto id = static_cast<pid_t>(std::strtol(name, nullptr, 10));
     has_caller |= id == caller_;
     const auto place = std::ranges::lower_bound(threads_, id, {}, &Thread::id);
     if (id == 0 || id == caller_ || (place != threads_.end() && place->id == id)) return;

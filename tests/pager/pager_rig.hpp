@@ -94,6 +94,7 @@ class PagerRig final : detail::FrameBudget {
  private:
   void start() {
     std::vector<detail::Extent> blocks;
+    blocks.reserve(blocks_.size());
     for (const auto& [address, bytes] : blocks_) blocks.push_back({address, bytes});
     std::vector<detail::Mapping> mappings;
     REQUIRE(detail::process_files.maps.for_each_in(

@@ -12,7 +12,7 @@ import pytest
 
 from support import MIB, run, tenure_run
 
-#: How near a cap the peak stays depends on the machine's load, and is for the benchmarks to measure.
+#: How near a cap the peak stays depends on the load, and is for the benchmarks to measure.
 SLACK = 1.5
 PEAK = "int(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1]) // 1024"
 BIG_SUM = f"""

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <future>
 #include <numeric>
@@ -138,7 +139,10 @@ TEST_F(Freezing, SixteenThreadsLoseNoWrite) {
       return count;
     });
   }
-  while (rig.freezer.written_bytes() < 100 * kFrame) rig.freeze();
+  while (rig.freezer.written_bytes() < 100 * kFrame) {
+    rig.freeze();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));  // or the writers might never run
+  }
   is_done = true;
   std::uint64_t made = 0;
   for (auto& writer : writers) made += writer.get();

@@ -7,7 +7,8 @@ foreach(target device_libraries ring_user bare_discard)
   target_include_directories(${target} PRIVATE ../..)
 endforeach()
 foreach(target ring_user bare_discard)
-  target_compile_options(${target} PRIVATE -O2)  # so that the call's number is beside the call
+  # So that the call's number is beside the call.
+  target_compile_options(${target} PRIVATE -O2 -fno-sanitize=undefined)
 endforeach()
 
 set(capped ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tenure run --quiet --memory 96MiB --directory /var/tmp --)

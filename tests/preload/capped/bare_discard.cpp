@@ -6,13 +6,15 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdio>
+#include <exception>
 #include <vector>
 
 #include "support/kernel.hpp"
 #include "support/require.hpp"
 #include "support/without_libc.hpp"
 
-int main() {
+int main() try {
   constexpr long kOwnBytes = 16L << 20;
   constexpr std::size_t kBlockBytes = std::size_t{300} << 20;
   auto* const own = static_cast<char*>(
@@ -25,4 +27,7 @@ int main() {
   const auto first = reinterpret_cast<long>(own);
   REQUIRE(tenure::test::call_without_libc(SYS_madvise, {first, kOwnBytes, MADV_DONTNEED}) == 0);
   REQUIRE(std::count(own, own + kOwnBytes, 0) == kOwnBytes);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "bare_discard: %s\n", error.what());
+  return 1;
 }

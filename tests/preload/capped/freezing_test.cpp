@@ -130,7 +130,7 @@ TEST_F(Capped, SystemCallsWithoutLibcReachFrozenMemory) {
   const int file = make_file();
   const auto first = reinterpret_cast<long>(block.get());
   EXPECT_EQ(call_without_libc(SYS_pwrite64, {file, first, kMiB}), kMiB);
-  EXPECT_EQ(call_without_libc(SYS_pread64, {file, first + 9 * 1024 * 1024L, kMiB}), kMiB);
+  EXPECT_EQ(call_without_libc(SYS_pread64, {file, first + (9L << 20), kMiB}), kMiB);
   EXPECT_TRUE(is_filled(block.get() + 9 * kMiB, kMiB));
 }
 

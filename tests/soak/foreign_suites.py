@@ -1,6 +1,7 @@
 """Runs other projects' tests, and a build of this one, plainly and under `tenure run`.
 
 The two runs of each must have the same outcome: foreign_suites.py [NAME ...]
+A name that ends in -capped runs under a cap that makes it page.
 """
 
 import hashlib
@@ -43,6 +44,11 @@ def run(command, folder, check=True):
     summary = r"tenure: served (\d+ large|no large.*child processes)"
     if command[0] == "tenure" and not re.search(summary, done.stderr):
         raise SystemExit(f"{command} was not served:\n{done.stderr[-3000:]}")
+    if "--memory" in command:
+        paging = re.findall(r"it read .* and wrote \d.*", done.stderr)
+        if not paging:
+            raise SystemExit(f"{command} paged nothing:\n{done.stderr[-3000:]}")
+        print(f"  {paging[-1]}")
     return done
 
 
@@ -106,15 +112,17 @@ SUITES = {
     "openvino": openvino,
     "build": build,
 }
+CAPS = {"cpython-capped": "100MiB", "numpy-capped": "300MiB", "pandas-capped": "300MiB"}
 
 
 def is_the_same(name):
     def run_in_new_folder(launcher):
         with tempfile.TemporaryDirectory() as folder:
-            return SUITES[name](launcher, Path(folder))
+            return SUITES[name.removesuffix("-capped")](launcher, Path(folder))
 
+    cap = ["--memory", CAPS[name]] if name in CAPS else []
     with ThreadPoolExecutor(2) as threads:
-        plain, served = threads.map(run_in_new_folder, [[], ["tenure", "run", "--"]])
+        plain, served = threads.map(run_in_new_folder, [[], ["tenure", "run", *cap, "--"]])
     differing = [key for key in plain | served if plain.get(key) != served.get(key)]
     counts = ", ".join(f"{count} {outcome}" for outcome, count in Counter(served.values()).items())
     print(f"{name}: {counts}; {len(differing)} differ from the plain run", flush=True)
@@ -125,5 +133,5 @@ def is_the_same(name):
 
 if __name__ == "__main__":
     os.environ["PYTHONHASHSEED"] = "0"  # some tests' names list the members of a set
-    verdicts = [is_the_same(name) for name in sys.argv[1:] or SUITES]
+    verdicts = [is_the_same(name) for name in sys.argv[1:] or [*SUITES, *CAPS]]
     sys.exit(0 if all(verdicts) else 1)

@@ -17,15 +17,36 @@ case_sweep() {
   wrote_at_most 780
 }
 
-# Runs a command three times at once, beside a table of 100 MiB in shared memory.
-three_beside_table() {
-  local jobs=() job status=0
-  container_load make-file /dev/shm/table 100 || return
-  for job in 1 2 3; do
+# Memory that is not a large block is paged too.
+case_any_memory() {
+  control_is_killed 100 container_load blocks 40000 4
+  finishes 100 "${auto[@]}" container_load blocks 40000 4
+  finishes 100 "${auto[@]}" container_load map-beside-block 150
+}
+
+# at_once COUNT COMMAND...
+at_once() {
+  local count=$1 jobs=() job status=0
+  shift
+  for ((job = 0; job < count; ++job)); do
     "$@" &
     jobs+=($!)
   done
   for job in "${jobs[@]}"; do wait "$job" || status=$?; done
+  return $status
+}
+
+# Separate commands that start together keep the limit together.
+case_together() {
+  control_is_killed 200 at_once 4 container_load hold 100
+  finishes 200 at_once 4 "${auto[@]}" container_load sweep 100 1
+}
+
+# Runs a command three times at once, beside a table of 100 MiB in shared memory.
+three_beside_table() {
+  local status=0
+  container_load make-file /dev/shm/table 100 || return
+  at_once 3 "$@" || status=$?
   rm /dev/shm/table
   return $status
 }

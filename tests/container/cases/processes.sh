@@ -12,6 +12,12 @@ case_setuid_pages() {
   wrote_at_least 50
 }
 
+# Memory that grows with no call at all, as each child copies what it changes.
+case_fork() {
+  control_is_killed 200 container_load change-in-children 150 2
+  finishes 200 "${auto[@]}" container_load change-in-children 150 2
+}
+
 left_nothing() {
   local left
   left=$(ls -A /dev/shm; ls -A --ignore lost+found /disk; tail -n +2 /proc/sysvipc/shm)

@@ -20,7 +20,7 @@ control_finishes() {
 # Without Tenure, to show that the limit is real and that the program does not fit.
 control_is_killed() {
   box "$@"
-  [ "$code" -eq 137 ] && [ "$kills" -gt 0 ] || fail "the control was not killed without Tenure"
+  [ "$code" -ne 0 ] && [ "$kills" -gt 0 ] || fail "the control was not killed without Tenure"
 }
 
 # The others are about the last box. The disks' traffic is what the kernel counted, in MiB.

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -81,6 +82,40 @@ void change_file(const std::string& path) {
   map_file(path, PROT_READ, MAP_SHARED).check_all();
 }
 
+/// Fills blocks of one size, and checks them all.
+void make_blocks(std::size_t count, std::size_t bytes) {
+  std::vector<NumberedPages> blocks;
+  while (blocks.size() < count) blocks.push_back(numbered_block(bytes));
+  for (const NumberedPages& block : blocks) block.check_all();
+}
+
+/// Fills a block, and then a mapping of its own.
+void map_beside_block(std::size_t bytes) {
+  NumberedPages block = numbered_block(bytes);
+  void* const start =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  REQUIRE(start != MAP_FAILED);
+  NumberedPages mapped(start, bytes);
+  mapped.fill();
+  block.change_all();
+  mapped.check_all();
+}
+
+/// Each child changes its copy of a block, while the parent keeps its own.
+void change_in_children(std::size_t bytes, std::size_t children) {
+  NumberedPages block = numbered_block(bytes);
+  for (std::size_t child = 0; child < children; ++child) {
+    if (fork() != 0) continue;
+    block.change_all();
+    return block.check_all();
+  }
+  for (std::size_t child = 0; child < children; ++child) {
+    int status = 0;
+    REQUIRE(wait(&status) > 0 && status == 0);
+  }
+  block.check_all();
+}
+
 /// Looks for files that do not exist. The kernel keeps each name in a slab that it can reclaim.
 void look_up(std::size_t count) {
   for (std::size_t number = 0; number < count; ++number) {
@@ -103,6 +138,16 @@ void run(const std::string& command, const std::vector<std::string>& arguments) 
   } else if (command == "sweep-and-die") {  // MIB PASSES
     sweep(number(0) * kMiB, number(1));
     std::raise(SIGKILL);
+  } else if (command == "gather") {  // MIB LOOKUPS
+    numbered_block(number(0) * kMiB).check_at_random(number(1));
+  } else if (command == "scatter") {  // MIB LOOKUPS
+    numbered_block(number(0) * kMiB).rewrite_at_random(number(1));
+  } else if (command == "blocks") {  // COUNT KIB
+    make_blocks(number(0), number(1) << 10);
+  } else if (command == "map-beside-block") {  // MIB
+    map_beside_block(number(0) * kMiB);
+  } else if (command == "change-in-children") {  // MIB CHILDREN
+    change_in_children(number(0) * kMiB, number(1));
   } else if (command == "hold") {  // MIB
     hold(number(0) * kMiB);
   } else if (command == "hold-as-nobody") {  // MIB

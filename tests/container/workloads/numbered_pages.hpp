@@ -37,6 +37,16 @@ class NumberedPages {
     for (std::size_t done = 0; done < lookups; ++done) check(random() % count_);
   }
 
+  /// The same, and writes each word back.
+  void rewrite_at_random(std::size_t lookups) {
+    std::mt19937_64 random(1);
+    for (std::size_t done = 0; done < lookups; ++done) {
+      const std::size_t page = random() % count_;
+      check(page);
+      word(page) = expected(page);
+    }
+  }
+
   /// Checks each page as it changes it.
   void change_all() {
     for (std::size_t page = 0; page < count_; ++page) {

@@ -13,7 +13,8 @@ CgroupMeter::CgroupMeter(const MemoryCgroup::Tightest& cgroup)
       usage_(cgroup.folder, is_version_1_ ? "/memory.usage_in_bytes" : "/memory.current"),
       stat_(cgroup.folder, "/memory.stat"),
       limit_(cgroup.folder, is_version_1_ ? "/memory.limit_in_bytes" : "/memory.max"),
-      extra_(cgroup.folder, is_version_1_ ? "/memory.kmem.usage_in_bytes" : "/memory.high") {}
+      extra_(cgroup.folder, is_version_1_ ? "/memory.kmem.usage_in_bytes" : "/memory.high"),
+      processes_path_(std::string(cgroup.folder).append("/cgroup.procs")) {}
 
 std::size_t CgroupMeter::read_number(File& source, std::size_t otherwise) noexcept {
   source.file.parse(text_, [&](std::string_view text) {
@@ -42,6 +43,10 @@ std::size_t CgroupMeter::limit_bytes() noexcept {
     return limit = number_in(text, "\nhierarchical_memory_limit ", limit), true;
   });
   return std::min({limit, read_number(limit_, limit), kMaxBytes});
+}
+
+std::size_t CgroupMeter::process_count() noexcept {
+  return std::ranges::count(read_kernel_file(processes_path_.c_str(), text_), '\n');
 }
 
 void CgroupMeter::keep_open() noexcept {

@@ -26,6 +26,8 @@ class CgroupMeter {
   [[nodiscard]] std::size_t used_bytes() noexcept;
   /// It can change while the container runs.
   [[nodiscard]] std::size_t limit_bytes() noexcept;
+  /// Those in the cgroup itself, up to about a thousand.
+  [[nodiscard]] std::size_t process_count() noexcept;
 
   void keep_open() noexcept;
   void forget_in_child() noexcept;
@@ -46,6 +48,7 @@ class CgroupMeter {
   File stat_;
   File limit_;
   File extra_;  // the kernel's own memory in version 1, and the softer limit in version 2
+  std::string processes_path_;
   std::array<char, 8192> text_{};
 };
 

@@ -48,6 +48,9 @@ class Cushion {
     bytes_per_second_ = std::max(bytes_per_second_, kFastestGrowthOfACore / 2);
   }
 
+  /// Whether to keep room for a process that cannot be stopped, and may grow at any time.
+  void expect_neighbour(bool is_expected) noexcept { expects_neighbour_ = is_expected; }
+
   /// What has been growing will ask first from now on.
   void forget_growth() noexcept { bytes_per_second_ = 0; }
 
@@ -84,7 +87,8 @@ class Cushion {
   [[nodiscard]] std::size_t threshold(std::size_t ceiling) const noexcept {
     const std::size_t cushion = std::min(reach(bytes_per_second_), most_under(ceiling));
     const std::size_t trusted = is_crowded() ? 0 : trusted_bytes_;
-    return std::min(mark_under(ceiling), std::max(ceiling - cushion, trusted));
+    const std::size_t room = expects_neighbour_ ? std::min(ceiling / 4, kRoomForNeighbour) : 0;
+    return std::min({mark_under(ceiling), ceiling - room, std::max(ceiling - cushion, trusted)});
   }
 
   /// Whether it needs more than it can have, or than a quarter, at the speed that has been seen or
@@ -97,6 +101,7 @@ class Cushion {
  private:
   /// From one look to the next, and until idle cores have stopped every thread.
   static constexpr Seconds kLeastTimeToStop{3e-3};
+  static constexpr std::size_t kRoomForNeighbour = std::size_t{64} << 20;
   /// A tick of the scheduler, in Debian's kernel.
   static constexpr Seconds kTurn{4e-3};
 
@@ -111,6 +116,7 @@ class Cushion {
   }
 
   bool is_fatal_;
+  bool expects_neighbour_ = false;
   std::size_t used_then_ = 0;
   Seconds turns_{};
   Seconds observed_at_{};

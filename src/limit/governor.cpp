@@ -101,11 +101,11 @@ void Governor::follow_growth(const Standing& standing, Seconds now) noexcept {
   // If the frames have just changed, there is no telling what else has.
   if (!has_frames() || pager_->stats().use.held_bytes == pager_stats_.use.held_bytes)
     cushion_.observe(unbounded_bytes(standing), now);
-  // A neighbour cannot be stopped, and a process at rest loses little by giving way early.
-  const bool has_neighbour_grown =
-      limit_.is_of_container() && is_at_rest(now) && standing.used > last_used_ + kFrameBytes / 2;
-  if (expects_burst_.exchange(false) || has_neighbour_grown ||
-      (has_promised_more && !do_promises_fit && !has_frames()))
+  // A neighbour cannot be stopped, and a process at rest loses little by making room beforehand.
+  if (is_at_rest(now) && !has_ample_room_)
+    neighbour_counts_.run_if_due([&] { has_neighbours_ = limit_.has_neighbours(standing); }, 1000);
+  cushion_.expect_neighbour(is_at_rest(now) && has_neighbours_);
+  if (expects_burst_.exchange(false) || (has_promised_more && !do_promises_fit && !has_frames()))
     cushion_.expect_burst();
   const std::size_t threads = has_paged_ ? freezer_->busy_threads() : meter_.status().threads - 1;
   cushion_.note_threads_per_core(static_cast<double>(threads) / cores_for(threads));

@@ -187,6 +187,7 @@ class Governor final : FrameBudget {
   int vain_stops_ = 0;  // in a row, at which the program's files had already passed the ceiling
   bool do_promises_fit_ = false;
   bool has_grown_ = false;
+  bool has_neighbours_ = false;
   bool has_stopped_ = false;
   bool is_way_clear_ = false;  // the last look found no obstacle
   bool lacks_guard_ = false;
@@ -202,6 +203,7 @@ class Governor final : FrameBudget {
   Seconds busy_at_{};
   TimeShare adoptions_;
   TimeShare searches_;
+  TimeShare neighbour_counts_;
   PagerStats pager_stats_;
 
   RankedMutex remap_lock_{LockRank::Remap};  // guards the next three against other threads

@@ -66,6 +66,11 @@ class MemoryLimit final : public DiskQuota {
   /// since. Any thread, and a signal handler, may call it.
   [[nodiscard]] Standing estimate(const ProcessStatus& status, Seconds now) const noexcept;
 
+  /// Whether the container has processes without a cap. As for `measure`.
+  [[nodiscard]] bool has_neighbours(const Standing& standing) noexcept {
+    return cgroup_ && cgroup_->process_count() > standing.others.count + 1;
+  }
+
   void open_files() noexcept;
   void start_child() noexcept;
 

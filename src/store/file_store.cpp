@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -125,10 +126,11 @@ FileStore::Place FileStore::add_zone(std::uintptr_t home_end) noexcept {
     if (ftruncate(file_.descriptor, static_cast<off_t>(end)) != 0 ||
         !protect(canary, kReadAndWrite))
       return {errno};
-    // It is locked, because the kernel's swap would hide who shares it, and closed, so that it is
-    // never frozen.
+    // It is closed, so that it is never frozen. The kernel's swap would hide who shares it, so if
+    // there is any, it is also locked, though that takes from the program's `ulimit -l`.
     *reinterpret_cast<std::uintptr_t*>(canary.address) = canary.address ^ id_.inode;
-    syscall(SYS_mlock, canary.address, canary.bytes);
+    if (struct sysinfo machine{}; syscall(SYS_sysinfo, &machine) == 0 && machine.totalswap != 0)
+      syscall(SYS_mlock, canary.address, canary.bytes);
     protect(canary, PROT_NONE);
     zones_.push_back({.forks_before = forks_});
   }

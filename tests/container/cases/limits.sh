@@ -42,6 +42,18 @@ case_together() {
   finishes 200 at_once 4 "${auto[@]}" container_load sweep 100 1
 }
 
+beside_neighbour() {
+  "$@" &
+  sleep 4
+  container_load sweep 60 1 && wait $!
+}
+
+# A process at rest has made room before one without a cap needs it.
+case_neighbour() {
+  control_is_killed 200 beside_neighbour container_load rest 180 8
+  finishes 200 beside_neighbour "${auto[@]}" container_load rest 180 8
+}
+
 # Runs a command three times at once, beside a table of 100 MiB in shared memory.
 three_beside_table() {
   local status=0

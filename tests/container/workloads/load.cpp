@@ -52,9 +52,9 @@ void sweep(std::size_t bytes, std::size_t passes) {
 }
 
 /// Keeps a block long enough for whatever watches the process to see it.
-void hold(std::size_t bytes) {
+void hold(std::size_t bytes, std::size_t seconds = 2) {
   const NumberedPages block = numbered_block(bytes);
-  std::this_thread::sleep_for(std::chrono::seconds(2));
+  std::this_thread::sleep_for(std::chrono::seconds(seconds));
   block.check_all();
 }
 
@@ -150,6 +150,8 @@ void run(const std::string& command, const std::vector<std::string>& arguments) 
     change_in_children(number(0) * kMiB, number(1));
   } else if (command == "hold") {  // MIB
     hold(number(0) * kMiB);
+  } else if (command == "rest") {  // MIB SECONDS
+    hold(number(0) * kMiB, number(1));
   } else if (command == "hold-as-nobody") {  // MIB
     become_nobody();
     hold(number(0) * kMiB);

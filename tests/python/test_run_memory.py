@@ -16,9 +16,13 @@ from support import MIB, run, tenure_run
 SLACK = 1.5
 PEAK = "int(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1]) // 1024"
 BIG_SUM = f"""
-    import re, numpy
-    parts = [numpy.full(5_000_000, float(index)) for index in range(10)]
-    print(int(sum(part.sum() for part in parts)), {PEAK})
+    import re, time, numpy
+    def paced(items):
+        for item in items:
+            time.sleep(0.05)
+            yield item
+    parts = [numpy.full(5_000_000, float(index)) for index in paced(range(10))]
+    print(int(sum(part.sum() for part in paced(parts))), {PEAK})
 """
 
 

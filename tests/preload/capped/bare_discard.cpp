@@ -11,18 +11,24 @@
 #include <vector>
 
 #include "support/kernel.hpp"
+#include "support/pacing.hpp"
 #include "support/require.hpp"
 #include "support/without_libc.hpp"
 
 int main() try {
   constexpr long kOwnBytes = 16L << 20;
   constexpr std::size_t kBlockBytes = std::size_t{300} << 20;
+  constexpr std::size_t kCap = std::size_t{96} << 20;
+  constexpr std::size_t kStepBytes = std::size_t{1} << 20;
   auto* const own = static_cast<char*>(
       mmap(nullptr, kOwnBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   std::fill_n(own, kOwnBytes, 1);
-  const std::vector<char> block(kBlockBytes, 2);
-  REQUIRE(std::ranges::count(block, 2) == kBlockBytes);
+  std::vector<char> block;
+  block.reserve(kBlockBytes);
+  for (tenure::test::Pace pace(kCap); block.size() < kBlockBytes; pace.after(kStepBytes))
+    block.insert(block.end(), kStepBytes, 2);
   REQUIRE(tenure::test::peak_resident_bytes() < kBlockBytes / 2);
+  REQUIRE(std::ranges::count(block, 2) == kBlockBytes);
 
   const auto first = reinterpret_cast<long>(own);
   REQUIRE(tenure::test::call_without_libc(SYS_madvise, {first, kOwnBytes, MADV_DONTNEED}) == 0);

@@ -144,7 +144,7 @@ TEST_F(Capped, AChildOfABareForkCanPageToo) {
   static constexpr auto kCheck = [](void* /*unused*/) {
     usleep(100'000);  // while the parent changes its own
     const bool was_filled = is_filled(block.get(), 2 * kCap);
-    std::memset(block.get(), 2, 2 * kCap);
+    set_under(kCap, block.get(), 2, 2 * kCap);
     _exit(was_filled && block[0] == 2 ? 0 : 1);
     return 1;
   };
@@ -155,7 +155,7 @@ TEST_F(Capped, AChildOfABareForkCanPageToo) {
   for (const auto& make_child : ways) {
     const long child = make_child();
     if (child == 0) kCheck(nullptr);
-    std::memset(block.get(), 3, 2 * kCap);
+    set_under(kCap, block.get(), 3, 2 * kCap);
     EXPECT_EQ(wait_for(static_cast<pid_t>(child)), 0);
     fill(block.get(), 2 * kCap);
   }
@@ -193,11 +193,11 @@ TEST_F(Capped, AChildSeesItsBlocksAsTheyWereAndHasTheSameCap) {
     char byte = 0;
     ASSERT_EQ(read(go_ahead[0], &byte, 1), 1);
     EXPECT_TRUE(is_filled(block.get(), 2 * kCap));
-    std::memset(block.get(), 2, 2 * kCap);
+    set_under(kCap, block.get(), 2, 2 * kCap);
     crowd_out();
     EXPECT_LE(peak_resident_bytes(), kMostResident);
   });
-  std::memset(block.get(), 3, 2 * kCap);
+  set_under(kCap, block.get(), 3, 2 * kCap);
   ASSERT_EQ(write(go_ahead[1], "", 1), 1);
   EXPECT_EQ(wait_for(child), 0);
   EXPECT_EQ(block[0], 3);

@@ -41,7 +41,7 @@ bool earn_frames() {
 void crowd_out() {
   if (wants_frames()) earn_frames();
   const Block crowd = uninitialized(2 * kCap);
-  std::memset(crowd.get(), 1, 2 * kCap);
+  set_under(kCap, crowd.get(), 1, 2 * kCap);
 }
 
 std::string notes_of_child(const std::function<void()>& body) {

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "support/kernel.hpp"
+#include "support/pacing.hpp"
 #include "support/without_libc.hpp"
 
 namespace tenure::test {
@@ -42,13 +43,17 @@ inline const std::vector<char>& pattern() {
 }
 
 inline void fill(char* first, std::size_t bytes) {
+  Pace pace(kCap);
   for (std::size_t at = 0; at < bytes; at += pattern().size()) {
+    pace.after(pattern().size());
     std::memcpy(first + at, pattern().data(), std::min(pattern().size(), bytes - at));
   }
 }
 
 inline bool is_filled(const void* first, std::size_t bytes) {
+  Pace pace(kCap);
   for (std::size_t at = 0; at < bytes; at += pattern().size()) {
+    pace.after(pattern().size());
     const std::size_t length = std::min(pattern().size(), bytes - at);
     if (std::memcmp(static_cast<const char*>(first) + at, pattern().data(), length) != 0)
       return false;
@@ -79,7 +84,7 @@ inline Block cold_filled(std::size_t bytes) {
 /// The same with other bytes.
 inline Block cold_blank(std::size_t bytes) {
   Block block = uninitialized(bytes);
-  std::memset(block.get(), ' ', bytes);
+  set_under(kCap, block.get(), ' ', bytes);
   crowd_out();
   return block;
 }

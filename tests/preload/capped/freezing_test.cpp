@@ -49,7 +49,7 @@ class Pressure {
  private:
   std::atomic<bool> is_done_ = false;
   std::thread thread_{[this] {
-    while (!is_done_) munmap(std::memset(map_zeros(2 * kCap), 1, 2 * kCap), 2 * kCap);
+    while (!is_done_) munmap(set_under(kCap, map_zeros(2 * kCap), 1, 2 * kCap), 2 * kCap);
   }};
 };
 
@@ -118,7 +118,7 @@ TEST_F(Capped, AFrozenMappingGrowsMovesAndShrinks) {
     ASSERT_NE(mapped, MAP_FAILED);
     EXPECT_TRUE(is_zero(mapped + size, kCap));
     fill(mapped + size, kCap);
-    std::memset(map_zeros(kCap), 1, kCap);  // most likely where it was
+    set_under(kCap, map_zeros(kCap), 1, kCap);  // most likely where it was
   }
   for (std::size_t at = 0; at < 3 * kCap; at += kCap) EXPECT_TRUE(is_filled(mapped + at, kCap));
   EXPECT_EQ(mremap(mapped, 3 * kCap, kCap, 0), mapped);
@@ -189,7 +189,7 @@ TEST_F(Capped, WritesAndReadsThatWaitAreWholeAndLoseNothing) {
   });
   char* const target = map_zeros(kBytes);
   for (int round = 0; round < 200; ++round) {
-    std::memset(target, ' ', kBytes);
+    set_under(kCap, target, ' ', kBytes);
     EXPECT_EQ(recv(ends[0], target, kBytes, MSG_WAITALL), kBytes);
     EXPECT_TRUE(is_filled(target, kBytes));
   }

@@ -215,7 +215,7 @@ TEST_F(Capped, OneCallMovesMoreThanTheCap) {
   constexpr std::size_t kBytes = 2 * kCap;
   const Block block = filled(kBytes);
   const int file = make_file(block.get(), kBytes);
-  std::memset(block.get(), 0, kBytes);
+  set_under(kCap, block.get(), 0, kBytes);
   EXPECT_EQ(read(file, block.get(), kBytes), kBytes);
   EXPECT_TRUE(is_filled(block.get(), kBytes));
 }

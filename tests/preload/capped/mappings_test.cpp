@@ -93,7 +93,7 @@ TEST_F(CappedWithFiles, PagesThatWereNotWrittenFollowTheFile) {
 TEST_F(Capped, AMappingThatIsChangedAllOverIsPagedAndCanShowItsFileAgain) {
   constexpr std::size_t kBytes = 2 * kCap + 123;
   char* const mapped = map(make_filled_file(kBytes), kBytes);
-  std::memset(mapped, '!', kBytes);
+  set_under(kCap, mapped, '!', kBytes);
   in_child([&] { EXPECT_EQ(std::count(mapped, mapped + kBytes, '!'), kBytes); });
   ASSERT_EQ(madvise(mapped, kCap + kPage, MADV_DONTNEED), 0);
   crowd_out();
@@ -104,7 +104,7 @@ TEST_F(Capped, AMappingThatIsChangedAllOverIsPagedAndCanShowItsFileAgain) {
 TEST_F(CappedWithFiles, ADiscardShowsTheFileAlsoAfterAMappingWasCutInTwo) {
   constexpr std::size_t kBytes = 20 * kMiB;
   char* const mapped = map(make_filled_file(kBytes), kBytes);
-  std::memset(mapped, '!', kBytes);
+  set_under(kCap, mapped, '!', kBytes);
   crowd_out();
   crowd_out();
   ASSERT_EQ(munmap(mapped + kBytes - kPage, kPage), 0);

@@ -36,7 +36,7 @@ void expect_whole_records(int flags, std::size_t bytes, int count,
   ASSERT_EQ(fcntl(file, F_SETFL, flags), 0);
   in_paging_children([&](char letter) {
     const Block record = uninitialized(bytes);
-    std::memset(record.get(), letter, bytes);
+    set_under(kCap, record.get(), letter, bytes);
     for (int index = 0; index < count; ++index)
       EXPECT_EQ(write_record(file, {record.get(), bytes}), bytes);
     EXPECT_LE(1024 * proc_value("/proc/self/status", "RssAnon:"), kMostResident);

@@ -100,7 +100,7 @@ class Rings : public Capped {
     ASSERT_TRUE(ring.exists());
     ASSERT_EQ(ring.register_buffer(buffer), 0);
     const Block other = uninitialized(2 * kCap);
-    std::memset(other.get(), ' ', 2 * kCap);
+    set_under(kCap, other.get(), ' ', 2 * kCap);
     ring.submit(IORING_OP_READ_FIXED, file, buffer, kReadBytes);
     EXPECT_EQ(ring.await(), kReadBytes);
     EXPECT_EQ(std::memcmp(other.get(), other.get() + 1, 2 * kCap - 1), 0);
@@ -235,7 +235,7 @@ void expect_aio_reads(SystemCall call, char* buffer) {
                  {static_cast<long>(context), kReads, reinterpret_cast<long>(requests.data())}),
             kReads);
   const Block other = uninitialized(2 * kCap);
-  std::memset(other.get(), ' ', 2 * kCap);
+  set_under(kCap, other.get(), ' ', 2 * kCap);
   EXPECT_TRUE(is_open(buffer));
   std::array<io_event, kReads> events{};
   ASSERT_EQ(

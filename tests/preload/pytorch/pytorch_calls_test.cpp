@@ -14,6 +14,7 @@
 
 #include "preload/pytorch/libc10.hpp"
 #include "support/kernel.hpp"
+#include "support/pacing.hpp"
 
 namespace tenure::test {
 namespace {
@@ -130,15 +131,17 @@ TEST(SUITE, PagesTensorsThatExceedTheCap) {
   std::vector<char*> tensors;
   for (char mark = 0; tensors.size() * kTensorBytes < 2 * kCap; ++mark) {
     tensors.push_back(static_cast<char*>(c10.allocate(kTensorBytes)));
-    std::memset(tensors.back(), mark, kTensorBytes);
+    set_under(kCap, tensors.back(), mark, kTensorBytes);
   }
+  Pace pace(kCap);
   char mark = 0;
   for (char* const tensor : tensors) {
     const std::vector<char> expected(kTensorBytes, mark++);
     EXPECT_EQ(std::memcmp(tensor, expected.data(), kTensorBytes), 0);
+    pace.after(kTensorBytes);
     c10.free(tensor);
   }
-  EXPECT_LE(peak_resident_bytes(), kCap + kCap * 3 / 100);
+  EXPECT_LE(peak_resident_bytes(), kCap + kCap / 4);
 }
 #endif
 

@@ -117,6 +117,9 @@ const CLI::App& add_run(CLI::App& app, RunArguments& arguments, ExitCode& exit_c
          },
          "Page to at most this much of the disk; by default it stops before the disk is full")
       ->type_name("SIZE");
+  run.add_flag(
+      "--share", arguments.shares,
+      "Hold identical, unchanging memory once for all its processes, such as the workers' model");
   run.add_option_function<std::string>(
          "--keep-warm",
          [&arguments](const std::string& text) {

@@ -2,6 +2,8 @@
 
 #include "cli/executable.hpp"
 
+#include <tenure/base/switch_variable.hpp>
+
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -99,7 +101,10 @@ ExitCode run_with_preload(const RunArguments& arguments) {
       throw std::invalid_argument("run: --disk bounds what --memory pages; give that too");
     set_variable("TENURE_DISK", *arguments.disk);
   }
-  const std::filesystem::path library = installed_preload(has_cap ? kCappedName : kPreloadName);
+  if (arguments.shares) set_variable("TENURE_SHARE", "1");
+  const bool shares = detail::is_switched_on(std::string(variable("TENURE_SHARE")).c_str());
+  const std::filesystem::path library =
+      installed_preload(has_cap || shares ? kCappedName : kPreloadName);
   const char* const command = arguments.command[0];
   const Loading loading = loading_of(command);
   if (loading == Loading::Static) note_not_served(command, "it is linked statically");

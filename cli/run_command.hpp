@@ -15,6 +15,7 @@ struct RunArguments {
   std::optional<std::string> disk;
   /// A time that `parse_duration` accepts.
   std::optional<std::string> keep_warm;
+  bool shares = false;
   bool is_quiet = false;
   /// The command and its arguments, ended by a null.
   char* const* command = nullptr;

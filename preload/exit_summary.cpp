@@ -20,6 +20,7 @@
 
 #include "device/machine.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
+#include "preload/cap/sharing.hpp"
 #include "preload/core/arena_hints.hpp"
 #include "preload/core/job.hpp"
 #include "preload/core/process_state.hpp"
@@ -99,7 +100,7 @@ void compose(fmt::memory_buffer& line, Ending ending) {
   if (peak != 0 && job.processes > 1)
     fmt::format_to(out, "; {} processes peaked at {} together", job.processes, format_bytes(peak));
   if (had_larger_child(peak)) fmt::format_to(out, " (a larger child process is not counted)");
-  if constexpr (kHasCap) describe_paging(job.paging, line);
+  if constexpr (kHasCap) describe_sharing(line), describe_paging(job.paging, line);
   if (ending == Ending::Exit && is_process_served && !has_paged) {
     const std::string_view hint = arena_hint(held);
     if (!hint.empty()) fmt::format_to(out, "; {}", hint);

@@ -52,10 +52,13 @@ void register_fork_handlers_once() noexcept {
 
 [[maybe_unused]] void say_if_cap_is_asked_for() noexcept try {
   const CapSettings settings = CapSettings::from_environment();
-  if (*settings.memory == '\0' || !settings.claim_first_use()) return;
+  const bool has_memory = *settings.memory != '\0';
+  if ((!has_memory && !settings.wants_sharing()) || !settings.claim_first_use()) return;
   detail::complain(
-      "tenure: TENURE_MEMORY is ignored, because libtenure_preload.so keeps no cap; name "
-      "libtenure_capped.so, from the same folder, in LD_PRELOAD instead");
+      "tenure: {} is ignored, because libtenure_preload.so {}; name "
+      "libtenure_capped.so, from the same folder, in LD_PRELOAD instead",
+      has_memory ? "TENURE_MEMORY" : "TENURE_SHARE",
+      has_memory ? "keeps no cap" : "does not share");
 } catch (const std::exception&) {
   return;  // there is no memory to say it with
 }

@@ -8,6 +8,7 @@
 
 #include "device/machine.hpp"
 #include "preload/cap/cap.hpp"
+#include "preload/cap/sharing.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/next_functions.hpp"
 #include "preload/has_cap.hpp"
@@ -30,6 +31,7 @@ std::optional<WorkspaceStats> process_stats() noexcept {
   if constexpr (kHasCap) {
     if (stats && is_cap_on() && process_cap->governor().has_paged())
       add_paging(*stats, process_cap->governor().totals());
+    if (stats) stats->saved_by_sharing_bytes = saved_by_sharing();
   }
   return stats;
 }

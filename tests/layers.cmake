@@ -12,6 +12,7 @@ set(disk_uses disk ${device_uses})
 set(os_uses os ${device_uses})
 set(store_uses store disk ${os_uses})
 set(remap_uses remap ${store_uses})
+set(share_uses share ${remap_uses})
 set(pager_uses pager ${remap_uses})
 set(limit_uses limit ${pager_uses})
 set(workspace_uses workspace ${disk_uses} ${plan_uses})
@@ -56,7 +57,7 @@ endforeach()
 # The folders inside preload. The entry points beside them may use all, and none of those folders
 # may use the entry points.
 set(core_preload_uses preload/core base device workspace)
-set(cap_preload_uses preload/cap ${core_preload_uses} ${limit_uses})
+set(cap_preload_uses preload/cap ${core_preload_uses} share ${limit_uses})
 set(cap/calls_preload_uses preload/cap/calls ${cap_preload_uses})
 set(_preload_uses preload ${cap/calls_preload_uses})
 

@@ -14,6 +14,7 @@
 #include "preload/cap/bare_calls.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/mapped_files.hpp"
+#include "preload/cap/sharing.hpp"
 #include "preload/cap/unseen_access.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/loaded_object.hpp"
@@ -75,7 +76,8 @@ void Cap::give_back(Extent frames) noexcept {
   if (has_frames()) governor_.pager()->give_back(frames);
   if (!detail::may_be_frozen(frames)) return;
   const detail::Uninterrupted uninterrupted;
-  if (detail::discard_frozen(frames, nullptr)) detail::note_not_frozen(frames);
+  detail::note_not_frozen(frames);
+  if (!detail::discard_frozen(frames, nullptr)) (void)detail::note_frozen(frames);
 }
 
 bool Cap::may_be_frozen(Extent memory) const noexcept { return detail::may_be_frozen(memory); }
@@ -136,7 +138,7 @@ const char* Cap::find_obstacle() noexcept {
 
 bool Cap::may_have_frames(bool is_thorough) noexcept {
   const std::lock_guard guard(rings_mutex());
-  return !are_frames_ruled_out_ &&
+  return !are_frames_ruled_out_ && !has_shared() &&
          find_unseen_access(is_thorough ? Search::Thorough : Search::IfMappingsHaveChanged) ==
              nullptr;
 }

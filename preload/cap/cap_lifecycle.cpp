@@ -30,6 +30,7 @@
 #include "preload/cap/fault_handler.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/mapped_files.hpp"
+#include "preload/cap/sharing.hpp"
 #include "preload/cap/unseen_access.hpp"
 #include "preload/core/cap_settings.hpp"
 #include "preload/core/job.hpp"
@@ -90,14 +91,13 @@ std::size_t parse_size(std::string_view size, std::string_view what) {
 }
 
 /// The first process with some settings begins a job, to which its descendants belong.
-std::uint64_t number_of_job(bool is_first) {
-  constexpr const char* kVariable = "TENURE_DETAIL_CAPPED_JOB";
-  if (is_first) {
+std::uint64_t number_of_job(const char* variable, bool is_first) {
+  if (is_first || *variable_or_empty(variable) == '\0') {
     const auto time = std::chrono::steady_clock::now().time_since_epoch().count();
-    set_variable(kVariable,
+    set_variable(variable,
                  std::to_string(static_cast<std::uint64_t>(time) << 22 | getpid()).c_str());
   }
-  return std::strtoull(variable_or_empty(kVariable), nullptr, 10);
+  return std::strtoull(variable_or_empty(variable), nullptr, 10);
 }
 
 /// Only the first process with these settings checks them, and speaks of them.
@@ -113,7 +113,7 @@ std::unique_ptr<Cap> cap_from_environment(Program program) noexcept {
         .bytes =
             std::string_view(settings.memory) == "auto" ? 0 : parse_size(settings.memory, "a cap"),
         .disk_bytes = *settings.disk != '\0' ? parse_size(settings.disk, "a --disk") : SIZE_MAX,
-        .job = number_of_job(is_first)};
+        .job = number_of_job("TENURE_DETAIL_CAPPED_JOB", is_first)};
     auto cap = std::make_unique<Cap>(limit, settings.directory,
                                      *variable_or_empty("TENURE_DETAIL_QUIET") != '\0');
     const std::size_t bytes = cap->limit().bytes();
@@ -139,6 +139,16 @@ std::unique_ptr<Cap> cap_from_environment(Program program) noexcept {
     if (is_first) say_that_cap_is_off(in_words_of_command(error).data());
     return nullptr;
   }
+}
+
+/// Sharing needs all that a cap knows of the process.
+std::unique_ptr<Cap> cap_without_limit(std::uint64_t job) noexcept try {
+  auto cap = std::make_unique<Cap>(detail::MemoryLimit::Settings{.job = job, .is_unlimited = true},
+                                   std::filesystem::path(), /*is_quiet=*/true);
+  cap->rule_out_frames();
+  return cap;
+} catch (const std::bad_alloc&) {
+  return nullptr;
 }
 
 /// The program's static arrays, which grow as they are touched.
@@ -168,6 +178,7 @@ bool may_lock_for_fork() noexcept { return is_cap_on() && !detail::may_hold_lock
 void lock_for_fork() noexcept {
   mask_before_fork = detail::block_all_signals();
   const detail::InsideTenure inside;
+  sharing_mutex().lock();
   process_cap->governor().mutex().lock();
   process_cap->governor().prepare_fork();
   mapped_files_mutex().lock();
@@ -180,6 +191,7 @@ void unlock_after_fork() noexcept {
   holds_mutex().unlock();
   mapped_files_mutex().unlock();
   process_cap->governor().mutex().unlock();
+  sharing_mutex().unlock();
 }
 
 void forget_parent(bool has_paused_threads) noexcept {
@@ -207,7 +219,7 @@ void finish_fork(bool is_child, bool has_paused_threads) noexcept {
 
 void prepare_cap_for_fork() noexcept {
   if (!may_lock_for_fork()) return;
-  pause_cap_threads();
+  pause_cap_threads(/*is_for_fork=*/true);
   report_paging_to_job();
   lock_for_fork();
 }
@@ -225,16 +237,23 @@ bool start_cap(Program program) noexcept {
   libc_object = LoadedObject::at(gnu_get_libc_version());
   next_malloc_object = LoadedObject::at(next().malloc);
   std::unique_ptr<Cap> cap = cap_from_environment(program);
+  const bool wants_sharing = CapSettings::from_environment().wants_sharing();
+  const bool shares = wants_sharing && program == Program::Served;
+  const std::uint64_t job =
+      wants_sharing ? number_of_job("TENURE_DETAIL_SHARING_JOB", /*is_first=*/false) : 0;
+  if (cap == nullptr && shares) cap = cap_without_limit(job);
   if (cap == nullptr) return false;
+  const bool has_limit = !cap->limit().is_unlimited();
   started_at = std::chrono::steady_clock::now();
   direct_mpi_to_copy();
-  if (program == Program::Served) install_fault_handler();
+  if (program == Program::Served && has_limit) install_fault_handler();
   redirect_other_symbols(libc_object);
   note_when_main_thread_ends();
   detail::paging_layer = process_cap = cap.release();
+  if (shares) start_sharing(job);
   // Nothing tells of the growth of a malloc of its own.
   program == Program::Served ? watch_if_needed(static_bytes()) : start_cap_threads();
-  return true;
+  return has_limit;
 }
 
 void prepare_bare_fork() noexcept {
@@ -260,7 +279,8 @@ void keep_access_to_own_pages() noexcept {
 
 void give_up_cap(const char* reason) noexcept {
   if (!is_cap_on()) return;
-  if (process_cap->governor().has_paged() || is_command_of_tenure_run())
+  if (process_cap->governor().has_paged() ||
+      (is_command_of_tenure_run() && !process_cap->limit().is_unlimited()))
     say_that_cap_is_off(reason);
   stop_paging(reason);
   pause_cap_threads();
@@ -278,11 +298,12 @@ void finish_cap() noexcept {
   if (!is_cap_on() || !is_own_process()) return;
   const detail::Uninterrupted uninterrupted;
   process_cap->governor().finish();
+  tell_obstacle_to_sharing();
   report_paging_to_job();
 }
 
 void describe_paging(const PagingFigures& job, fmt::memory_buffer& line) {
-  if (!is_cap_on()) return;
+  if (!is_cap_on() || process_cap->limit().is_unlimited()) return;
   const auto out = fmt::appender(line);
   if (job.read_bytes == 0 && job.written_bytes == 0) {
     const bool has_peaked_below =

@@ -10,6 +10,7 @@
 #include "preload/cap/cap.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/polling_thread.hpp"
+#include "preload/cap/sharing.hpp"
 #include "workspace/common/observation.hpp"
 
 namespace tenure::preload {
@@ -40,7 +41,7 @@ constinit std::atomic<bool> is_watching = false;
 }  // namespace
 
 void start_cap_threads() noexcept {
-  if (is_confined || is_watching) return;
+  if (is_confined || is_watching || process_cap->limit().is_unlimited()) return;
   const detail::Uninterrupted uninterrupted;
   // Whoever holds it is starting or stopping them, and may be waiting for this thread.
   const std::unique_lock guard(starting, std::try_to_lock);
@@ -52,7 +53,7 @@ void start_cap_threads() noexcept {
 
 void watch_if_needed(std::size_t more_bytes) noexcept {
   constexpr std::size_t kMostUnwatchedBytes = std::size_t{8} << 20;
-  if (is_confined) return;
+  if (is_confined || process_cap->limit().is_unlimited()) return;
   if (more_bytes > detail::kFrameBytes && process_cap->governor().needs_store_for(more_bytes) &&
       is_own_process()) {
     const detail::Uninterrupted uninterrupted;
@@ -72,18 +73,29 @@ void watch_if_needed(std::size_t more_bytes) noexcept {
   errno = errno_before;
 }
 
+void start_sharing_if_allowed() noexcept {
+  if (is_confined || has_main_thread_ended) return;
+  const detail::Uninterrupted uninterrupted;
+  const std::unique_lock guard(starting, std::try_to_lock);
+  if (guard && pauses == 0 && is_own_process()) start_sharing_thread();
+}
+
 void note_end_of_main_thread() noexcept {
   process_cap->rule_out_frames();
   has_main_thread_ended = true;
+  const detail::Uninterrupted uninterrupted;
+  const std::lock_guard guard(starting);
+  stop_sharing_thread(/*even_if_holding=*/true);
 }
 
-void pause_cap_threads() noexcept {
+void pause_cap_threads(bool is_for_fork) noexcept {
   if (!is_cap_on() || !is_own_process()) return;
   const detail::Uninterrupted uninterrupted;
   const std::lock_guard guard(starting);
   if (pauses++ == 0) was_running = is_watching;
   is_watching = false;
   watcher.stop();
+  stop_sharing_thread(/*even_if_holding=*/!is_for_fork);
   process_cap->governor().stop_threads();
 }
 
@@ -105,6 +117,7 @@ void forget_cap_threads(bool is_paused) noexcept {
   pauses = is_paused ? 1 : 0;
   is_watching = has_main_thread_ended = false;
   watcher.forget();
+  forget_sharing_thread();
 }
 
 }  // namespace tenure::preload

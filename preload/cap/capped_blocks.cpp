@@ -8,6 +8,7 @@
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/holds.hpp"
+#include "preload/cap/sharing.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/next_functions.hpp"
 
@@ -37,7 +38,9 @@ void* allocate_capped(const detail::Request& request, const void* caller) noexce
   if (!is_cap_on() || detail::may_hold_locks) return allocate_large(request, caller);
   if (is_buffer_of_libc(request, caller)) return nullptr;
   note_request(request.bytes, caller);
-  void* const block = allocate_large(request, caller);
+  void* const block =
+      allocate_large(is_sharing_on() ? placed_for_sharing(request) : request, caller);
+  if (is_sharing_on() && block != nullptr) share_if_grown();
   if (request.bytes >= detail::kFrameBytes) process_cap->governor().note_promise();
   return block;
 }
@@ -45,14 +48,17 @@ void* allocate_capped(const detail::Request& request, const void* caller) noexce
 void free_capped(void* block) noexcept {
   if (has_holds_on_blocks() && !release_holds({detail::address_of(block), usable_size(block)}))
     return;
+  if (is_sharing_on() && may_be_shared(block)) unshare_block(block);
   free_large(block);
 }
 
-/// A block with a hold must end before its pages are another's.
+/// A block with a hold must end before its pages are another's, and a shared one is known by its
+/// address.
 void* resize_capped(void* block, std::size_t bytes, const void* caller) noexcept {
   if (!is_cap_on() || detail::may_hold_locks) return resize_large(block, bytes);
-  const std::size_t old_bytes = has_holds_on_blocks() ? usable_size(block) : 0;
-  if (old_bytes == 0 || !has_hold_in({detail::address_of(block), old_bytes})) {
+  const bool is_shared = is_sharing_on() && may_be_shared(block);
+  const std::size_t old_bytes = is_shared || has_holds_on_blocks() ? usable_size(block) : 0;
+  if (old_bytes == 0 || !(is_shared || has_hold_in({detail::address_of(block), old_bytes}))) {
     note_request(bytes, caller);
     return resize_large(block, bytes);
   }
@@ -65,8 +71,8 @@ void* resize_capped(void* block, std::size_t bytes, const void* caller) noexcept
 
 bool must_be_copied(const void* block) noexcept {
   constexpr std::size_t kIsMapped = 2;  // in the word before a block
-  return is_cap_on() && block != nullptr && next().is_glibc_malloc &&
-         (static_cast<const std::size_t*>(block)[-1] & kIsMapped) != 0;
+  return is_cap_on() && !process_cap->limit().is_unlimited() && block != nullptr &&
+         next().is_glibc_malloc && (static_cast<const std::size_t*>(block)[-1] & kIsMapped) != 0;
 }
 
 void tell_growth(const void* caller) noexcept {

@@ -22,6 +22,7 @@
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/next_call.hpp"
 #include "preload/cap/pins.hpp"
+#include "preload/cap/sharing.hpp"
 #include "preload/cap/unseen_access.hpp"
 #include "preload/core/next_functions.hpp"
 #include "remap/frozen_memory.hpp"
@@ -158,7 +159,8 @@ void* remap(Extent pages, std::size_t new_bytes, int flags, void* target, int& e
     void* const moved =
         call_next<"mremap", void*>(pages.address, pages.bytes, new_bytes, flags, target);
     error = errno;
-    if (moved != MAP_FAILED || error != EFAULT || !detail::has_store_files()) return moved;
+    if (moved != MAP_FAILED || error != EFAULT || (!detail::has_store_files() && !is_sharing_on()))
+      return moved;
   }
   const std::optional<std::uintptr_t> moved = detail::remap_in_pieces(
       pages, new_bytes, flags, detail::address_of(target), origin_in_mapped_files);

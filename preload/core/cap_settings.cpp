@@ -10,7 +10,7 @@ namespace tenure::preload {
 
 CapSettings CapSettings::from_environment() noexcept {
   return {variable_or_empty("TENURE_MEMORY"), variable_or_empty("TENURE_DIRECTORY"),
-          variable_or_empty("TENURE_DISK")};
+          variable_or_empty("TENURE_DISK"), variable_or_empty("TENURE_SHARE")};
 }
 
 bool CapSettings::claim_first_use() const {

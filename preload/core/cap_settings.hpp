@@ -1,12 +1,17 @@
 #pragma once
 
+#include <tenure/base/switch_variable.hpp>
+
 namespace tenure::preload {
 
-/// The variables that ask for a cap. Each is empty if it is unset.
+/// The variables that ask for a cap, or for sharing. Each is empty if it is unset.
 struct CapSettings {
   const char* memory;
   const char* directory;
   const char* disk;
+  const char* share;
+
+  [[nodiscard]] bool wants_sharing() const noexcept { return detail::is_switched_on(share); }
 
   [[nodiscard]] static CapSettings from_environment() noexcept;
 

@@ -31,10 +31,6 @@
 namespace tenure::preload {
 namespace {
 
-/// Vector kernels read a little past the end of a block. Under glibc there is always something
-/// there, but the page after one of ours may be inaccessible.
-constexpr std::size_t kPaddingBytes = 64;
-
 /// A first thread makes glibc's malloc and stdio take locks from then on, so a program that has
 /// this little to give back is spared one.
 constexpr std::size_t kLeastIdleBytesForAThread = std::size_t{8} << 20;

@@ -17,6 +17,10 @@
 
 namespace tenure::preload {
 
+/// Vector kernels read a little past the end of a block. Under glibc there is always something
+/// there, but the page after one of ours may be inaccessible.
+inline constexpr std::size_t kPaddingBytes = 64;
+
 /// Whether a request is for the workspace, rather than for the next malloc.
 ///
 /// That is so from 64 KiB on; starting at 16 KiB gains nothing. A block that is aligned for vector

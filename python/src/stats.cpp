@@ -69,6 +69,8 @@ void bind_stats(nb::module_& module) {
       .def_ro("pages_released", &Stats::pages_released, "Memory given back, in units of 2 MiB.")
       .def_ro("planning", &Stats::planning, "How its plans have fared.")
       .def_ro("paging", &Stats::paging, "Its traffic with the disk.")
+      .def_ro("saved_by_sharing_bytes", &Stats::saved_by_sharing_bytes,
+              "What this process would need on top without `tenure run --share`.")
       .def("__repr__", &describe)
       .def("__str__", [](const Stats& self) { return report_text(self.summary); })
       .def("_repr_html_", [](const Stats& self) { return report_table(self.summary); });

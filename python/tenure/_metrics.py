@@ -32,6 +32,7 @@ _GAUGES = [
     _Figure("capacity_bytes", "capacity_bytes", "Addresses in use lately."),
     _Figure("spilled_bytes", "spilled_bytes", "Bytes in use in heap blocks of their own."),
     _Figure("on_disk_bytes", "paging.on_disk_bytes", "Bytes in use that are not in RAM now."),
+    _Figure("saved_by_sharing_bytes", "saved_by_sharing_bytes", "Memory that --share saves."),
 ]
 _COUNTERS = [
     _Figure("cycles", "cycles", "Cycles that have ended."),

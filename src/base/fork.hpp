@@ -38,6 +38,7 @@ class Mutex {
 enum class LockRank {
   // Those of the cap, which are RankedMutexes.
   CapThreads,
+  Share,
   Remap,
   MappedFiles,
   Holds,

@@ -37,11 +37,11 @@ inline int start_thread_without_signals(pthread_t& thread, pthread_attr_t* attri
 
 /// Gives this thread an empty table of descriptors. Those that it opens then never take a number
 /// that the program expects, and are safe from a program that closes all of its own. Kernels before
-/// 5.9 refuse, which is harmless.
-inline void use_own_descriptors() noexcept {
+/// 5.9 refuse.
+inline bool use_own_descriptors() noexcept {
   constexpr long kCloseRange = 436;
   constexpr unsigned kUnshareFirst = 2;
-  syscall(kCloseRange, 0U, ~0U, kUnshareFirst);
+  return syscall(kCloseRange, 0U, ~0U, kUnshareFirst) == 0;
 }
 
 /// For a thread that works for microseconds and then sleeps. From Linux 6.12 on, a short time slice

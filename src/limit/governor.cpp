@@ -107,7 +107,8 @@ void Governor::follow_growth(const Standing& standing, Seconds now) noexcept {
   cushion_.expect_neighbour(is_at_rest(now) && has_neighbours_);
   if (expects_burst_.exchange(false) || (has_promised_more && !do_promises_fit && !has_frames()))
     cushion_.expect_burst();
-  const std::size_t threads = has_paged_ ? freezer_->busy_threads() : meter_.status().threads - 1;
+  const std::size_t threads =
+      has_paged_ ? remap_guard_->last_stop().busy_threads() : meter_.status().threads - 1;
   cushion_.note_threads_per_core(static_cast<double>(threads) / cores_for(threads));
   // The memory that paging has just freed is the quickest to fill again.
   const bool may_refill = has_paged_ && !has_frames() && has_grown_;
@@ -146,7 +147,8 @@ bool Governor::open_store() noexcept try {
   const std::lock_guard guard(remap_lock_);
   if (is_store_open_) return true;
   auto store = std::make_unique<FileStore>(directory_, limit_);
-  auto freezer = std::make_unique<Freezer>(*store, process_, !limit_.is_kept_by_kernel());
+  if (!make_guard()) throw std::bad_alloc();
+  auto freezer = std::make_unique<Freezer>(*store, *remap_guard_, !limit_.is_kept_by_kernel());
   if (!add_store_file(store->id())) throw std::runtime_error("it is forked too deeply to be paged");
   process_.prepare_for_pressure();
   read_around_.emplace(store->read_around_bytes());
@@ -193,7 +195,7 @@ std::size_t Governor::follow_traffic(Seconds now) noexcept {
       512 * blocks - std::min(512 * blocks, pager_stats_.read_bytes);
   if (has_paged_ && read_around_->observe(by_kernel_in_all, misses)) {
     const std::lock_guard guard(remap_lock_);
-    if (freezer_->list_mappings()) freezer_->set_read_around(read_around_->is_on());
+    if (remap_guard_->list_mappings()) freezer_->set_read_around(read_around_->is_on());
     if (read_around_->is_on() && !has_frames())
       read_around_->grant_allowance(freezer_->estimate_partly_read(), limit_.bytes());
   }
@@ -250,7 +252,7 @@ void Governor::look_after_store(const Standing& standing, Seconds now) noexcept 
   if (has_time) meter_.recount_inherited();
   if (has_time && anonymous > anonymous_at_survey_ + standing.ceiling / 16) {
     const std::lock_guard guard(remap_lock_);
-    if (!freezer_->list_mappings()) return;
+    if (!remap_guard_->list_mappings()) return;
     process_.with_rules_locked([&] { freezer_->survey(clock_.now()); });
     anonymous_at_survey_ = anonymous;
   }
@@ -261,7 +263,7 @@ void Governor::look_after_store(const Standing& standing, Seconds now) noexcept 
   {
     const std::lock_guard guard(remap_lock_);
     const std::lock_guard store_guard(store_->mutex());
-    if (freezer_->list_mappings()) store_->review(freezer_->mappings());
+    if (remap_guard_->list_mappings()) store_->review(remap_guard_->mappings());
     has_dead_places = store_->dead_bytes() > stored_bytes_ / 8;
   }
   const Seconds cost = read_clock(CLOCK_MONOTONIC) - now;
@@ -354,6 +356,7 @@ void Governor::prepare_fork() noexcept {
 void Governor::abandon() noexcept {
   meter_.forget_in_child();
   if (store_) store_->abandon();
+  if (remap_guard_) remap_guard_->abandon();
   if (freezer_) freezer_->abandon();
 }
 

@@ -25,7 +25,7 @@
 namespace tenure::detail {
 
 /// What a governor needs of the process that it runs in.
-class GovernedProcess : public FreezeRules {
+class GovernedProcess : public RemapRules {
  public:
   /// The job has used half of its limit. It may be said again.
   virtual void prepare_for_pressure() noexcept = 0;
@@ -113,8 +113,13 @@ class Governor final : FrameBudget {
   void note_birth(Site site) noexcept { repeat_meter_.note_birth(site); }
   /// With the mutex: the frozen pages of a range are about to move.
   void note_move(Extent pages) noexcept;
-  /// As the freezer's. It then calls `hold`, before anything can be frozen again.
+  /// As the guard's. It then calls `hold`, before anything can be frozen again.
   bool thaw(Extent pages, const std::function<void()>& hold) noexcept;
+  /// Runs another's work with the threads stopped, unless the process has frames or may not be
+  /// paged. Returns null if it has, and otherwise why not, in words that follow "because".
+  const char* run_in_stop(const std::function<void(const RemapGuard&)>& work) noexcept;
+  /// One that is not worth telling.
+  static constexpr const char* kPassingObstacle = "it is busy";
   /// Call when the process ends, so that it leaves no helper. A signal handler may.
   void finish() noexcept;
   /// Withdraws the frames, and gives up paging for good. `reason` is as for `note_obstacle`.
@@ -152,6 +157,7 @@ class Governor final : FrameBudget {
   void note_paging() noexcept;
 
   // In governor_stops.cpp.
+  [[nodiscard]] bool make_guard() noexcept;
   ThreadStop::Outcome stop_for(const std::function<void()>& work) noexcept;
   void run_errand(Errand errand, Seconds now) noexcept;
   void page_out_to_make_room(Seconds started_at) noexcept;
@@ -206,7 +212,8 @@ class Governor final : FrameBudget {
   TimeShare neighbour_counts_;
   PagerStats pager_stats_;
 
-  RankedMutex remap_lock_{LockRank::Remap};  // guards the next three against other threads
+  RankedMutex remap_lock_{LockRank::Remap};  // guards the next four against other threads
+  std::unique_ptr<RemapGuard> remap_guard_;
   std::unique_ptr<FileStore> store_;
   std::unique_ptr<Freezer> freezer_;
   std::unique_ptr<FramePager> pager_;

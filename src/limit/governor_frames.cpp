@@ -48,12 +48,12 @@ void Governor::start_frames() noexcept try {
   }
   pager_->start_threads();
   process_.offer_blocks([&](std::span<const Extent> blocks) {
-    if (!freezer_->list_mappings()) return;
+    if (!remap_guard_->list_mappings()) return;
     {
       const std::lock_guard store_guard(store_->mutex());
-      store_->review(freezer_->mappings());
+      store_->review(remap_guard_->mappings());
     }
-    (void)pager_->start(blocks, freezer_->mappings());
+    (void)pager_->start(blocks, remap_guard_->mappings());
   });
 } catch (const std::exception& error) {
   notices_.note_obstacle(in_words_of_command(error).data());
@@ -66,12 +66,12 @@ void Governor::adopt_mapped_frames() noexcept {
   pager_->take_back_from_kernel();
   bool is_listed = false;
   const auto take = [&](Extent frame) {
-    is_listed = is_listed || freezer_->list_mappings();
+    is_listed = is_listed || remap_guard_->list_mappings();
     if (is_listed && freezer_->has_replaced_file(frame))
-      (void)pager_->adopt({&frame, 1}, freezer_->mappings());
+      (void)pager_->adopt({&frame, 1}, remap_guard_->mappings());
   };
   process_.offer_mapped_frames(std::ref(take));
-  if (freezer_->list_mappings())
+  if (remap_guard_->list_mappings())
     process_.with_rules_locked([&] { freezer_->survey(clock_.now()); });
 }
 

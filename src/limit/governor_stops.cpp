@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <mutex>
+#include <new>
 #include <utility>
 
 #include "base/clock.hpp"
@@ -25,9 +26,17 @@ std::size_t batch_under(std::size_t ceiling) noexcept {
 
 }  // namespace
 
+bool Governor::make_guard() noexcept try {
+  if (!remap_guard_) remap_guard_ = std::make_unique<RemapGuard>(process_);
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
 ThreadStop::Outcome Governor::stop_for(const std::function<void()>& work) noexcept {
   ThreadStop::Outcome outcome = ThreadStop::Outcome::Failed;
   const auto stop = [&] {
+    if (!store_) return (void)(outcome = remap_guard_->stop_threads(work));
     const std::lock_guard guard(store_->mutex());
     outcome = freezer_->stop_threads(work);
   };
@@ -36,13 +45,30 @@ ThreadStop::Outcome Governor::stop_for(const std::function<void()>& work) noexce
 }
 
 bool Governor::thaw(Extent pages, const std::function<void()>& hold) noexcept {
-  const bool can_thaw = may_be_frozen(pages) && open_store();
+  const bool can_thaw = may_be_frozen(pages) && (!has_store_files() || open_store());
   const std::lock_guard guard(remap_lock_);
   bool is_thawed = false;
-  const auto work = [&] { is_thawed = freezer_->thaw(pages); };
-  if (can_thaw) stop_for(std::ref(work));
+  const auto work = [&] { is_thawed = remap_guard_->thaw(pages); };
+  if (can_thaw && make_guard()) stop_for(std::ref(work));
   hold();
   return is_thawed;
+}
+
+const char* Governor::run_in_stop(const std::function<void(const RemapGuard&)>& work) noexcept {
+  constexpr const char* kReachedUnseen =
+      "the kernel or a device reaches its memory unseen, as with io_uring or `mlockall`";
+  const std::lock_guard guard(remap_lock_);
+  if (has_given_up_) return kReachedUnseen;
+  if (has_frames() || is_finished_ || !make_guard()) return kPassingObstacle;
+  bool is_clear = false;
+  const auto look_and_work = [&] {
+    is_clear = process_.find_obstacle() == nullptr;
+    if (is_clear) work(*remap_guard_);
+  };
+  const ThreadStop::Outcome outcome = stop_for(std::ref(look_and_work));
+  if (outcome == ThreadStop::Outcome::Forbidden) return "it may not pause its threads with ptrace";
+  if (outcome == ThreadStop::Outcome::Failed) return kPassingObstacle;
+  return is_clear ? nullptr : kReachedUnseen;
 }
 
 void Governor::run_errand(Errand errand, Seconds now) noexcept {
@@ -76,7 +102,7 @@ void Governor::run_errand(Errand errand, Seconds now) noexcept {
   if (errand == Errand::Rehearse) return;
   stopped_ = stopped_.load() + length;
   longest_stop_ = std::max(longest_stop_.load(), length);
-  for (const std::uintptr_t stack : freezer_->stacks()) process_.note_stack(stack);
+  for (const std::uintptr_t stack : remap_guard_->last_stop().stacks()) process_.note_stack(stack);
   stored_bytes_ = store_->stored_bytes();
   limit_.ledger().report_stored(stored_bytes_);
   written_bytes_ = freezer_->written_bytes() + pager_stats_.written_bytes;
@@ -122,15 +148,15 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
     if (const std::optional<std::size_t> freed = freezer_->page_out_next(clock_.now())) {
       freed_bytes += *freed;
       if (*freed != 0 || freezer_->write_error() == 0) continue;
-      if (std::exchange(has_collected, true) || !freezer_->list_mappings()) {
+      if (std::exchange(has_collected, true) || !remap_guard_->list_mappings()) {
         notices_.note_failing_disk(store_->directory(), freezer_->write_error());
         note_stuck(now);
         break;
       }
-      store_->review(freezer_->mappings());
+      store_->review(remap_guard_->mappings());
       collect_dead_places(/*is_forced=*/true);
     } else if (!is_surveyed || standing.pageable + kFrameBytes <= pageable_at_survey) {
-      if (!freezer_->list_mappings()) break;
+      if (!remap_guard_->list_mappings()) break;
       if (is_surveyed) pageable_at_survey = standing.pageable;
       is_surveyed = freezer_->survey(clock_.now());
     } else {
@@ -165,7 +191,7 @@ void Governor::page_out_old_frames(Seconds started_at) noexcept {
     (void)freezer_->page_out_next(clock_.now());
   } while (freezer_->queue().has_aged(clock_.now()) && freezer_->write_error() == 0 &&
            read_clock(CLOCK_MONOTONIC) - started_at < kLongestUsualStop);
-  if (freezer_->list_mappings()) freezer_->survey(clock_.now());
+  if (remap_guard_->list_mappings()) freezer_->survey(clock_.now());
 }
 
 /// A dead place is likely to be used again, which is quicker than making a new one.

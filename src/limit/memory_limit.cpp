@@ -56,6 +56,11 @@ class FolderLock {
 
 MemoryLimit::MemoryLimit(const Settings& settings)
     : bytes_(settings.bytes), disk_bytes_(settings.disk_bytes) {
+  if (settings.is_unlimited) {
+    bytes_ = SIZE_MAX;
+    ledger_.emplace(SharedSegment::Key{UINT64_MAX, settings.job});
+    return;
+  }
   const MemoryCgroup cgroup(settings.root);
   const std::optional<MemoryCgroup::Tightest> tightest = cgroup.tightest();
   if (tightest && (bytes_ == 0 || bytes_ >= Cushion::mark_under(tightest->limit_bytes))) {
@@ -80,10 +85,10 @@ MemoryLimit::Standing MemoryLimit::measure(const ProcessStatus& status,
   const std::size_t files = cgroup_ ? 0 : less(status.file_bytes, corrections.data_bytes);
   const std::size_t libraries = std::min(files, corrections.library_bytes);
   const JobLedger::Figures own{
-      .private_bytes =
-          less(status.anonymous_bytes, corrections.inherited_bytes) + files - libraries,
+      .private_bytes = less(status.anonymous_bytes, corrections.inherited_bytes) + files -
+                       libraries + copies_charged_,
       .library_bytes = libraries,
-      .shared_bytes = status.shared_bytes,
+      .shared_bytes = less(status.shared_bytes, copies_mapped_),
       .pageable_bytes = less(status.anonymous_bytes + files, corrections.immovable_bytes)};
   ledger_->report(own, now);
   Standing standing{.pageable = own.pageable_bytes, .others = ledger_->others(now)};
@@ -120,6 +125,7 @@ void MemoryLimit::open_files() noexcept {
 
 void MemoryLimit::start_child() noexcept {
   if (cgroup_) cgroup_->forget_in_child();
+  copies_charged_ = 0;
   ledger_->join();
 }
 

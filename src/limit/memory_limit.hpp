@@ -25,8 +25,9 @@ class MemoryLimit final : public DiskQuota {
   struct Settings {
     std::size_t bytes = 0;  ///< 0 for the container's limit, for which a size near it stands too
     std::size_t disk_bytes = SIZE_MAX;
-    std::uint64_t job = 0;  ///< the processes under one size have the same
-    std::string_view root;  ///< as for MemoryCgroup
+    std::uint64_t job = 0;      ///< the processes under one size have the same
+    std::string_view root;      ///< as for MemoryCgroup
+    bool is_unlimited = false;  ///< for a job that only shares
   };
 
   /// What the kernel's figures for a process do not tell apart.
@@ -53,6 +54,7 @@ class MemoryLimit final : public DiskQuota {
 
   /// 0 if it is the container's, and there is none.
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
+  [[nodiscard]] bool is_unlimited() const noexcept { return bytes_ == SIZE_MAX; }
   [[nodiscard]] bool is_of_container() const noexcept { return is_of_container_; }
   /// Whether the kernel says what is used, and takes clean pages back by itself. A container that
   /// shows its limit alone is counted as a size is.
@@ -71,6 +73,11 @@ class MemoryLimit final : public DiskQuota {
     return cgroup_ && cgroup_->process_count() > standing.others.count + 1;
   }
 
+  /// The process maps so much of the job's copies, and answers for so much. Any thread may call it.
+  void note_copies(std::size_t mapped_bytes, std::size_t charged_bytes) noexcept {
+    copies_mapped_ = mapped_bytes, copies_charged_ = charged_bytes;
+  }
+
   void open_files() noexcept;
   void start_child() noexcept;
 
@@ -85,6 +92,8 @@ class MemoryLimit final : public DiskQuota {
   std::optional<CgroupMeter> cgroup_;
   std::optional<JobLedger> ledger_;
   Seconds limit_read_at_{};
+  std::atomic<std::size_t> copies_mapped_ = 0;
+  std::atomic<std::size_t> copies_charged_ = 0;
 
   // Of the last measurement.
   std::atomic<std::ptrdiff_t> used_beside_private_ = 0;

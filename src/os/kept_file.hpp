@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -41,6 +42,13 @@ class KeptFile {
   void keep_open() noexcept {
     const std::lock_guard guard(lock_);
     if (!file_ || !file_->is_intact()) reopen();
+  }
+
+  /// Call on a thread with a table of descriptors to itself, with which the file then ends.
+  void keep_open_in_own_table() noexcept {
+    const int opened = open(path_, O_RDONLY | O_CLOEXEC);
+    struct stat status {};
+    if (fstat(opened, &status) == 0) file_ = PrivateFile{opened, status.st_ino};
   }
 
   /// As much of its text as fits the buffer, which only this lock may guard.

@@ -26,6 +26,20 @@ struct MappingQuery {
   std::uint64_t name = 0, build_id = 0;
 };
 
+bool is_name_of_copy(std::string_view name) noexcept {
+  constexpr std::string_view kStart = "/memfd:";
+  return name.starts_with(kStart) && name.substr(kStart.size()).starts_with(kNameOfCopies);
+}
+
+/// Names are slow to make, so it asks only for those of files that have no disk.
+bool is_copy(int file, const MappingQuery& found) noexcept {
+  if (found.inode == 0 || found.major != 0) return false;
+  std::array<char, 48> name{};
+  MappingQuery query{.address = found.start, .name_bytes = name.size(), .name = address_of(&name)};
+  return syscall(SYS_ioctl, file, _IOWR('f', 17, MappingQuery), &query) == 0 &&
+         is_name_of_copy(name.data());
+}
+
 std::optional<std::size_t> query_mappings(int file, Extent range,
                                           std::span<Mapping> found) noexcept {
   std::size_t count = 0;
@@ -37,6 +51,7 @@ std::optional<std::size_t> query_mappings(int file, Extent range,
     const Mapping whole{.pages = {query.start, query.end - query.start},
                         .protection = static_cast<int>(query.access % MappingQuery::kIsShared),
                         .is_shared = (query.access & MappingQuery::kIsShared) != 0,
+                        .is_copy = is_copy(file, query),
                         .file = {makedev(query.major, query.minor), query.inode},
                         .offset = query.offset};
     found[count++] = whole.within({at, range.end() - at});
@@ -72,6 +87,7 @@ Mapping take_mapping(std::string_view& line) noexcept {
   const auto major = static_cast<unsigned>(take_number(':', 16));
   mapping.file.device = makedev(major, static_cast<unsigned>(take_number(' ', 16)));
   mapping.file.inode = take_number(' ', 10);
+  mapping.is_copy = is_name_of_copy(line);
   return mapping;
 }
 

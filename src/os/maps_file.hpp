@@ -23,10 +23,14 @@ struct FileId {
   friend bool operator==(const FileId&, const FileId&) = default;
 };
 
+/// The name of the files in memory that hold what processes share.
+inline constexpr std::string_view kNameOfCopies = "tenure-share";
+
 struct Mapping {
   Extent pages;
   int protection = 0;
   bool is_shared = false;
+  bool is_copy = false;  ///< of a file with that name
   FileId file;
   std::size_t offset = 0;
 

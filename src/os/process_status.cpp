@@ -44,7 +44,7 @@ std::size_t RollupFile::others_share() noexcept {
 
 bool DescriptorFolder::for_each_anonymous_file(
     const std::function<void(std::string_view name, ino_t inode)>& visit) noexcept {
-  return use([&](int folder) {
+  const auto search = [&](int folder) {
     bool has_any = false;
     const bool has_seen_all = for_each_entry(folder, names_, [&](const char* number) {
       std::array<char, 32> target{};
@@ -56,7 +56,9 @@ bool DescriptorFolder::for_each_anonymous_file(
       has_any |= length > 0;
     });
     return has_seen_all && has_any;
-  });
+  };
+  if (programs_descriptors == nullptr) return use(search);
+  return KeptFile(programs_descriptors).use(search);
 }
 
 void dump_mapped_files_too() noexcept {

@@ -54,6 +54,10 @@ class RollupFile : public KeptFile {
   std::array<char, 2048> text_{};
 };
 
+/// On a thread that has a table of descriptors to itself, the folder that lists the program's.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local const char* programs_descriptors =
+    nullptr;
+
 class DescriptorFolder : public KeptFile {
  public:
   constexpr DescriptorFolder() noexcept : KeptFile("/proc/thread-self/fd") {}

@@ -5,17 +5,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <new>
 
-#include "device/host_region.hpp"
 #include "os/direct_mapping.hpp"
 #include "remap/frozen_memory.hpp"
 #include "store/scattered_writer.hpp"
 
 namespace tenure::detail {
 namespace {
-
-constexpr Extent kAllAddresses{0, std::size_t{1} << 48};
 
 PageSet all_of(Extent pages) noexcept {
   return ~PageSet() >> (PageSet().size() - pages.bytes / kernel_page_bytes());
@@ -52,98 +48,36 @@ PageSet without_zeros(Extent pages, PageSet dirty) noexcept {
   return dirty;
 }
 
-/// The list of mappings does not show these kinds, but the kernel refuses harmless calls on them:
-/// the first on a device's memory and on the state of `getrandom`, which a fork must wipe, and the
-/// second on locked pages.
-bool is_ordinary(Extent pages) noexcept {
-  return advise(pages, MADV_DODUMP) &&
-         syscall(SYS_msync, pages.address, pages.bytes, MS_ASYNC | MS_INVALIDATE) == 0;
-}
-
 }  // namespace
 
-Freezer::Freezer(FileStore& store, const FreezeRules& rules, bool takes_clean_pages)
+Freezer::Freezer(FileStore& store, RemapGuard& guard, bool takes_clean_pages)
     : store_(store),
-      rules_(rules),
+      guard_(guard),
+      rules_(guard.rules()),
       takes_clean_pages_(takes_clean_pages),
-      main_stack_(getauxval(AT_RANDOM)),
-      mapping_buffer_(1024) {
-  maps_.keep_open();
+      main_stack_(getauxval(AT_RANDOM)) {
+  guard_.keep_open();
   pagemap_.keep_open();
 }
 
-void Freezer::abandon() noexcept {
-  maps_.forget_in_child();
-  pagemap_.forget_in_child();
-}
+void Freezer::abandon() noexcept { pagemap_.forget_in_child(); }
 
 ThreadStop::Outcome Freezer::stop_threads(const std::function<void()>& work) noexcept {
-  bool is_prepared = false;
-  const auto prepare_and_work = [&]() noexcept {
-    try {
-      gather_untouchable();
-    } catch (const std::bad_alloc&) {
-      return;
-    }
-    if (!list_mappings()) return;
-    is_prepared = true;
-    store_.review(listed_);
-    review_frozen(listed_);
+  const auto review_and_work = [&] {
+    store_.review(guard_.mappings());
     work();
   };
-  const ThreadStop::Outcome outcome = stop_.run(std::ref(prepare_and_work));
-  return outcome == ThreadStop::Outcome::Done && !is_prepared ? ThreadStop::Outcome::Failed
-                                                              : outcome;
-}
-
-void Freezer::gather_untouchable() {
-  const OwnVector<Extent>& in_use = stop_.memory_in_use();
-  untouchable_.assign(in_use.begin(), in_use.end());
-  untouchable_.insert(untouchable_.end(),
-                      {{address_of(this), sizeof *this}, {address_of(&store_), sizeof store_}});
-  rules_.list_held(untouchable_);
-  std::ranges::sort(untouchable_, {}, &Extent::address);
-  std::size_t count = 0;
-  for (const Extent memory : untouchable_) {
-    if (memory.bytes == 0 || memory.address >= kAllAddresses.bytes) continue;
-    const Extent pages = touched_pages({memory.address, std::min(memory.bytes, kMaxBytes)});
-    if (count != 0 && pages.address <= untouchable_[count - 1].end()) {
-      Extent& last = untouchable_[count - 1];
-      last.bytes = std::max(last.end(), pages.end()) - last.address;
-    } else {
-      untouchable_[count++] = pages;
-    }
-  }
-  untouchable_.resize(count);
-}
-
-bool Freezer::list_mappings() noexcept try {
-  for (listed_ = {};; mapping_buffer_.resize(4 * mapping_buffer_.size())) {
-    const std::optional<std::size_t> count = maps_.list(kAllAddresses, mapping_buffer_);
-    if (!count) return false;
-    if (*count == mapping_buffer_.size()) continue;
-    listed_ = std::span(mapping_buffer_).first(*count);
-    return true;
-  }
-} catch (const std::bad_alloc&) {
-  return false;
-}
-
-std::span<const Mapping> Freezer::mappings_in(Extent range) const noexcept {
-  const auto first = std::ranges::partition_point(
-      listed_, [&](const Mapping& mapping) { return mapping.pages.end() <= range.address; });
-  const auto end = std::partition_point(first, listed_.end(), [&](const Mapping& mapping) {
-    return mapping.pages.address < range.end();
-  });
-  return {first, end};
+  return guard_.stop_threads(std::ref(review_and_work), {{address_of(this), sizeof *this},
+                                                         {address_of(&store_), sizeof store_}});
 }
 
 /// The loader maps a library's parts side by side, and one of them is code.
 bool Freezer::is_of_library(const Mapping& mapping) const noexcept {
   constexpr std::ptrdiff_t kMostParts = 8;
-  const std::ptrdiff_t index = &mapping - listed_.data();
-  return std::any_of(listed_.begin() + std::max<std::ptrdiff_t>(index - kMostParts, 0),
-                     listed_.begin() + std::min(index + kMostParts, std::ssize(listed_)),
+  const std::span<const Mapping> listed = guard_.mappings();
+  const std::ptrdiff_t index = &mapping - listed.data();
+  return std::any_of(listed.begin() + std::max<std::ptrdiff_t>(index - kMostParts, 0),
+                     listed.begin() + std::min(index + kMostParts, std::ssize(listed)),
                      [&](const Mapping& other) {
                        return other.file == mapping.file && (other.protection & PROT_EXEC) != 0;
                      });
@@ -154,11 +88,11 @@ bool Freezer::may_freeze(const Mapping& mapping) const noexcept {
   if (mapping.is_shared || (mapping.protection & (PROT_READ | PROT_EXEC)) != PROT_READ)
     return false;
   if (mapping.is_anonymous()) return !mapping.pages.contains(main_stack_);
-  return is_frozen(mapping) || is_of_library(mapping) || rules_.may_freeze_file(mapping);
+  return is_replaced(mapping) || is_of_library(mapping) || rules_.may_freeze_file(mapping);
 }
 
 bool Freezer::may_unmap_clean(const Mapping& mapping) const noexcept {
-  return takes_clean_pages_ && !mapping.is_anonymous() && !mapping.is_shared &&
+  return takes_clean_pages_ && !mapping.is_anonymous() && !mapping.is_shared && !mapping.is_copy &&
          ((takes_data_ && (mapping.protection & PROT_WRITE) != 0) || is_frozen(mapping) ||
           is_of_library(mapping));
 }
@@ -166,7 +100,7 @@ bool Freezer::may_unmap_clean(const Mapping& mapping) const noexcept {
 bool Freezer::survey(VictimQueue::Turns now) noexcept {
   constexpr std::size_t kMostLooks = 2048;
   std::size_t looks = 0;
-  for (const Mapping& mapping : mappings_in({surveyed_until_, kAllAddresses.bytes})) {
+  for (const Mapping& mapping : guard_.mappings_in({surveyed_until_, kAllAddresses.bytes})) {
     if (mapping.protection == PROT_NONE) continue;
     const bool wants_dirty = may_freeze(mapping);
     const bool wants_clean = may_unmap_clean(mapping);
@@ -206,18 +140,6 @@ void Freezer::rehearse(VictimQueue::Turns now) noexcept {
   unmap(page);
 }
 
-template <class Visit>
-void Freezer::for_each_touchable_part(const Mapping& mapping, Visit visit) const {
-  std::uintptr_t at = mapping.pages.address;
-  auto next =
-      std::ranges::partition_point(untouchable_, [&](Extent pages) { return pages.end() <= at; });
-  for (; at < mapping.pages.end(); at = next++->end()) {
-    const std::uintptr_t end = next != untouchable_.end() ? next->address : mapping.pages.end();
-    if (end > at) visit(mapping.within({at, end - at}));
-    if (next == untouchable_.end()) return;
-  }
-}
-
 std::optional<std::size_t> Freezer::page_out_next(VictimQueue::Turns now) noexcept {
   const std::optional<std::uintptr_t> address = queue_.take(now);
   if (!address) return std::nullopt;
@@ -225,11 +147,12 @@ std::optional<std::size_t> Freezer::page_out_next(VictimQueue::Turns now) noexce
   write_error_ = 0;
   std::size_t pages = 0;
   std::size_t data_pages = 0;
-  for (const Mapping& mapping : mappings_in(rules_.is_off_limits(*address) ? Extent() : frame)) {
+  for (const Mapping& mapping :
+       guard_.mappings_in(rules_.is_off_limits(*address) ? Extent() : frame)) {
     const bool wants_dirty = may_freeze(mapping);
     const bool wants_clean = may_unmap_clean(mapping);
     if (!wants_dirty && !wants_clean) continue;
-    for_each_touchable_part(mapping.within(frame), [&](const Mapping& part) {
+    guard_.for_each_touchable_part(mapping.within(frame), [&](const Mapping& part) {
       const std::optional<PageStates> states = pagemap_.read(part.pages);
       if (!states || states->has_unreadable) return;
       if (wants_clean && states->clean.any()) {
@@ -238,7 +161,7 @@ std::optional<std::size_t> Freezer::page_out_next(VictimQueue::Turns now) noexce
         pages += states->clean.count();
         if (!is_frozen(part) && !is_of_library(mapping)) data_pages += states->clean.count();
       }
-      if (wants_dirty && (part.is_anonymous() || is_frozen(part))) {
+      if (wants_dirty && (part.is_anonymous() || is_replaced(part))) {
         if (states->dirty.any() && freeze(part, states->dirty)) pages += states->dirty.count();
       } else if (wants_dirty) {
         // The pages in between go on showing the program's file.
@@ -300,28 +223,9 @@ bool Freezer::freeze(Mapping part, PageSet dirty) noexcept {
   return true;
 }
 
-bool Freezer::thaw(Extent pages) noexcept {
-  bool is_thawed = true;
-  for (const Mapping& mapping : mappings_in(pages)) {
-    if (!is_frozen(mapping)) continue;
-    for_each_touchable_part(mapping.within(pages), [&](const Mapping& part) {
-      const Extent copy{map_private({0, part.pages.bytes}, kReadAndWrite, 0), part.pages.bytes};
-      if (copy.address == 0 || !protect(part.pages, part.protection | PROT_READ)) {
-        is_thawed = false;
-        return;
-      }
-      std::memcpy(pointer_to(copy.address), pointer_to(part.pages.address), copy.bytes);
-      is_thawed &=
-          protect(copy, part.protection) &&
-          move_pages(pointer_to(copy.address), copy.bytes, pointer_to(part.pages.address), 0);
-    });
-  }
-  return is_thawed;
-}
-
 bool Freezer::has_replaced_file(Extent frame) noexcept {
   std::size_t replaced = 0;
-  for (const Mapping& mapping : mappings_in(frame)) {
+  for (const Mapping& mapping : guard_.mappings_in(frame)) {
     const Extent part = mapping.pages.overlap(frame);
     if (mapping.is_shared || mapping.protection != kReadAndWrite) return false;
     if (!mapping.is_anonymous() && !is_frozen(mapping)) {
@@ -335,7 +239,7 @@ bool Freezer::has_replaced_file(Extent frame) noexcept {
 
 void Freezer::set_read_around(bool is_on) noexcept {
   reads_around_ = is_on;
-  for (const Mapping& mapping : listed_) {
+  for (const Mapping& mapping : guard_.mappings()) {
     if (is_frozen(mapping)) advise(mapping.pages, is_on ? MADV_NORMAL : MADV_RANDOM);
   }
 }
@@ -343,12 +247,12 @@ void Freezer::set_read_around(bool is_on) noexcept {
 ReadAround::PartlyRead Freezer::estimate_partly_read() noexcept {
   constexpr std::size_t kMostLooks = 128;
   std::size_t frozen_bytes = 0;
-  for (const Mapping& mapping : listed_)
+  for (const Mapping& mapping : guard_.mappings())
     frozen_bytes += is_frozen(mapping) ? mapping.pages.bytes : 0;
   const std::size_t stride = frozen_bytes / kFrameBytes / kMostLooks + 1;
   ReadAround::PartlyRead sum;
   std::size_t count = 0;
-  for (const Mapping& mapping : listed_) {
+  for (const Mapping& mapping : guard_.mappings()) {
     if (!is_frozen(mapping) || mapping.pages.bytes < kFrameBytes) continue;
     mapping.pages.for_each_frame([&](std::uintptr_t frame) {
       if (count++ % stride != 0) return;
@@ -366,7 +270,7 @@ ReadAround::PartlyRead Freezer::estimate_partly_read() noexcept {
 
 std::size_t Freezer::count_clean_bytes(FileKind kind) noexcept {
   std::size_t sum = 0;
-  for (const Mapping& mapping : listed_) {
+  for (const Mapping& mapping : guard_.mappings()) {
     if (mapping.is_anonymous() || is_frozen(mapping) ||
         may_unmap_clean(mapping) != (kind == FileKind::Counted))
       continue;

@@ -9,26 +9,11 @@
 #include "os/maps_file.hpp"
 #include "os/pagemap_file.hpp"
 #include "remap/read_around.hpp"
-#include "remap/thread_stop.hpp"
+#include "remap/remap_guard.hpp"
 #include "remap/victim_queue.hpp"
 #include "store/file_store.hpp"
 
 namespace tenure::detail {
-
-/// What a freezer must know of its process. It may be asked while all threads are stopped.
-class FreezeRules {
- public:
-  /// Whether a frame is another's to page.
-  [[nodiscard]] virtual bool is_off_limits(std::uintptr_t frame) const noexcept = 0;
-  /// Appends the memory that must keep its pages, such as what a device or the kernel holds.
-  virtual void list_held(OwnVector<Extent>& held) const = 0;
-  /// Whether the changed pages of this private mapping of a file may be frozen, which is so only if
-  /// a discard could bring the file back, or is not to be expected.
-  [[nodiscard]] virtual bool may_freeze_file(const Mapping& mapping) const noexcept = 0;
-
- protected:
-  ~FreezeRules() = default;
-};
 
 /// Writes dirty memory to a store and maps that in its place, whoever allocated it. From then on it
 /// is the kernel that reads it back, and that drops it again while it is unchanged.
@@ -38,28 +23,24 @@ class Freezer {
  public:
   /// `takes_clean_pages` is for a limit that the kernel does not keep: clean pages of frozen memory
   /// and of libraries then take their turn with the dirty ones. Throws std::bad_alloc.
-  Freezer(FileStore& store, const FreezeRules& rules, bool takes_clean_pages);
+  Freezer(FileStore& store, RemapGuard& guard, bool takes_clean_pages);
   Freezer(const Freezer&) = delete;
   Freezer& operator=(const Freezer&) = delete;
   ~Freezer() { abandon(); }
 
-  /// Runs `work` with the threads stopped, as ThreadStop does, after listing the mappings.
+  /// Runs `work` with the threads stopped, as the guard does, after reviewing the store.
   [[nodiscard]] ThreadStop::Outcome stop_threads(const std::function<void()>& work) noexcept;
 
-  // These three are only for that work.
+  // These two are only for that work.
 
   /// Surveys, and freezes a page of its own. The first write to a file takes much the longest.
   void rehearse(VictimQueue::Turns now) noexcept;
   /// Takes the memory of the frame that is first in the queue. Returns how much went, or nothing if
   /// the queue is empty.
   [[nodiscard]] std::optional<std::size_t> page_out_next(VictimQueue::Turns now) noexcept;
-  /// Makes the frozen pages of a range anonymous again, except those that are held or in use. Its
-  /// frames must be open. Returns false if it cannot.
-  [[nodiscard]] bool thaw(Extent pages) noexcept;
 
-  /// Lists the mappings while the threads run, for the calls below. Returns false if it cannot.
-  bool list_mappings() noexcept;
-  [[nodiscard]] std::span<const Mapping> mappings() const noexcept { return listed_; }
+  // The rest go by the guard's list of mappings.
+
   /// Queues frames that have got memory. The list of mappings must be no older than the last frame
   /// that was paged out. It goes on where it left off, for a few milliseconds at
   /// most, and returns whether it has come to the end.
@@ -80,9 +61,6 @@ class Freezer {
   /// The clean pages that are mapped in, other than frozen ones.
   [[nodiscard]] std::size_t count_clean_bytes(FileKind kind) noexcept;
 
-  /// As ThreadStop has them.
-  [[nodiscard]] std::span<const std::uintptr_t> stacks() const noexcept { return stop_.stacks(); }
-  [[nodiscard]] std::size_t busy_threads() const noexcept { return stop_.busy_threads(); }
   [[nodiscard]] const VictimQueue& queue() const noexcept { return queue_; }
   [[nodiscard]] std::size_t written_bytes() const noexcept { return written_bytes_; }
   /// The clean pages of the program's own files among what has gone. They stay in the page cache,
@@ -97,27 +75,19 @@ class Freezer {
   void abandon() noexcept;
 
  private:
-  [[nodiscard]] std::span<const Mapping> mappings_in(Extent range) const noexcept;
   [[nodiscard]] bool is_of_library(const Mapping& mapping) const noexcept;
   [[nodiscard]] bool may_freeze(const Mapping& mapping) const noexcept;
   [[nodiscard]] bool may_unmap_clean(const Mapping& mapping) const noexcept;
-  void gather_untouchable();
-  template <class Visit>
-  void for_each_touchable_part(const Mapping& mapping, Visit visit) const;
   [[nodiscard]] bool freeze(Mapping part, PageSet dirty) noexcept;
 
   FileStore& store_;
-  const FreezeRules& rules_;
+  RemapGuard& guard_;
+  const RemapRules& rules_;
   const bool takes_clean_pages_;
   const std::uintptr_t main_stack_;
-  MapsFile maps_;
   PagemapFile pagemap_;
-  ThreadStop stop_;
   VictimQueue queue_;
 
-  OwnVector<Mapping> mapping_buffer_;
-  std::span<const Mapping> listed_;
-  OwnVector<Extent> untouchable_;  // whole pages, in order, and apart
   std::uintptr_t surveyed_until_ = 0;
   bool takes_data_ = true;
   bool reads_around_ = true;

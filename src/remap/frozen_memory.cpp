@@ -23,7 +23,7 @@ constinit std::atomic<std::size_t> store_file_count = 0;
 constinit FrameTable<std::atomic<std::uint32_t>> frozen_frames;
 constinit std::atomic<std::uint32_t> reviews = 1;
 constinit std::atomic<std::ptrdiff_t> spare_mappings = 0;
-constinit std::size_t most_mappings = 0;
+constinit std::atomic<std::size_t> most_mappings = 0;  // 0 until pages may be replaced
 
 Origin origin_of(std::uintptr_t address, FindOrigin find_origin) noexcept {
   return find_origin != nullptr ? find_origin(address) : Origin();
@@ -69,9 +69,10 @@ bool map_growth(const Mapping& last, Extent growth, int placement,
 
 }  // namespace
 
+void expect_replaced_pages() noexcept { most_mappings = max_mappings(); }
+
 bool add_store_file(FileId file) noexcept {
   if (store_file_count == store_files.size()) return false;
-  most_mappings = max_mappings();
   store_files[store_file_count] = file;
   ++store_file_count;
   return true;
@@ -87,7 +88,7 @@ bool is_frozen(const Mapping& mapping) noexcept {
 bool has_store_files() noexcept { return store_file_count != 0; }
 
 bool may_be_frozen(Extent memory) noexcept {
-  if (!has_store_files()) return false;
+  if (most_mappings == 0) return false;
   const Extent frames = memory.touched_frames();
   const std::uint32_t least_mark = reviews;  // first, since a review can come at any time
   for (std::uintptr_t frame = frames.address; frame < frames.end(); frame += kFrameBytes) {
@@ -100,7 +101,7 @@ bool may_be_frozen(Extent memory) noexcept {
 bool has_frozen_pages(Extent pages) noexcept {
   if (!may_be_frozen(pages)) return false;
   bool is_found = false;
-  const auto look = [&](const Mapping& mapping) { is_found |= is_frozen(mapping); };
+  const auto look = [&](const Mapping& mapping) { is_found |= is_replaced(mapping); };
   return !process_files.maps.for_each_in(pages, look) || is_found;
 }
 
@@ -123,7 +124,7 @@ void note_not_frozen(Extent frames) noexcept {
 void review_frozen(std::span<const Mapping> mappings) noexcept {
   ++reviews;
   for (const Mapping& mapping : mappings) {
-    if (is_frozen(mapping)) (void)note_frozen(mapping.pages);
+    if (is_replaced(mapping)) (void)note_frozen(mapping.pages);
   }
   spare_mappings = static_cast<std::ptrdiff_t>(most_mappings / 4 * 3) - std::ssize(mappings);
 }
@@ -135,7 +136,7 @@ bool take_spare_mappings(std::size_t count) noexcept {
 bool discard_frozen(Extent pages, FindOrigin find_origin) noexcept {
   bool is_discarded = true;
   const bool has_seen_all = process_files.maps.for_each_in(pages, [&](const Mapping& mapping) {
-    if (is_frozen(mapping))
+    if (is_replaced(mapping))
       is_discarded &= restore_origin(mapping.pages, mapping.protection, find_origin);
   });
   return has_seen_all && is_discarded;

@@ -1,7 +1,8 @@
 #pragma once
 
 // *Frozen* memory is a private mapping of a store, in the place of what the program had mapped. It
-// reads and writes like the original. The calls that would tell the two apart come here.
+// reads and writes like the original. The calls that would tell the two apart come here. They
+// treat a private mapping of a *copy*, which processes share, in just the same way.
 //
 // None of this needs the threads to be stopped, or allocates. Call it with all signals blocked,
 // except for `may_be_frozen`.
@@ -16,12 +17,17 @@
 
 namespace tenure::detail {
 
+/// Call before the first pages are replaced. It reads a file of the kernel's.
+void expect_replaced_pages() noexcept;
 /// From now on, mappings of this file are frozen memory, in forked children too. Returns false if
 /// the process has inherited too many such files.
 [[nodiscard]] bool add_store_file(FileId file) noexcept;
 /// For a process that has no frozen memory left.
 void forget_store_files() noexcept;
 [[nodiscard]] bool is_frozen(const Mapping& mapping) noexcept;
+[[nodiscard]] inline bool is_replaced(const Mapping& mapping) noexcept {
+  return mapping.is_copy || is_frozen(mapping);
+}
 [[nodiscard]] bool has_store_files() noexcept;
 
 /// False if no frame of the range has frozen memory. It takes no lock, and makes no system call.
@@ -30,7 +36,8 @@ void forget_store_files() noexcept;
 [[nodiscard]] bool has_frozen_pages(Extent pages) noexcept;
 /// Call before the pages are frozen. Returns false if there is no memory for the record.
 [[nodiscard]] bool note_frozen(Extent pages) noexcept;
-/// For whole frames that nobody is using, once they have been mapped afresh.
+/// For whole frames that nobody is using, before they are discarded. A freeze in between
+/// then leaves its mark.
 void note_not_frozen(Extent frames) noexcept;
 /// Makes that record exact, from all mappings, while the threads are stopped.
 void review_frozen(std::span<const Mapping> mappings) noexcept;

@@ -16,7 +16,7 @@
 
 namespace tenure::test {
 
-class FreezeRig final : detail::FreezeRules {
+class FreezeRig final : detail::RemapRules {
  public:
   FreezeRig() = default;
   FreezeRig(const FreezeRig&) = delete;
@@ -84,7 +84,8 @@ class FreezeRig final : detail::FreezeRules {
   std::vector<detail::Extent> held;
   std::mutex remapping;
   StoreRig disk;
-  detail::Freezer freezer{disk.store, *this, /*takes_clean_pages=*/true};
+  detail::RemapGuard remap_guard{*this};
+  detail::Freezer freezer{disk.store, remap_guard, /*takes_clean_pages=*/true};
 
  private:
   [[nodiscard]] bool is_off_limits(std::uintptr_t frame) const noexcept override {

@@ -121,7 +121,7 @@ TEST_F(Freezing, ThawedMemoryIsAnonymousAgain) {
   std::byte* const memory = rig.map(0, kFrame);
   mark(memory, kFrame, 1);
   rig.freeze();
-  rig.in_stop([&] { REQUIRE(rig.freezer.thaw({detail::address_of(memory), kFrame})); });
+  rig.in_stop([&] { REQUIRE(rig.remap_guard.thaw({detail::address_of(memory), kFrame})); });
   EXPECT_FALSE(detail::has_frozen_pages({detail::address_of(memory), kFrame}));
   EXPECT_TRUE(has_mark(memory, kFrame, 1));
 }

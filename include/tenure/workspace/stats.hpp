@@ -58,6 +58,8 @@ struct WorkspaceStats {
   std::size_t pages_released = 0;   ///< pages given back
   PlanStats planning = {};
   PagingStats paging = {};
+  /// Under `tenure run --share`: what this process would need on top without that.
+  std::size_t saved_by_sharing_bytes = 0;
 };
 
 }  // namespace tenure

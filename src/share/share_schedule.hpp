@@ -1,0 +1,89 @@
+#pragma once
+
+#include <tenure/base/duration.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <optional>
+
+#include "share/sharer.hpp"
+
+namespace tenure::detail {
+
+/// When a process's blocks are looked at. A timer alone would let every worker load its own copy
+/// first, so there is also a pass whenever its private memory passes the *mark*: the most that
+/// sharing has lately had to leave private. A loop stays under that. It is told the time.
+class ShareSchedule {
+ public:
+  /// Whether so much private memory calls for a pass. Any thread may ask.
+  [[nodiscard]] bool has_grown(std::size_t private_bytes) noexcept {
+    if (private_bytes > recent_peak_.load(std::memory_order_relaxed)) recent_peak_ = private_bytes;
+    return private_bytes > mark_ + step_;
+  }
+  [[nodiscard]] bool is_above_mark(std::size_t bytes) const noexcept { return bytes > mark_; }
+
+  /// Nothing if no pass is due. `has_rung` tells of news from this process or another.
+  [[nodiscard]] std::optional<Sharer::Occasion> occasion(std::size_t private_bytes, bool has_rung,
+                                                         Seconds now) noexcept {
+    if (now > next_forgetting_) {
+      mark_ = std::min<std::size_t>(mark_, std::max(recent_peak_.exchange(0), private_bytes));
+      next_forgetting_ = now + kMemoryOfPeak;
+    }
+    const bool is_larger = has_grown(private_bytes);
+    if (is_larger) loading_until_ = now + kPauseThatEndsLoading;
+    if (now < blocked_until_)
+      return mark_ = std::max<std::size_t>(mark_, private_bytes), std::nullopt;
+    if (!is_larger && !has_rung && now < next_pass()) return std::nullopt;
+    return Sharer::Occasion{.is_thorough = now >= next_thorough_,
+                            .is_loading = now < loading_until_,
+                            .has_grown = is_larger};
+  }
+
+  /// `private_bytes` is as of the pass's start.
+  void note_pass(Sharer::Occasion occasion, const Sharer::Outcome& outcome,
+                 std::size_t private_bytes, std::size_t mapped_bytes, bool has_company,
+                 Seconds now) noexcept {
+    const std::size_t highest = std::max<std::size_t>(mark_, private_bytes);
+    mark_ = highest - std::min(highest, outcome.gained_bytes);
+    step_ = std::max(kLeastStep, (mark_ + mapped_bytes) / 32);
+    if (outcome.has_loaded_more) loading_until_ = now + kPauseThatEndsLoading;
+    // One large block is filled without a further request.
+    next_quick_.reset();
+    if (outcome.expects_more && has_company && now < loading_until_)
+      next_quick_ = now + std::max(kShortestQuickWait, 20 * outcome.looking_time);
+    const Seconds least_wait = outcome.has_unsettled ? kShortestWait : 4 * kShortestWait;
+    if (occasion.is_thorough) thorough_at_ = now, thorough_cost_ = outcome.looking_time;
+    next_thorough_ = thorough_at_ + std::max(least_wait, kTimesItsCost * thorough_cost_);
+    if (outcome.obstacle == nullptr) return (void)(blocked_for_ = {});
+    blocked_for_ = std::clamp(2 * blocked_for_, kShortestWait, kMemoryOfPeak);
+    blocked_until_ = now + blocked_for_;
+  }
+
+  [[nodiscard]] Seconds next_pass() const noexcept {
+    return std::max(blocked_until_, std::min(next_thorough_, next_quick_.value_or(next_thorough_)));
+  }
+
+ private:
+  static constexpr std::size_t kLeastStep = std::size_t{16} << 20;
+  static constexpr Seconds kPauseThatEndsLoading{1};
+  static constexpr Seconds kMemoryOfPeak{60};
+  static constexpr Seconds kShortestQuickWait{0.005};
+  static constexpr Seconds kShortestWait{0.25};
+  /// So that looking takes a third of a percent of one core.
+  static constexpr int kTimesItsCost = 300;
+
+  std::atomic<std::size_t> mark_ = 0;
+  std::atomic<std::size_t> step_ = kLeastStep;
+  std::atomic<std::size_t> recent_peak_ = 0;
+  Seconds next_forgetting_{};
+  Seconds loading_until_{};
+  Seconds thorough_at_{};
+  Seconds thorough_cost_{};
+  Seconds next_thorough_{};
+  std::optional<Seconds> next_quick_;
+  Seconds blocked_for_{};
+  Seconds blocked_until_{};
+};
+
+}  // namespace tenure::detail

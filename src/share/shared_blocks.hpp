@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "os/frame_table.hpp"
+
+namespace tenure::detail {
+
+/// Marks the blocks that may have shared pieces, so that `free` can tell without a lock. Any thread
+/// may use it.
+class SharedBlocks {
+ public:
+  /// So no two of them start within that.
+  static constexpr std::size_t kLeastBytes = kFrameBytes / 32;
+
+  /// Returns false if there is no memory for it.
+  [[nodiscard]] bool mark(std::uintptr_t block) noexcept {
+    Bits* const bits = frames_.make(block);
+    if (bits != nullptr) *bits |= bit_of(block);
+    return bits != nullptr;
+  }
+  [[nodiscard]] bool is_marked(std::uintptr_t block) const noexcept {
+    const Bits* const bits = frames_.find(block);
+    return bits != nullptr && (*bits & bit_of(block)) != 0;
+  }
+  void unmark(std::uintptr_t block) noexcept {
+    if (Bits* const bits = frames_.find(block)) *bits &= ~bit_of(block);
+  }
+
+ private:
+  using Bits = std::atomic<std::uint32_t>;
+
+  static std::uint32_t bit_of(std::uintptr_t block) noexcept {
+    return 1U << block % kFrameBytes / kLeastBytes;
+  }
+
+  FrameTable<Bits> frames_;
+};
+
+}  // namespace tenure::detail

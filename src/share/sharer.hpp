@@ -1,0 +1,143 @@
+#pragma once
+
+#include <tenure/base/duration.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "device/mapped_allocator.hpp"
+#include "os/maps_file.hpp"
+#include "os/pagemap_file.hpp"
+#include "remap/remap_guard.hpp"
+#include "share/copy_files.hpp"
+#include "share/piece_key.hpp"
+#include "share/share_index.hpp"
+#include "share/shared_blocks.hpp"
+
+namespace tenure::detail {
+
+/// What a sharer needs of the process that it runs in.
+class SharingProcess {
+ public:
+  /// The live ones, in any order. Throws std::bad_alloc.
+  [[nodiscard]] virtual std::vector<Extent> blocks() = 0;
+  /// Whoever frees a marked block unmarks it, and puts fresh memory over its shared pieces.
+  [[nodiscard]] virtual SharedBlocks& marks() noexcept = 0;
+  /// While it is held, the process does not fork.
+  [[nodiscard]] virtual RankedMutex& fork_lock() noexcept = 0;
+  /// Runs the work with the threads stopped. Returns null if it has, and otherwise why not.
+  virtual const char* run_in_stop(const std::function<void(const RemapGuard&)>& work) noexcept = 0;
+  /// How large the job's copies may be together.
+  [[nodiscard]] virtual std::size_t most_copied_bytes() const noexcept = 0;
+
+ protected:
+  ~SharingProcess() = default;
+};
+
+/// Replaces the unchanging *pieces* of a process's blocks with private mappings of copies that
+/// other processes map too. A piece is 2 MiB of a block, counted from its start, or the whole pages
+/// that are left at its end.
+///
+/// It is for the thread that is a member of the index, with all signals blocked.
+class Sharer {
+ public:
+  struct Occasion {
+    /// Otherwise it trusts the keys that have been steady, and that shared pieces are unchanged.
+    bool is_thorough = false;
+    /// What another process has too is then shared at once, since the peak cannot wait.
+    bool is_loading = false;
+    /// The process is larger than it has lately been, so pieces that are new are being loaded.
+    bool has_grown = false;
+  };
+
+  struct Outcome {
+    std::size_t gained_bytes = 0;  ///< that were private before
+    bool has_loaded_more = false;  ///< pieces that were new at some growth have been filled
+    bool expects_more = false;     ///< others are still to be
+    bool has_unsettled = false;    ///< a later pass may well share more
+    Seconds looking_time{};        ///< of the processor, apart from the sharing itself
+    const char* obstacle = nullptr;
+  };
+
+  Sharer(ShareIndex& index, SharingProcess& process) noexcept : index_(index), process_(process) {
+    pagemap_.keep_open_in_own_table();
+  }
+
+  /// Throws std::bad_alloc.
+  Outcome pass(Occasion occasion, Seconds now);
+
+  /// The size of its shared pieces, and its part of the copies behind them.
+  [[nodiscard]] std::size_t mapped_bytes() const noexcept { return mapped_bytes_; }
+  [[nodiscard]] std::size_t charged_bytes() const noexcept { return charged_bytes_; }
+
+ private:
+  struct Piece {
+    Extent pages;
+    std::uintptr_t block = 0;
+    PieceKey key;
+    Seconds keyed_at{};
+    CopyPlace copy;  // that it is shared from
+    Seconds shared_at{};
+    std::uint8_t strikes = 0;     // how often it has changed after it had seemed ready
+    bool is_fully_keyed = false;  // its sample has led to other bytes
+    bool is_steady = false;
+    bool is_awaited = false;  // it was new at some growth, and has not been filled yet
+    bool was_hurried = false;
+
+    [[nodiscard]] bool is_shared() const noexcept { return copy.file != 0; }
+  };
+
+  /// A piece that is to be mapped from a copy.
+  struct Move {
+    enum class Result { Refused, Different, Done };
+
+    Piece* piece;
+    CopyPlace copy;
+    Extent view;
+    Result result = Result::Refused;
+  };
+
+  // In sharer.cpp, which decides.
+  void follow_blocks();
+  void end_piece(Piece& piece);
+  void review_private(Piece& piece, std::uintptr_t& unfilled_block);
+  void review_shared(Piece& piece);
+  bool look_at(Piece& piece) noexcept;
+  [[nodiscard]] bool has_been_written(const Piece& piece) noexcept;
+  [[nodiscard]] Seconds time_to_settle(const Piece& piece) const noexcept;
+  void set_key(Piece& piece, PieceKey key) noexcept;
+  void strike(Piece& piece) noexcept;
+  void set_copy(Piece& piece, CopyPlace copy) noexcept;
+
+  // In sharer_moves.cpp, which acts.
+  void carry_out();
+  void publish(std::span<Piece*> pieces);
+  void move_batch(std::span<Move> batch);
+  void finish(const Move& move) noexcept;
+  void thaw_abandoned() noexcept;
+
+  ShareIndex& index_;
+  SharingProcess& process_;
+  CopyFiles files_{index_};
+  PagemapFile pagemap_;
+  MapsFile maps_;
+  MappedVector<Piece> pieces_;     // in order of their addresses
+  std::vector<Extent> abandoned_;  // shared pages that are to be private again
+  Seconds patience_{1};
+  std::size_t mapped_bytes_ = 0;
+  std::size_t charged_bytes_ = 0;
+
+  // Of the pass under way.
+  Occasion occasion_;
+  Outcome outcome_;
+  Seconds now_{};
+  bool has_wasted_ = false;
+  bool has_news_ = false;
+  std::vector<Piece*> unpublished_;
+  std::vector<Move> moves_;
+};
+
+}  // namespace tenure::detail

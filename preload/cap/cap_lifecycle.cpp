@@ -253,7 +253,7 @@ bool start_cap(Program program) noexcept {
   if (shares) start_sharing(job);
   // Nothing tells of the growth of a malloc of its own.
   program == Program::Served ? watch_if_needed(static_bytes()) : start_cap_threads();
-  return has_limit;
+  return true;
 }
 
 void prepare_bare_fork() noexcept {

@@ -11,7 +11,8 @@ namespace tenure::preload {
 
 enum class Program { Served, WithOwnMalloc, Sanitized };
 
-/// Reads the settings, and returns whether the process has a limit. If the options of `tenure run`
+/// Reads the settings, and returns whether the process has a cap, which
+/// for sharing alone has no limit. If the options of `tenure run`
 /// are bad, it ends the process before the command has begun.
 bool start_cap(Program program) noexcept;
 

@@ -177,7 +177,7 @@ detail::Request placed_for_sharing(detail::Request request) noexcept {
     return request;
   const bool is_huge = request.bytes >= kAlwaysHugeBytes ||
                        (request.bytes >= kLeastHugeBytes &&
-                        signals.schedule.is_above_mark(private_bytes() + request.bytes));
+                        signals.schedule.is_loading(private_bytes() + request.bytes));
   const std::size_t page_bytes = detail::kernel_page_bytes();
   if (is_huge || page_bytes > detail::kPageBytes)
     request.alignment = std::max(request.alignment, is_huge ? detail::kFrameBytes : page_bytes);

@@ -21,7 +21,10 @@ class ShareSchedule {
     if (private_bytes > recent_peak_.load(std::memory_order_relaxed)) recent_peak_ = private_bytes;
     return private_bytes > mark_ + step_;
   }
-  [[nodiscard]] bool is_above_mark(std::size_t bytes) const noexcept { return bytes > mark_; }
+  /// Whether a request that brings it to so much is likely to be part of a load.
+  [[nodiscard]] bool is_loading(std::size_t private_bytes) const noexcept {
+    return is_loading_ || private_bytes > mark_;
+  }
 
   /// Nothing if no pass is due. `has_rung` tells of news from this process or another.
   [[nodiscard]] std::optional<Sharer::Occasion> occasion(std::size_t private_bytes, bool has_rung,
@@ -32,9 +35,12 @@ class ShareSchedule {
     }
     const bool is_larger = has_grown(private_bytes);
     if (is_larger) loading_until_ = now + kPauseThatEndsLoading;
+    is_loading_ = now < loading_until_;
+    // The news of several processes is taken in one pass.
+    if (has_rung) next_quick_ = std::min(next_quick_.value_or(news_from_), news_from_);
     if (now < blocked_until_)
       return mark_ = std::max<std::size_t>(mark_, private_bytes), std::nullopt;
-    if (!is_larger && !has_rung && now < next_pass()) return std::nullopt;
+    if (!is_larger && now < next_pass()) return std::nullopt;
     return Sharer::Occasion{.is_thorough = now >= next_thorough_,
                             .is_loading = now < loading_until_,
                             .has_grown = is_larger};
@@ -50,8 +56,8 @@ class ShareSchedule {
     if (outcome.has_loaded_more) loading_until_ = now + kPauseThatEndsLoading;
     // One large block is filled without a further request.
     next_quick_.reset();
-    if (outcome.expects_more && has_company && now < loading_until_)
-      next_quick_ = now + std::max(kShortestQuickWait, 20 * outcome.looking_time);
+    news_from_ = now + std::max(kShortestQuickWait, 20 * outcome.looking_time);
+    if (outcome.expects_more && has_company && now < loading_until_) next_quick_ = news_from_;
     const Seconds least_wait = outcome.has_unsettled ? kShortestWait : 4 * kShortestWait;
     if (occasion.is_thorough) thorough_at_ = now, thorough_cost_ = outcome.looking_time;
     next_thorough_ = thorough_at_ + std::max(least_wait, kTimesItsCost * thorough_cost_);
@@ -76,6 +82,8 @@ class ShareSchedule {
   std::atomic<std::size_t> mark_ = 0;
   std::atomic<std::size_t> step_ = kLeastStep;
   std::atomic<std::size_t> recent_peak_ = 0;
+  std::atomic<bool> is_loading_ = false;
+  Seconds news_from_{};
   Seconds next_forgetting_{};
   Seconds loading_until_{};
   Seconds thorough_at_{};

@@ -12,6 +12,8 @@
 namespace tenure::detail {
 namespace {
 
+constexpr std::size_t kSmallPieceBytes = kFrameBytes / 16;
+
 std::size_t page_count(Extent pages) noexcept { return pages.bytes / kernel_page_bytes(); }
 
 }  // namespace
@@ -20,13 +22,11 @@ Sharer::Outcome Sharer::pass(Occasion occasion, Seconds now) {
   constexpr Seconds kMostPatience{256};
   occasion_ = occasion, now_ = now, outcome_ = {};
   has_wasted_ = has_news_ = false;
-  unpublished_.clear(), moves_.clear();
+  ready_.clear(), unpublished_.clear(), moves_.clear();
   const Seconds time_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
   index_.review();
   follow_blocks();
-  std::uintptr_t unfilled_block = 0;
-  for (Piece& piece : pieces_)
-    piece.is_shared() ? review_shared(piece) : review_private(piece, unfilled_block);
+  review_pieces();
   if (has_wasted_) patience_ = std::min(2 * patience_, kMostPatience);
   outcome_.looking_time = read_clock(CLOCK_THREAD_CPUTIME_ID) - time_before;
 
@@ -45,20 +45,24 @@ void Sharer::follow_blocks() {
   MappedVector<Piece> pieces;
   pieces.reserve(pieces_.size() + blocks.size());
   auto old = pieces_.begin();
-  for (const Extent block : blocks) {
+  const auto is_known = [&](Extent block, std::uintptr_t at) {
+    for (; old != pieces_.end() && old->pages.address < at; ++old) end_piece(*old);
+    return old != pieces_.end() && old->pages.address == at && old->block == block.address &&
+           (!old->is_shared() || process_.marks().is_marked(block.address));
+  };
+  for (Extent block : blocks) {
     if (block.bytes < SharedBlocks::kLeastBytes || block.address % kernel_page_bytes() != 0)
       continue;
-    const Extent whole_pages{block.address, align_down(block.bytes, kernel_page_bytes())};
-    for (std::uintptr_t at = block.address; at < whole_pages.end(); at += kFrameBytes) {
-      const Extent pages = whole_pages.overlap({at, kFrameBytes});
-      for (; old != pieces_.end() && old->pages.address < at; ++old) end_piece(*old);
-      const bool is_known = old != pieces_.end() && old->pages.address == at &&
-                            old->pages.bytes == pages.bytes && old->block == block.address &&
-                            (!old->is_shared() || process_.marks().is_marked(block.address));
-      pieces.push_back(
-          is_known
-              ? *old++
-              : Piece{.pages = pages, .block = block.address, .is_awaited = occasion_.has_grown});
+    block.bytes = align_down(block.bytes, kernel_page_bytes());
+    for (std::uintptr_t at = block.address; at < block.end(); at = pieces.back().pages.end()) {
+      const bool has_record = is_known(block, at);
+      const bool is_small = (at - block.address) % kFrameBytes != 0 ||
+                            (has_record && (old->is_small || old->is_to_be_split));
+      const Piece fresh{.pages = block.overlap({at, is_small ? kSmallPieceBytes : kFrameBytes}),
+                        .block = block.address,
+                        .is_awaited = occasion_.has_grown,
+                        .is_small = is_small};
+      pieces.push_back(has_record && old->pages.bytes == fresh.pages.bytes ? *old++ : fresh);
     }
   }
   for (; old != pieces_.end(); ++old) end_piece(*old);
@@ -77,14 +81,29 @@ void Sharer::end_piece(Piece& piece) {
   set_key(piece, {});
 }
 
-/// A block is usually filled from its start, so a quick pass leaves it at the first gap.
-void Sharer::review_private(Piece& piece, std::uintptr_t& unfilled_block) {
-  const bool must_look =
-      occasion_.is_thorough || (!piece.is_steady && piece.block != unfilled_block);
+/// A block is usually filled from its start, so a quick pass leaves it at the first long gap.
+void Sharer::review_pieces() {
+  constexpr std::size_t kLongGap = 4 * kFrameBytes;
+  std::size_t gap = 0;
+  for (Piece& piece : pieces_) {
+    if (piece.pages.address == piece.block) gap = 0;
+    if (piece.is_shared()) {
+      review_shared(piece);
+    } else {
+      review_private(piece, occasion_.is_thorough || (!piece.is_steady && gap < kLongGap));
+    }
+    gap = piece.key.value == 0 && piece.filled_pages == 0 ? gap + piece.pages.bytes : 0;
+  }
+}
+
+void Sharer::review_private(Piece& piece, bool must_look) {
   if (must_look) look_at(piece);
   if (piece.key.value == 0) {
-    unfilled_block = piece.block;
     outcome_.expects_more |= piece.is_awaited;
+    piece.is_to_be_split = piece.is_steady && piece.pages.bytes > kSmallPieceBytes &&
+                           piece.filled_pages * kernel_page_bytes() >= kSmallPieceBytes &&
+                           index_.has_company();
+    outcome_.has_unsettled |= piece.is_to_be_split;
     return;
   }
   outcome_.has_loaded_more |= std::exchange(piece.is_awaited, false);
@@ -99,10 +118,23 @@ void Sharer::review_private(Piece& piece, std::uintptr_t& unfilled_block) {
   const bool has_partner = meeting.partner != ShareIndex::Partner::None;
   outcome_.has_unsettled |= has_partner || meeting.copy.file != 0;
   if (!is_settled && !may_hurry) return;
-  const bool has_copy = files_.open(meeting.copy.file) != nullptr;
-  if ((!has_copy && !has_partner) || (!must_look && !look_at(piece))) return;
+  if (!has_partner && files_.open(meeting.copy.file) == nullptr) {
+    piece.is_to_be_split =
+        is_settled && piece.pages.bytes > kSmallPieceBytes && is_beside_shared(piece);
+    outcome_.has_unsettled |= piece.is_to_be_split;
+    return;
+  }
   piece.was_hurried = occasion_.is_loading;
-  has_copy ? moves_.push_back({&piece, meeting.copy}) : unpublished_.push_back(&piece);
+  ready_.push_back(&piece);
+}
+
+bool Sharer::is_beside_shared(const Piece& piece) const noexcept {
+  const auto is_shared_at = [&](std::size_t index) {
+    return index < pieces_.size() && pieces_[index].block == piece.block &&
+           pieces_[index].is_shared();
+  };
+  const auto index = static_cast<std::size_t>(&piece - pieces_.data());
+  return is_shared_at(index - 1) || is_shared_at(index + 1);
 }
 
 /// All follow the index, so two copies of the same bytes do not last.
@@ -126,16 +158,21 @@ void Sharer::review_shared(Piece& piece) {
 /// Returns whether it has the key that it had. Pages that a forked relative maps too are held once
 /// already. Those that have gone to the disk keep their key.
 bool Sharer::look_at(Piece& piece) noexcept {
-  constexpr Seconds kTimeToBeSteady{0.2};
+  constexpr Seconds kTimeToBeSteady{0.05};
   const std::optional<PageStates> states = pagemap_.read(piece.pages);
   if (!states || states->unshared.count() != page_count(piece.pages)) {
     const bool is_paged_out = states && has_store_files() && may_be_frozen(piece.pages);
     if (is_paged_out && piece.key.value != 0) return true;
-    return set_key(piece, {}), false;
+    const auto filled = static_cast<std::uint16_t>(states ? states->unshared.count() : 0);
+    if (std::exchange(piece.filled_pages, filled) != filled || piece.key.value != 0)
+      set_key(piece, {});
+    piece.is_steady = filled != 0 && now_ - piece.keyed_at > kTimeToBeSteady;
+    return false;
   }
+  piece.filled_pages = 0;
   const PieceKey key = piece.is_fully_keyed ? full_key(piece.pages) : sample_key(piece.pages);
   if (key.value == piece.key.value) {
-    piece.is_steady = now_ - piece.keyed_at > kTimeToBeSteady;
+    piece.is_steady = key.value != 0 && now_ - piece.keyed_at > 4 * kTimeToBeSteady;
     return true;
   }
   piece.is_fully_keyed ? strike(piece) : set_key(piece, key);

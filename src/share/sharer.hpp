@@ -81,11 +81,14 @@ class Sharer {
     Seconds keyed_at{};
     CopyPlace copy;  // that it is shared from
     Seconds shared_at{};
-    std::uint8_t strikes = 0;     // how often it has changed after it had seemed ready
-    bool is_fully_keyed = false;  // its sample has led to other bytes
+    std::uint16_t filled_pages = 0;  // while it has no key
+    std::uint8_t strikes = 0;        // how often it has changed after it had seemed ready
+    bool is_fully_keyed = false;     // its sample has led to other bytes
     bool is_steady = false;
     bool is_awaited = false;  // it was new at some growth, and has not been filled yet
     bool was_hurried = false;
+    bool is_small = false;
+    bool is_to_be_split = false;
 
     [[nodiscard]] bool is_shared() const noexcept { return copy.file != 0; }
   };
@@ -102,8 +105,10 @@ class Sharer {
 
   // In sharer.cpp, which decides.
   void follow_blocks();
+  void review_pieces();
   void end_piece(Piece& piece);
-  void review_private(Piece& piece, std::uintptr_t& unfilled_block);
+  void review_private(Piece& piece, bool must_look);
+  [[nodiscard]] bool is_beside_shared(const Piece& piece) const noexcept;
   void review_shared(Piece& piece);
   bool look_at(Piece& piece) noexcept;
   [[nodiscard]] bool has_been_written(const Piece& piece) noexcept;
@@ -114,6 +119,8 @@ class Sharer {
 
   // In sharer_moves.cpp, which acts.
   void carry_out();
+  void publish_unpublished();
+  void move_all();
   void publish(std::span<Piece*> pieces);
   void move_batch(std::span<Move> batch);
   void finish(const Move& move) noexcept;
@@ -136,6 +143,7 @@ class Sharer {
   Seconds now_{};
   bool has_wasted_ = false;
   bool has_news_ = false;
+  std::vector<Piece*> ready_;
   std::vector<Piece*> unpublished_;
   std::vector<Move> moves_;
 };

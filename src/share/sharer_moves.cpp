@@ -35,14 +35,30 @@ bool may_compare(const RemapGuard& guard, PagemapFile& pagemap, Extent pages) no
 
 }  // namespace
 
+/// A stop has a cost of its own, so while more is coming, a little can wait.
 void Sharer::carry_out() {
-  const auto move_all = [&] {
-    for (std::span<Move> rest = moves_; !rest.empty() && outcome_.obstacle == nullptr;)
-      move_batch(take_front(rest, kBatchBytes, [](Move& move) { return move.piece->pages.bytes; }));
-    moves_.clear();
-  };
   thaw_abandoned();
+  std::size_t ready_bytes = 0;
+  for (const Piece* const piece : ready_) ready_bytes += piece->pages.bytes;
+  if (ready_bytes < kBatchBytes / 2 && occasion_.is_loading && !occasion_.is_thorough)
+    ready_.clear();
+  for (Piece* const piece : ready_) {
+    if (!look_at(*piece)) continue;
+    const CopyPlace copy = index_.meet(piece->key.value, piece->pages.address, now_).copy;
+    files_.open(copy.file) != nullptr ? moves_.push_back({piece, copy})
+                                      : unpublished_.push_back(piece);
+  }
+  publish_unpublished();
   move_all();
+}
+
+void Sharer::move_all() {
+  for (std::span<Move> rest = moves_; !rest.empty() && outcome_.obstacle == nullptr;)
+    move_batch(take_front(rest, kBatchBytes, [](Move& move) { return move.piece->pages.bytes; }));
+  moves_.clear();
+}
+
+void Sharer::publish_unpublished() {
   // A copy adds to the job's memory until its pieces have moved.
   const std::size_t most_copied = process_.most_copied_bytes();
   const std::size_t most_pending = std::min(kBatchBytes, most_copied / 64);
@@ -59,7 +75,6 @@ void Sharer::carry_out() {
     publish(group);
     if ((pending += bytes) >= most_pending) move_all(), pending = 0;
   }
-  move_all();
 }
 
 void Sharer::publish(std::span<Piece*> pieces) {

@@ -100,7 +100,12 @@ void compose(fmt::memory_buffer& line, Ending ending) {
   if (peak != 0 && job.processes > 1)
     fmt::format_to(out, "; {} processes peaked at {} together", job.processes, format_bytes(peak));
   if (had_larger_child(peak)) fmt::format_to(out, " (a larger child process is not counted)");
-  if constexpr (kHasCap) describe_sharing(line), describe_paging(job.paging, line);
+  if constexpr (kHasCap) {
+    if (is_sharing_on() && most_saved_by_job() == 0) fmt::format_to(out, "; it shared nothing");
+    if (is_sharing_on() && most_saved_by_job() != 0)
+      fmt::format_to(out, "; sharing saved {}", format_bytes(most_saved_by_job()));
+    describe_paging(job.paging, line);
+  }
   if (ending == Ending::Exit && is_process_served && !has_paged) {
     const std::string_view hint = arena_hint(held);
     if (!hint.empty()) fmt::format_to(out, "; {}", hint);

@@ -1,7 +1,6 @@
 #include "preload/cap/sharing.hpp"
 
-#include <tenure/base/bytes.hpp>
-
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -168,16 +167,17 @@ void start_sharing(std::uint64_t job) noexcept try {
                    program_invocation_short_name);
 }
 
-/// Starting every large block on a frame would leave gaps in a loop's memory. NumPy asks for huge
-/// pages from the first of these sizes on, and from the second on a gap hardly matters.
+/// Starting every large block on a frame would leave gaps in a loop's memory, so that is for what
+/// is being loaded, and for blocks so large that a gap hardly matters.
 detail::Request placed_for_sharing(detail::Request request) noexcept {
-  constexpr std::size_t kLeastHugeBytes = 2 * detail::kFrameBytes;
   constexpr std::size_t kAlwaysHugeBytes = 16 * detail::kFrameBytes;
   if (request.bytes < detail::SharedBlocks::kLeastBytes || !std::has_single_bit(request.alignment))
     return request;
   const bool is_huge = request.bytes >= kAlwaysHugeBytes ||
-                       (request.bytes >= kLeastHugeBytes &&
+                       (request.bytes >= detail::kFrameBytes &&
                         signals.schedule.is_loading(private_bytes() + request.bytes));
+  // Faulting in small pages, only to give them back, is the larger part of what sharing costs.
+  request.wants_huge_pages = is_huge && shared_blocks.was_shared_whole(request.bytes);
   const std::size_t page_bytes = detail::kernel_page_bytes();
   if (is_huge || page_bytes > detail::kPageBytes)
     request.alignment = std::max(request.alignment, is_huge ? detail::kFrameBytes : page_bytes);
@@ -194,6 +194,14 @@ void share_if_grown() noexcept {
     const detail::InsideTenure inside;
     share_index->has_company() ? wait_for_pass() : share_index->ring();
   }
+}
+
+void share_if_filled(std::size_t bytes) noexcept {
+  if (!signals.has_thread || signals.has_ended || !share_index->has_company() ||
+      !signals.schedule.is_due_after_filling(bytes))
+    return;
+  const detail::InsideTenure inside;
+  wait_for_pass();
 }
 
 bool may_be_shared(const void* block) noexcept {
@@ -215,12 +223,7 @@ bool has_shared() noexcept { return has_mapped_copies; }
 
 std::size_t saved_by_sharing() noexcept { return less(mapped_bytes(), signals.charged_bytes); }
 
-void describe_sharing(fmt::memory_buffer& line) {
-  if (!is_sharing_on()) return;
-  const std::size_t saved = share_index->most_saved_bytes();
-  if (saved == 0) return (void)fmt::format_to(fmt::appender(line), "; it shared nothing");
-  fmt::format_to(fmt::appender(line), "; sharing saved {}", format_bytes(saved));
-}
+std::size_t most_saved_by_job() noexcept { return share_index->most_saved_bytes(); }
 
 void tell_obstacle_to_sharing() noexcept {
   const char* const reason = obstacle.exchange(nullptr);

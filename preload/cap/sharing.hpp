@@ -2,8 +2,6 @@
 
 // What `--share` adds to a process: a thread that shares its blocks, and when that is to look.
 
-#include <fmt/format.h>
-
 #include <cstddef>
 #include <cstdint>
 
@@ -30,6 +28,8 @@ void start_sharing(std::uint64_t job) noexcept;
 /// Call after a large request. If the process has grown enough, it waits until what has been filled
 /// is shared.
 void share_if_grown() noexcept;
+/// The same for a long read, which has filled so much more.
+void share_if_filled(std::size_t bytes) noexcept;
 [[nodiscard]] bool may_be_shared(const void* block) noexcept;
 /// Call before such a block is freed.
 void unshare_block(const void* block) noexcept;
@@ -38,8 +38,8 @@ void unshare_block(const void* block) noexcept;
 [[nodiscard]] bool has_shared() noexcept;
 /// What this process would need on top without sharing. Those of a job add up.
 [[nodiscard]] std::size_t saved_by_sharing() noexcept;
-/// Adds to the summary. It does not allocate.
-void describe_sharing(fmt::memory_buffer& line);
+/// The most that the job has saved at once.
+[[nodiscard]] std::size_t most_saved_by_job() noexcept;
 /// Says once for the job what has kept this process from sharing, if anything has.
 void tell_obstacle_to_sharing() noexcept;
 

@@ -176,7 +176,8 @@ void* allocate_large(const detail::Request& request, const void* caller) noexcep
     void* const block =
         workspace->state.allocate({.bytes = padded_size(request, workspace->padding),
                                    .alignment = request.alignment,
-                                   .is_zeroed = request.is_zeroed});
+                                   .is_zeroed = request.is_zeroed,
+                                   .wants_huge_pages = request.wants_huge_pages});
     count_request(request);
     follow_growth_of_job();
     tend_glibc_heap(block, request.bytes);

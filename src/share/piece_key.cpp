@@ -33,8 +33,7 @@ class KeyMaker {
   }
 
   [[nodiscard]] PieceKey key() const noexcept {
-    if (is_uniform_ && first_word_ == 0) return {};
-    return {std::max<std::uint64_t>(hash_, 1), is_uniform_};
+    return {std::max<std::uint64_t>(hash_, 1), is_uniform_, is_uniform_ && first_word_ == 0};
   }
 
  private:

@@ -12,10 +12,11 @@
 namespace tenure::detail {
 
 struct PieceKey {
-  /// 0 if the pages cannot be read, or seem to hold only zeros.
+  /// 0 if the pages cannot be read.
   std::uint64_t value = 0;
   /// One word all over, as in a buffer that waits to be written.
   bool is_uniform = false;
+  bool is_zero = false;
 };
 
 /// From a kibibyte, spread over the pages, that includes their first and last bytes.

@@ -26,6 +26,11 @@ class ShareSchedule {
     return is_loading_ || private_bytes > mark_;
   }
 
+  /// Whether a load that has filled so much more of its blocks calls for one. Any thread may ask.
+  [[nodiscard]] bool is_due_after_filling(std::size_t bytes) noexcept {
+    return is_loading_ && (filled_bytes_ += bytes) >= step_;
+  }
+
   /// Nothing if no pass is due. `has_rung` tells of news from this process or another.
   [[nodiscard]] std::optional<Sharer::Occasion> occasion(std::size_t private_bytes, bool has_rung,
                                                          Seconds now) noexcept {
@@ -40,7 +45,8 @@ class ShareSchedule {
     if (has_rung) next_quick_ = std::min(next_quick_.value_or(news_from_), news_from_);
     if (now < blocked_until_)
       return mark_ = std::max<std::size_t>(mark_, private_bytes), std::nullopt;
-    if (!is_larger && now < next_pass()) return std::nullopt;
+    if (!is_larger && filled_bytes_ < step_ && now < next_pass()) return std::nullopt;
+    filled_bytes_ = 0;
     return Sharer::Occasion{.is_thorough = now >= next_thorough_,
                             .is_loading = now < loading_until_,
                             .has_grown = is_larger};
@@ -58,9 +64,13 @@ class ShareSchedule {
     next_quick_.reset();
     news_from_ = now + std::max(kShortestQuickWait, 20 * outcome.looking_time);
     if (outcome.expects_more && has_company && now < loading_until_) next_quick_ = news_from_;
-    const Seconds least_wait = outcome.has_unsettled ? kShortestWait : 4 * kShortestWait;
+    const Seconds least_wait = outcome.has_unsettled || now < gained_at_ + kTimeToSettle
+                                   ? kShortestWait
+                                   : 4 * kShortestWait;
     if (occasion.is_thorough) thorough_at_ = now, thorough_cost_ = outcome.looking_time;
-    next_thorough_ = thorough_at_ + std::max(least_wait, kTimesItsCost * thorough_cost_);
+    if (outcome.gained_bytes != 0 && now < loading_until_ + kTimeToSettle) gained_at_ = now;
+    const int times = now < gained_at_ + kTimeToSettle ? kTimesItsCost / 10 : kTimesItsCost;
+    next_thorough_ = thorough_at_ + std::max(least_wait, times * thorough_cost_);
     if (outcome.obstacle == nullptr) return (void)(blocked_for_ = {});
     blocked_for_ = std::clamp(2 * blocked_for_, kShortestWait, kMemoryOfPeak);
     blocked_until_ = now + blocked_for_;
@@ -73,19 +83,22 @@ class ShareSchedule {
  private:
   static constexpr std::size_t kLeastStep = std::size_t{16} << 20;
   static constexpr Seconds kPauseThatEndsLoading{1};
+  static constexpr Seconds kTimeToSettle{5};
   static constexpr Seconds kMemoryOfPeak{60};
   static constexpr Seconds kShortestQuickWait{0.005};
   static constexpr Seconds kShortestWait{0.25};
-  /// So that looking takes a third of a percent of one core.
+  /// So that looking takes a third of a percent of one core, except just after a load.
   static constexpr int kTimesItsCost = 300;
 
   std::atomic<std::size_t> mark_ = 0;
   std::atomic<std::size_t> step_ = kLeastStep;
   std::atomic<std::size_t> recent_peak_ = 0;
+  std::atomic<std::size_t> filled_bytes_ = 0;
   std::atomic<bool> is_loading_ = false;
   Seconds news_from_{};
   Seconds next_forgetting_{};
   Seconds loading_until_{};
+  Seconds gained_at_{};
   Seconds thorough_at_{};
   Seconds thorough_cost_{};
   Seconds next_thorough_{};

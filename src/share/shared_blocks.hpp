@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -28,6 +29,12 @@ class SharedBlocks {
     if (Bits* const bits = frames_.find(block)) *bits &= ~bit_of(block);
   }
 
+  /// A model has many tensors of each size, so the next one of this size will be filled too.
+  void note_shared_whole(std::size_t bytes) noexcept { size_like(bytes) = bytes / kPageBytes; }
+  [[nodiscard]] bool was_shared_whole(std::size_t bytes) noexcept {
+    return size_like(bytes) == bytes / kPageBytes;
+  }
+
  private:
   using Bits = std::atomic<std::uint32_t>;
 
@@ -35,7 +42,12 @@ class SharedBlocks {
     return 1U << block % kFrameBytes / kLeastBytes;
   }
 
+  std::atomic<std::size_t>& size_like(std::size_t bytes) noexcept {
+    return sizes_[bytes / kPageBytes % sizes_.size()];
+  }
+
   FrameTable<Bits> frames_;
+  std::array<std::atomic<std::size_t>, 61> sizes_{};  // in pages
 };
 
 }  // namespace tenure::detail

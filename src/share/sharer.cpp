@@ -12,7 +12,7 @@
 namespace tenure::detail {
 namespace {
 
-constexpr std::size_t kSmallPieceBytes = kFrameBytes / 16;
+constexpr std::size_t kSmallPieceBytes = SharedBlocks::kLeastBytes;
 
 std::size_t page_count(Extent pages) noexcept { return pages.bytes / kernel_page_bytes(); }
 
@@ -21,7 +21,7 @@ std::size_t page_count(Extent pages) noexcept { return pages.bytes / kernel_page
 Sharer::Outcome Sharer::pass(Occasion occasion, Seconds now) {
   constexpr Seconds kMostPatience{256};
   occasion_ = occasion, now_ = now, outcome_ = {};
-  has_wasted_ = has_news_ = false;
+  has_wasted_ = false;
   ready_.clear(), unpublished_.clear(), moves_.clear();
   const Seconds time_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
   index_.review();
@@ -34,7 +34,7 @@ Sharer::Outcome Sharer::pass(Occasion occasion, Seconds now) {
   has_news_ |= files_.close_unused();
   charged_bytes_ = files_.charged_bytes();
   index_.report(mapped_bytes_, charged_bytes_);
-  if (has_news_) index_.ring_others();
+  if (std::exchange(has_news_, false)) index_.ring_others();
   return outcome_;
 }
 
@@ -85,8 +85,13 @@ void Sharer::end_piece(Piece& piece) {
 void Sharer::review_pieces() {
   constexpr std::size_t kLongGap = 4 * kFrameBytes;
   std::size_t gap = 0;
+  bool is_all_shared = false;
   for (Piece& piece : pieces_) {
-    if (piece.pages.address == piece.block) gap = 0;
+    if (piece.pages.address == piece.block) gap = 0, is_all_shared = true;
+    is_all_shared &= piece.is_shared();
+    const bool is_last = &piece == &pieces_.back() || (&piece)[1].block != piece.block;
+    if (is_last && is_all_shared && piece.pages.end() - piece.block >= kFrameBytes)
+      process_.marks().note_shared_whole(piece.pages.end() - piece.block);
     if (piece.is_shared()) {
       review_shared(piece);
     } else {
@@ -107,14 +112,18 @@ void Sharer::review_private(Piece& piece, bool must_look) {
     return;
   }
   outcome_.has_loaded_more |= std::exchange(piece.is_awaited, false);
+  // Zeros wait to be written, unless they are the padding of something that is shared.
+  if (piece.key.is_zero && !process_.marks().is_marked(piece.block)) return;
 
   const ShareIndex::Meeting meeting = index_.meet(piece.key.value, piece.pages.address, now_);
   const CopyFiles::File* const known = files_.find(meeting.copy.file);
-  const bool is_foreign = meeting.partner == ShareIndex::Partner::Foreign ||
-                          (meeting.copy.file != 0 && (known == nullptr || !known->is_own));
+  const bool has_foreign_copy = meeting.copy.file != 0 && (known == nullptr || !known->is_own) &&
+                                files_.open(meeting.copy.file) != nullptr;
+  const bool is_loaded_twice =
+      occasion_.is_loading && meeting.partner == ShareIndex::Partner::Foreign;
   const bool is_settled = now_ - piece.keyed_at >= time_to_settle(piece);
   const bool may_hurry =
-      occasion_.is_loading && is_foreign && piece.strikes == 0 && !piece.key.is_uniform;
+      (has_foreign_copy || is_loaded_twice) && piece.strikes == 0 && !piece.key.is_uniform;
   const bool has_partner = meeting.partner != ShareIndex::Partner::None;
   outcome_.has_unsettled |= has_partner || meeting.copy.file != 0;
   if (!is_settled && !may_hurry) return;
@@ -124,7 +133,7 @@ void Sharer::review_private(Piece& piece, bool must_look) {
     outcome_.has_unsettled |= piece.is_to_be_split;
     return;
   }
-  piece.was_hurried = occasion_.is_loading;
+  piece.was_hurried = occasion_.is_loading || !is_settled;
   ready_.push_back(&piece);
 }
 
@@ -172,7 +181,7 @@ bool Sharer::look_at(Piece& piece) noexcept {
   piece.filled_pages = 0;
   const PieceKey key = piece.is_fully_keyed ? full_key(piece.pages) : sample_key(piece.pages);
   if (key.value == piece.key.value) {
-    piece.is_steady = key.value != 0 && now_ - piece.keyed_at > 4 * kTimeToBeSteady;
+    piece.is_steady = key.value != 0 && !key.is_zero && now_ - piece.keyed_at > 4 * kTimeToBeSteady;
     return true;
   }
   piece.is_fully_keyed ? strike(piece) : set_key(piece, key);

@@ -39,7 +39,8 @@ class SharingProcess {
 
 /// Replaces the unchanging *pieces* of a process's blocks with private mappings of copies that
 /// other processes map too. A piece is 2 MiB of a block, counted from its start, or the whole pages
-/// that are left at its end.
+/// that are left at its end. One that is partly filled, or differs beside one that is shared, is
+/// split into small ones.
 ///
 /// It is for the thread that is a member of the index, with all signals blocked.
 class Sharer {
@@ -142,7 +143,7 @@ class Sharer {
   Outcome outcome_;
   Seconds now_{};
   bool has_wasted_ = false;
-  bool has_news_ = false;
+  bool has_news_ = true;  // at first, that it has joined
   std::vector<Piece*> ready_;
   std::vector<Piece*> unpublished_;
   std::vector<Move> moves_;

@@ -15,6 +15,7 @@
 #include "preload/cap/calls/pinned_call.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/next_call.hpp"
+#include "preload/cap/sharing.hpp"
 
 namespace tenure::preload {
 
@@ -149,6 +150,7 @@ ssize_t move_in_windows(Parts parts, const Stream& stream, Call call) {
     const ssize_t moved = move_window(window, stream, [&](Parts part) { return call(part, done); });
     if (moved < 0) return done != 0 ? static_cast<ssize_t>(done) : moved;
     done += static_cast<std::size_t>(moved);
+    if (is_sharing_on() && stream.access == detail::Access::Write) share_if_filled(moved);
     if (static_cast<std::size_t>(moved) != cutter.window_bytes()) return static_cast<ssize_t>(done);
   }
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <fstream>
 #include <list>
 #include <random>
 #include <thread>
@@ -214,6 +215,20 @@ TEST_F(Capped, TheCapsThreadsLeaveWhenTheProcessMustBeAlone) {
   const Block block = cold_filled(8 * kMiB);
   EXPECT_EQ(unshare(CLONE_THREAD), 0);
   EXPECT_TRUE(is_filled(block.get(), 8 * kMiB));
+}
+
+TEST_F(Capped, FramesAskForHugePagesThoughTheProcessWasDeniedThemJustBefore) {
+  const auto setting = [](const char* name) {
+    std::ifstream file(std::string("/sys/kernel/mm/transparent_hugepage/") + name);
+    return std::string(std::istreambuf_iterator<char>(file), {});
+  };
+  if (setting("hpage_pmd_size") != "2097152\n" || setting("enabled").ends_with("[never]\n"))
+    GTEST_SKIP() << "this machine has no huge pages of a frame's size";
+  crowd_out();
+  ASSERT_TRUE(earn_frames());
+  const Block block = filled(kCap);
+  std::ifstream mappings("/proc/self/smaps");
+  EXPECT_THAT(std::string(std::istreambuf_iterator<char>(mappings), {}), testing::HasSubstr(" hg"));
 }
 
 }  // namespace

@@ -32,9 +32,7 @@ namespace {
 
 using detail::Extent;
 
-// From Linux 5.14 and 5.18 on.
-constexpr int kPopulateForReading = 22;
-constexpr int kPopulateForWriting = 23;
+// From Linux 5.18 on.
 constexpr int kDiscardEvenIfLocked = 24;
 
 bool is_programs_call() noexcept { return is_cap_on() && !detail::may_hold_locks; }
@@ -194,7 +192,8 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
   if (!is_programs_call()) return std::nullopt;
   if (has_frames() && may_get_frames(first)) return 0;  // the rest are hints
   // A thread cannot be stopped while the kernel fills memory for it.
-  if (advice != kPopulateForReading && advice != kPopulateForWriting) return std::nullopt;
+  if (advice != detail::kPopulateForReading && advice != detail::kPopulateForWriting)
+    return std::nullopt;
   return in_frames(pages, [&](Extent part) { return advise_next(part, advice); });
 }
 

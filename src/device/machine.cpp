@@ -38,8 +38,13 @@ void check_machine_has(std::size_t bytes) {
   }
 }
 
+bool is_denied_huge_pages() noexcept { return prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 1; }
+
 HugePages huge_page_setting() noexcept {
-  if (prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 1) return HugePages::Never;
+  return is_denied_huge_pages() ? HugePages::Never : huge_page_setting_of_machine();
+}
+
+HugePages huge_page_setting_of_machine() noexcept {
   // A larger huge page would make one touch commit far more than a workspace counts.
   if (read_setting("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", 0) != kFrameBytes) {
     return HugePages::Never;

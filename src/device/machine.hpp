@@ -13,6 +13,9 @@ void check_machine_has(std::size_t bytes);
 
 /// The system's setting for transparent huge pages. They count as off unless they fill a frame.
 HugePages huge_page_setting() noexcept;
+/// The two parts of that. A process can be denied them for a while.
+[[nodiscard]] HugePages huge_page_setting_of_machine() noexcept;
+[[nodiscard]] bool is_denied_huge_pages() noexcept;
 
 /// vm.max_map_count.
 std::size_t max_mappings();

@@ -21,6 +21,7 @@ void Governor::follow_frames(std::size_t read_bytes, Standing& standing, Seconds
         read_bytes != 0 && repeat_meter_.is_earned(read_bytes, standing.ceiling / 4);
     if (is_earned || std::exchange(resumes_frames_, false)) start_frames();
     if (!is_earned || !has_frames()) return;
+    cushion_.forget_growth();
     // All that is outside the loop's blocks is likely to be cold.
     return clock_.skip(VictimQueue::kOldAge);
   }
@@ -40,9 +41,6 @@ void Governor::start_frames() noexcept try {
   const std::lock_guard guard(remap_lock_);
   if (has_given_up_ || meter_.status().is_traced || !process_.may_have_frames(/*is_thorough=*/true))
     return;
-  // The memory that frames get now will serve them for good, so it must be in huge pages.
-  cushion_.forget_growth();
-  brake_.release();
   if (!pager_) {
     pager_ =
         std::make_unique<FramePager>(static_cast<FrameBudget&>(*this), *store_, limit_.bytes());

@@ -22,7 +22,6 @@ class GrowthBrake {
 
   /// Call before the process makes a child, which would inherit the setting.
   void release() noexcept {
-    needed_until_ = {};
     if (is_on_) is_on_ = control(PR_SET_THP_DISABLE, 0) != 0;
   }
 

@@ -13,6 +13,11 @@ namespace tenure::detail {
 
 inline constexpr int kReadAndWrite = PROT_READ | PROT_WRITE;
 
+// Advice from Linux 5.14 and 6.1 on.
+inline constexpr int kPopulateForReading = 22;
+inline constexpr int kPopulateForWriting = 23;
+inline constexpr int kCollapse = 25;
+
 /// Maps privately, at any address unless `flags` say otherwise. Returns 0 and sets errno if it
 /// cannot. A descriptor of -1 stands for zeros.
 inline std::uintptr_t map_private(Extent pages, int protection, int flags, int descriptor = -1,

@@ -50,7 +50,7 @@ void renew(Extent frames) noexcept {
 }
 
 Staging::Staging(std::size_t most_buffers)
-    : has_huge_pages_(huge_page_setting() != HugePages::Never) {
+    : has_huge_pages_(huge_page_setting_of_machine() != HugePages::Never) {
   vacancies_.reserve(most_buffers);
   area_ = reserve_frames(most_buffers * kFrameBytes);
   if (move_frame(pointer_to(area_.address), pointer_to(area_.address + kFrameBytes))) return;
@@ -69,8 +69,10 @@ std::byte* Staging::make_buffer() noexcept {
   require(map_private(pages, kReadAndWrite, MAP_FIXED) != 0, "mmap");
   // A huge page of many frames would keep its memory after some of those had been released.
   advise(pages, has_huge_pages_ ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+  // There is no telling which buffer comes by next, so each gets several turns.
+  constexpr std::size_t kTurns = 16;
+  if (has_huge_pages_ && is_denied_huge_pages()) collapses_due_ += kTurns;
   // All of it must be resident now, or the kernel's count would lag behind ours.
-  constexpr int kPopulateForWriting = 23;  // from Linux 5.14 on
   if (!advise(pages, kPopulateForWriting)) std::memset(buffer, 0, kFrameBytes);
   return buffer;
 }
@@ -85,6 +87,10 @@ std::byte* Staging::move_out(std::uintptr_t frame) noexcept {
   if (!move_frame(pointer_to(frame), buffer)) return release(buffer), nullptr;
   blank({frame, kFrameBytes});  // which lets the kernel merge it with its blank neighbours
   set_access({address_of(buffer), kFrameBytes}, Access::Write);
+  if (collapses_due_ != 0 && !is_denied_huge_pages()) {
+    --collapses_due_;
+    advise({address_of(buffer), kFrameBytes}, kCollapse);
+  }
   return buffer;
 }
 

@@ -47,6 +47,7 @@ class Staging {
   std::byte* take_vacancy() noexcept;
 
   bool has_huge_pages_;
+  std::size_t collapses_due_ = 0;  // since some buffers were made in small pages
   Extent area_;
   std::size_t used_bytes_ = 0;
   OwnVector<std::byte*> vacancies_;

@@ -18,9 +18,6 @@ namespace tenure::detail {
 namespace {
 
 constexpr int kSeals = F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
-// From Linux 5.14 and 6.1 on.
-constexpr int kPopulateForReading = 22;
-constexpr int kCollapse = 25;
 
 void close_file(int descriptor) noexcept { syscall(SYS_close, descriptor); }
 

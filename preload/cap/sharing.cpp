@@ -20,6 +20,7 @@
 #include "os/uninterrupted.hpp"
 #include "preload/cap/cap.hpp"
 #include "preload/cap/cap_threads.hpp"
+#include "preload/cap/offered_blocks.hpp"
 #include "preload/cap/polling_thread.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "remap/frozen_memory.hpp"
@@ -66,8 +67,10 @@ std::size_t private_bytes() noexcept {
 class ThisProcess final : public detail::SharingProcess {
   std::vector<Extent> blocks() override {
     if (has_frames()) return {};
-    std::vector<Extent> found = workspace_blocks();
+    std::vector<Extent> found = large_workspace_blocks();
     for (Extent& block : found) block.bytes = less(block.bytes, kPaddingBytes);
+    list_offered_blocks(offered_);
+    found.insert(found.end(), offered_.begin(), offered_.end());
     return found;
   }
   detail::SharedBlocks& marks() noexcept override { return shared_blocks; }
@@ -86,6 +89,8 @@ class ThisProcess final : public detail::SharingProcess {
   [[nodiscard]] std::size_t most_copied_bytes() const noexcept override {
     return process_cap->limit().bytes() / 3 * 2;
   }
+
+  std::vector<Extent> offered_;
 };
 
 void run_pass(detail::Sharer& sharer, detail::Sharer::Occasion occasion, Seconds now) {
@@ -189,7 +194,8 @@ void share_if_grown() noexcept {
   if (obstacle.load(std::memory_order_relaxed) != nullptr) tell_obstacle_to_sharing();
   if (signals.has_ended) return;
   if (!signals.has_thread) {
-    if (detail::resident_bytes_in_workspaces() >= kLeastBytesForAThread) start_sharing_if_allowed();
+    if (detail::resident_bytes_in_workspaces() >= kLeastBytesForAThread || has_offered_blocks())
+      start_sharing_if_allowed();
   } else if (signals.schedule.has_grown(private_bytes())) {
     const detail::InsideTenure inside;
     share_index->has_company() ? wait_for_pass() : share_index->ring();

@@ -267,6 +267,12 @@ std::vector<detail::Extent> workspace_blocks() {
                               : std::vector<detail::Extent>();
 }
 
+std::vector<detail::Extent> large_workspace_blocks() {
+  const ProcessWorkspace* const workspace = process_workspace;
+  return workspace != nullptr ? workspace->state.placement->large_blocks()
+                              : std::vector<detail::Extent>();
+}
+
 void start_frames_in_workspace(const std::function<void(std::span<const detail::Extent>)>& start) {
   if (const ProcessWorkspace* const workspace = process_workspace)
     workspace->state.placement->start_frames(start);

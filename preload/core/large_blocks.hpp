@@ -70,6 +70,7 @@ bool trim_workspace() noexcept;
 
 void release_idle_pages() noexcept;
 [[nodiscard]] std::vector<detail::Extent> workspace_blocks();
+[[nodiscard]] std::vector<detail::Extent> large_workspace_blocks();
 /// As `LargeHeap::start_frames`.
 void start_frames_in_workspace(const std::function<void(std::span<const detail::Extent>)>& start);
 

@@ -32,7 +32,6 @@ _GAUGES = [
     _Figure("capacity_bytes", "capacity_bytes", "Addresses in use lately."),
     _Figure("spilled_bytes", "spilled_bytes", "Bytes in use in heap blocks of their own."),
     _Figure("on_disk_bytes", "paging.on_disk_bytes", "Bytes in use that are not in RAM now."),
-    _Figure("saved_by_sharing_bytes", "saved_by_sharing_bytes", "Memory that --share saves."),
 ]
 _COUNTERS = [
     _Figure("cycles", "cycles", "Cycles that have ended."),
@@ -94,12 +93,18 @@ class _WorkspaceCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         pid = {"pid": str(os.getpid())}  # read now, because the process may be a fork
-        return _families(
+        entries = self.entries
+        yield from _families(
             [
                 ({"workspace": name} | (pid if entry.has_pid_label else {}), entry.source.stats())
-                for name, entry in self.entries.items()
+                for name, entry in entries.items()
             ]
         )
+        if entries and (process := _core.preloaded_stats()) is not None:
+            saved = GaugeMetricFamily("tenure_saved_by_sharing_bytes", "Memory that --share saves.")
+            labels = pid if any(entry.has_pid_label for entry in entries.values()) else {}
+            saved.add_sample(saved.name, labels, process.saved_by_sharing_bytes)
+            yield saved
 
 
 def _families(readings: list[tuple[dict[str, str], _core.WorkspaceStats]]) -> Iterator[Metric]:

@@ -120,29 +120,44 @@ ShareIndex::Meeting ShareIndex::meet(std::uint64_t key, std::uintptr_t piece,
   if (entry == nullptr) {
     Bucket& bucket = table_.buckets[key % table_.buckets.size()];
     entry = &*std::ranges::min_element(bucket, {}, [](const Entry& one) { return +one.met_at; });
-    entry->seeker = entry->copy = entry->claimed_until = 0;
+    entry->seekers[0] = entry->seekers[1] = entry->copy = entry->claimed_until = 0;
     entry->key = key;
   }
   entry->met_at = whole_seconds(now);
-  const std::uint64_t seeker = entry->seeker;
-  const auto thread = static_cast<pid_t>(seeker >> kPageBitsOfSeeker);
   Meeting meeting{.copy = unpacked(entry->copy)};
-  if (seeker == seeker_at(piece)) return meeting;
-  if (thread == own().thread) {
-    meeting.partner = Partner::Own;
-  } else if (std::ranges::any_of(others_, [&](Member* other) { return other->thread == thread; })) {
-    meeting.partner = Partner::Foreign;
-  } else {
-    entry->seeker = seeker_at(piece);
+  const std::uint64_t self = seeker_at(piece);
+  bool is_listed = entry->seekers[0] == self || entry->seekers[1] == self;
+  for (std::atomic<std::uint64_t>& place : entry->seekers) {
+    const std::uint64_t seeker = place;
+    if (seeker == self) continue;
+    const Partner partner = partner_of(seeker);
+    meeting.partner = std::max(meeting.partner, partner);
+    if (partner == Partner::None && !std::exchange(is_listed, true)) place = self;
   }
   return meeting;
 }
 
+ShareIndex::Partner ShareIndex::partner_of(std::uint64_t seeker) noexcept {
+  const auto thread = static_cast<pid_t>(seeker >> kPageBitsOfSeeker);
+  if (thread == own().thread) return Partner::Own;
+  const auto is_its = [&](const Member* other) { return other->thread == thread; };
+  return thread != 0 && std::ranges::any_of(others_, is_its) ? Partner::Foreign : Partner::None;
+}
+
+bool ShareIndex::knows(std::uint64_t key) noexcept {
+  const Entry* const entry = find(key);
+  const auto is_live = [&](std::uint64_t seeker) { return partner_of(seeker) != Partner::None; };
+  return entry != nullptr && (entry->copy != 0 || std::ranges::any_of(entry->seekers, is_live));
+}
+
 void ShareIndex::withdraw(std::uint64_t key, std::uintptr_t piece) noexcept {
   Entry* const entry = find(key);
-  std::uint64_t seeker = seeker_at(piece);
-  if (entry != nullptr && entry->seeker.compare_exchange_strong(seeker, 0) && entry->copy == 0)
-    entry->met_at = 0;
+  if (entry == nullptr) return;
+  for (std::atomic<std::uint64_t>& place : entry->seekers) {
+    std::uint64_t self = seeker_at(piece);
+    place.compare_exchange_strong(self, 0);
+  }
+  if ((entry->seekers[0] | entry->seekers[1] | entry->copy) == 0) entry->met_at = 0;
 }
 
 /// A claim lapses, since its member may have been killed.

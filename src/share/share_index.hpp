@@ -81,6 +81,8 @@ class ShareIndex {
 
   /// Says that a piece of this process has a key. It must be said again now and then.
   [[nodiscard]] Meeting meet(std::uint64_t key, std::uintptr_t piece, Seconds now) noexcept;
+  /// Whether there is a copy with a key, or another piece.
+  [[nodiscard]] bool knows(std::uint64_t key) noexcept;
   void withdraw(std::uint64_t key, std::uintptr_t piece) noexcept;
   /// True for one member at a time, which then makes a copy, if `known` is still the latest.
   [[nodiscard]] bool claim(std::uint64_t key, CopyPlace known, Seconds now) noexcept;
@@ -95,7 +97,8 @@ class ShareIndex {
  private:
   struct Entry {
     std::atomic<std::uint64_t> key;
-    std::atomic<std::uint64_t> seeker;  // a member's thread, and the page of its piece
+    /// Two pieces that have the key, each as its member's thread and its page.
+    std::array<std::atomic<std::uint64_t>, 2> seekers;
     std::atomic<std::uint64_t> copy;    // a file, and the page in it
     std::atomic<std::uint32_t> met_at;  // in seconds
     std::atomic<std::uint32_t> claimed_until;
@@ -114,6 +117,7 @@ class ShareIndex {
 
   [[nodiscard]] Entry* find(std::uint64_t key) noexcept;
   [[nodiscard]] std::uint64_t seeker_at(std::uintptr_t piece) const noexcept;
+  [[nodiscard]] Partner partner_of(std::uint64_t seeker) noexcept;
   void strike_out(Member& member, pid_t thread) noexcept;
 
   SharedSegment segment_;

@@ -57,11 +57,13 @@ void Sharer::follow_blocks() {
     for (std::uintptr_t at = block.address; at < block.end(); at = pieces.back().pages.end()) {
       const bool has_record = is_known(block, at);
       const bool is_small = (at - block.address) % kFrameBytes != 0 ||
-                            (has_record && (old->is_small || old->is_to_be_split));
+                            (has_record && old->is_small != old->changes_size);
+      const bool was_rejoined = has_record && (old->was_rejoined || (old->is_small && !is_small));
       const Piece fresh{.pages = block.overlap({at, is_small ? kSmallPieceBytes : kFrameBytes}),
                         .block = block.address,
                         .is_awaited = occasion_.has_grown,
-                        .is_small = is_small};
+                        .is_small = is_small,
+                        .was_rejoined = was_rejoined};
       pieces.push_back(has_record && old->pages.bytes == fresh.pages.bytes ? *old++ : fresh);
     }
   }
@@ -72,7 +74,7 @@ void Sharer::follow_blocks() {
 void Sharer::end_piece(Piece& piece) {
   constexpr int kPatiencesWorthSharing = 4;
   if (piece.is_shared()) {
-    // It was freed just before it was shared, so nobody has put fresh memory there.
+    // It was freed just before it was shared, or by a workspace that knows nothing of sharing.
     if (process_.marks().is_marked(piece.block)) abandoned_.push_back(piece.pages);
     has_wasted_ |=
         !piece.was_hurried && now_ - piece.shared_at < kPatiencesWorthSharing * patience_;
@@ -103,12 +105,15 @@ void Sharer::review_pieces() {
 
 void Sharer::review_private(Piece& piece, bool must_look) {
   if (must_look) look_at(piece);
+  piece.changes_size = occasion_.is_thorough && should_rejoin(piece);
+  outcome_.has_unsettled |= piece.changes_size;
+  if (piece.changes_size) return;
   if (piece.key.value == 0) {
     outcome_.expects_more |= piece.is_awaited;
-    piece.is_to_be_split = piece.is_steady && piece.pages.bytes > kSmallPieceBytes &&
-                           piece.filled_pages * kernel_page_bytes() >= kSmallPieceBytes &&
-                           index_.has_company();
-    outcome_.has_unsettled |= piece.is_to_be_split;
+    piece.changes_size = piece.is_steady && piece.pages.bytes > kSmallPieceBytes &&
+                         piece.filled_pages * kernel_page_bytes() >= kSmallPieceBytes &&
+                         index_.has_company();
+    outcome_.has_unsettled |= piece.changes_size;
     return;
   }
   outcome_.has_loaded_more |= std::exchange(piece.is_awaited, false);
@@ -128,13 +133,27 @@ void Sharer::review_private(Piece& piece, bool must_look) {
   outcome_.has_unsettled |= has_partner || meeting.copy.file != 0;
   if (!is_settled && !may_hurry) return;
   if (!has_partner && files_.open(meeting.copy.file) == nullptr) {
-    piece.is_to_be_split =
+    piece.changes_size =
         is_settled && piece.pages.bytes > kSmallPieceBytes && is_beside_shared(piece);
-    outcome_.has_unsettled |= piece.is_to_be_split;
+    outcome_.has_unsettled |= piece.changes_size;
     return;
   }
   piece.was_hurried = occasion_.is_loading || !is_settled;
   ready_.push_back(&piece);
+}
+
+/// It may have been split too early, while its thread was held up in the middle of filling it.
+bool Sharer::should_rejoin(const Piece& first) noexcept {
+  if (!first.is_small || first.was_rejoined ||
+      (first.pages.address - first.block) % kFrameBytes != 0)
+    return false;
+  Extent whole{first.pages.address, 0};
+  for (const Piece& piece : std::span(pieces_).subspan(&first - pieces_.data())) {
+    if (piece.block != first.block || whole.bytes == kFrameBytes) break;
+    if (piece.is_shared() || piece.key.value == 0) return false;
+    whole.bytes += piece.pages.bytes;
+  }
+  return index_.knows(sample_key(whole).value);
 }
 
 bool Sharer::is_beside_shared(const Piece& piece) const noexcept {
@@ -169,10 +188,13 @@ void Sharer::review_shared(Piece& piece) {
 bool Sharer::look_at(Piece& piece) noexcept {
   constexpr Seconds kTimeToBeSteady{0.05};
   const std::optional<PageStates> states = pagemap_.read(piece.pages);
-  if (!states || states->unshared.count() != page_count(piece.pages)) {
-    const bool is_paged_out = states && has_store_files() && may_be_frozen(piece.pages);
-    if (is_paged_out && piece.key.value != 0) return true;
-    const auto filled = static_cast<std::uint16_t>(states ? states->unshared.count() : 0);
+  const bool may_be_of_file = has_store_files() && may_be_frozen(piece.pages);
+  const PageSet own = !states          ? PageSet()
+                      : may_be_of_file ? states->unshared
+                                       : states->unshared & states->dirty;
+  if (own.count() != page_count(piece.pages)) {
+    if (may_be_of_file && piece.key.value != 0) return true;
+    const auto filled = static_cast<std::uint16_t>(own.count());
     if (std::exchange(piece.filled_pages, filled) != filled || piece.key.value != 0)
       set_key(piece, {});
     piece.is_steady = filled != 0 && now_ - piece.keyed_at > kTimeToBeSteady;

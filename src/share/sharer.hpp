@@ -89,7 +89,8 @@ class Sharer {
     bool is_awaited = false;  // it was new at some growth, and has not been filled yet
     bool was_hurried = false;
     bool is_small = false;
-    bool is_to_be_split = false;
+    bool changes_size = false;  // it is to be split, or with its small neighbours to be one again
+    bool was_rejoined = false;
 
     [[nodiscard]] bool is_shared() const noexcept { return copy.file != 0; }
   };
@@ -110,6 +111,7 @@ class Sharer {
   void end_piece(Piece& piece);
   void review_private(Piece& piece, bool must_look);
   [[nodiscard]] bool is_beside_shared(const Piece& piece) const noexcept;
+  [[nodiscard]] bool should_rejoin(const Piece& first) noexcept;
   void review_shared(Piece& piece);
   bool look_at(Piece& piece) noexcept;
   [[nodiscard]] bool has_been_written(const Piece& piece) noexcept;

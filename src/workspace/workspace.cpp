@@ -24,6 +24,7 @@ Workspace::Workspace(std::string name, const WorkspaceConfiguration& configurati
     : state_(std::make_shared<detail::WorkspaceState>(std::move(name), configuration)),
       cursor_(&state_->cursor) {
   state_->handle = this;
+  detail::Registration::offer_blocks_for_sharing();
 }
 
 Workspace::Workspace(Workspace&& other) noexcept { *this = std::move(other); }

@@ -32,3 +32,4 @@ endforeach()
 
 add_subdirectory(capped)
 add_subdirectory(pytorch)
+add_subdirectory(shared)

@@ -61,7 +61,9 @@ def test_every_statistic_has_a_metric_whose_name_fits_its_type(ws, registry):
     stats = ws.stats()
     parts = (stats, stats.planning, stats.paging)
     fields = [name for part in parts for name in dir(part) if not name.startswith("_")]
-    assert sum(len(family.samples) for family in families) == len(fields) - 2
+    assert (
+        sum(len(family.samples) for family in families) == len(fields) - 3
+    )  # one is the process's
 
 
 def test_workspaces_share_the_metrics_and_any_name_stays_a_label(registry):

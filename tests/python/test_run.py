@@ -82,7 +82,8 @@ def test_the_library_exports_no_cpp_names_and_needs_only_the_c_library():
     pytorchs = {"_ZN3c109alloc_cpuEm", "_ZN3c108free_cpuEPv"}
     expected = pytorchs if os.uname().machine == "aarch64" else set()
     assert set(re.findall(r" (_Z.*)", listing)) == expected
-    assert re.findall(r" (tenure_.*)", listing) == ["tenure_detail_process_stats"]
+    own = set(re.findall(r" (tenure_.*)", listing)) - {"tenure_detail_offer_blocks"}
+    assert own == {"tenure_detail_process_stats"}
 
 
 def test_the_variables_alone_do_what_the_command_does():

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import time
 import urllib.error
 from pathlib import Path
 
@@ -60,3 +61,23 @@ def test_it_refuses_a_request_past_the_limit_and_carries_on(backend, kind, model
             with refusal.value:
                 assert refusal.value.code == status
         assert server.embed(["a b", "b b a"]) == first
+
+
+@pytest.mark.parametrize("kind", ["uvicorn", "gunicorn"])
+def test_its_workers_share_their_model_and_the_metrics_say_so(kind, model, monkeypatch):
+    graph = onnx.parser.parse_model(ONNX_MODEL)
+    table = numpy.random.default_rng(0).random((1 << 17, 64), numpy.float32)
+    graph.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    onnx.save(graph, model / "onnx/model.onnx")
+    monkeypatch.syspath_prepend(ROOT / "bench/serving")
+    servers = importlib.import_module("servers")
+    monkeypatch.setitem(servers.WORKERS, kind, 2)
+    settings = {"BACKEND": "onnx", "MODEL": str(model)}
+    with servers.start(kind, settings, model / "log", ["tenure", "run", "--share"]) as server:
+        pattern = r'tenure_saved_by_sharing_bytes{pid="\d+"} (\S+)'
+        deadline = time.monotonic() + 60
+        while float(re.findall(pattern, server.get("/metrics"))[0]) < 0.45 * table.nbytes:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        expected = table[1] / numpy.linalg.norm(table[1])
+        assert server.embed(["a"])[0] == pytest.approx(expected, abs=1e-6)

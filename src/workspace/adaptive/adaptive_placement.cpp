@@ -42,6 +42,11 @@ class AdaptivePlacement final : public Placement {
   HeapWatch heap_watch() override { return memory_.load()->pool().large_heap().heap_watch(); }
   void restart_heap_watch() override { memory_.load()->pool().large_heap().restart_heap_watch(); }
   std::vector<Extent> blocks() override { return memory_.load()->pool().blocks(); }
+  std::vector<Extent> large_blocks() override {
+    std::vector<Extent> blocks;
+    memory_.load()->pool().large_heap().append_blocks(blocks);
+    return blocks;
+  }
   void start_frames(const std::function<void(std::span<const Extent>)>& start) override {
     memory_.load()->pool().large_heap().start_frames(start);
   }

@@ -44,6 +44,8 @@ class Placement {
   virtual void restart_heap_watch() {}
   /// The live blocks, if it keeps them in a pool.
   virtual std::vector<Extent> blocks() { return {}; }
+  /// Those of them that start on a page, which are quick to list.
+  virtual std::vector<Extent> large_blocks() { return {}; }
   /// As `LargeHeap` has it, if it keeps them in one.
   virtual void start_frames(const std::function<void(std::span<const Extent>)>& /*start*/) {}
 

@@ -1,8 +1,11 @@
 #include "workspace/common/registry.hpp"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <new>
 
 #include "base/fork.hpp"
 
@@ -49,6 +52,29 @@ void Registration::trim_all(Context context) noexcept {
 
 void Registration::prepare_all_for_fork() noexcept {
   for_each([](const Registration& entry) { entry.placement_.prepare_for_fork(); });
+}
+
+void Registration::offer_blocks_for_sharing() noexcept {
+  static constinit std::atomic<bool> has_offered = false;
+  if (has_offered.exchange(true)) return;
+  auto* const offer =
+      reinterpret_cast<OfferBlocks*>(dlsym(RTLD_DEFAULT, "tenure_detail_offer_blocks"));
+  offer != nullptr ? offer(list_blocks) : (void)dlerror();
+}
+
+/// A thread that forks holds the lock while it waits for the caller.
+bool Registration::list_blocks(TakeBlock* take, void* taker) noexcept try {
+  RegistrationList& all = *registrations;
+  const std::unique_lock guard(all.lock, std::try_to_lock);
+  if (!guard) return false;
+  all.entries.for_each([&](const Registration& entry) {
+    if (entry.context_ != Context()) return;
+    for (const Extent block : entry.placement_.large_blocks())
+      take(taker, block.address, block.bytes);
+  });
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 std::optional<Seconds> Registration::poll_all(const Observation& seen) noexcept {

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/linked_list.hpp"
+#include "workspace/common/block_offer.hpp"
 #include "workspace/common/placement.hpp"
 
 namespace tenure::detail {
@@ -24,8 +25,11 @@ class Registration : public ListLinks<Registration> {
   static void prepare_all_for_fork() noexcept;
   /// Returns the shortest wait that any placement asks for.
   static std::optional<Seconds> poll_all(const Observation& seen) noexcept;
+  /// Lets `tenure run --share` find the blocks of all of them, if the process runs under that.
+  static void offer_blocks_for_sharing() noexcept;
 
  private:
+  static bool list_blocks(TakeBlock* take, void* taker) noexcept;
   template <class Visit>
   static void for_each(Visit visit) noexcept;
 

@@ -121,3 +121,20 @@ case_above_limit() {
   said lowered
   wrote_at_least 100
 }
+
+# Four workers that load one model at once fit where they would not without sharing.
+case_share() {
+  local workers='for n in 1 2 3 4; do container_load rest 120 8 & jobs="$jobs $!"; done
+    for job in $jobs; do wait $job || exit; done'
+  control_is_killed 256 sh -c "$workers"
+  finishes 256 tenure run --share -- sh -c "$workers"
+  said 'sharing saved 3[0-9][0-9]'
+  wrote_at_most 0
+}
+
+# A model that is too large to be all shared is paged, since a copy could not be.
+case_share_and_page() {
+  finishes 160 tenure run --share --memory auto -- sh -c \
+    'container_load rest 200 4 & container_load rest 200 4 && wait $!'
+  said 'sharing saved'
+}

@@ -1,0 +1,59 @@
+#include "share/share_schedule.hpp"
+
+#include <gtest/gtest.h>
+
+namespace tenure::detail {
+namespace {
+
+constexpr std::size_t kMiB = std::size_t{1} << 20;
+
+class ScheduleOfSharing : public testing::Test {
+ protected:
+  /// Makes a pass if one is due.
+  std::optional<Sharer::Occasion> pass(std::size_t private_bytes, double now,
+                                       const Sharer::Outcome& outcome = {}) {
+    const auto occasion = schedule.occasion(private_bytes, /*has_rung=*/false, Seconds(now));
+    if (occasion) schedule.note_pass(*occasion, outcome, private_bytes, 0, true, Seconds(now));
+    return occasion;
+  }
+
+  ShareSchedule schedule;
+};
+
+TEST_F(ScheduleOfSharing, ALoopAsksForAPassOnlyUntilItHasReachedItsPeak) {
+  EXPECT_TRUE(schedule.has_grown(500 * kMiB));
+  pass(500 * kMiB, 100);
+  pass(100 * kMiB, 110);
+  EXPECT_FALSE(schedule.has_grown(510 * kMiB));
+  EXPECT_FALSE(schedule.is_loading(400 * kMiB));
+  EXPECT_TRUE(schedule.has_grown(520 * kMiB));
+}
+
+TEST_F(ScheduleOfSharing, WhatHasBeenSharedMayNotBeTakenAgainUnseen) {
+  pass(500 * kMiB, 100, {.gained_bytes = 400 * kMiB});
+  EXPECT_TRUE(schedule.has_grown(120 * kMiB));
+}
+
+TEST_F(ScheduleOfSharing, AnOldPeakIsForgottenSoThatTheNextModelIsSharedAsItLoads) {
+  pass(500 * kMiB, 100);
+  for (const double now : {170, 240}) pass(50 * kMiB, now);
+  EXPECT_TRUE(schedule.has_grown(100 * kMiB));
+}
+
+TEST_F(ScheduleOfSharing, LookingTakesASmallShareOfTheTime) {
+  pass(kMiB, 100, {.has_unsettled = true, .looking_time = Seconds(0.1)});
+  EXPECT_FALSE(pass(kMiB, 125));
+  EXPECT_TRUE(pass(kMiB, 131));
+}
+
+TEST_F(ScheduleOfSharing, AProcessThatCannotBeStoppedIsLeftAloneForLongerEachTime) {
+  int passes = 0;
+  for (std::size_t tick = 0; tick < 600; ++tick) {
+    const double now = 100 + static_cast<double>(tick) / 10;
+    passes += pass(tick * 20 * kMiB, now, {.obstacle = "it may not"}) ? 1 : 0;
+  }
+  EXPECT_EQ(passes, 8);
+}
+
+}  // namespace
+}  // namespace tenure::detail

@@ -178,7 +178,6 @@ bool may_lock_for_fork() noexcept { return is_cap_on() && !detail::may_hold_lock
 void lock_for_fork() noexcept {
   mask_before_fork = detail::block_all_signals();
   const detail::InsideTenure inside;
-  sharing_mutex().lock();
   process_cap->governor().mutex().lock();
   process_cap->governor().prepare_fork();
   mapped_files_mutex().lock();
@@ -191,7 +190,6 @@ void unlock_after_fork() noexcept {
   holds_mutex().unlock();
   mapped_files_mutex().unlock();
   process_cap->governor().mutex().unlock();
-  sharing_mutex().unlock();
 }
 
 void forget_parent(bool has_paused_threads) noexcept {

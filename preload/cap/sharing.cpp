@@ -35,7 +35,6 @@ using detail::Extent;
 using detail::Seconds;
 
 constinit detail::SharedBlocks shared_blocks;
-constinit detail::RankedMutex fork_mutex{detail::LockRank::Share};
 constinit uid_t user = 0;
 constinit std::atomic<bool> has_mapped_copies = false;
 constinit std::atomic<const char*> obstacle = nullptr;
@@ -74,7 +73,6 @@ class ThisProcess final : public detail::SharingProcess {
     return found;
   }
   detail::SharedBlocks& marks() noexcept override { return shared_blocks; }
-  detail::RankedMutex& fork_lock() noexcept override { return fork_mutex; }
 
   const char* run_in_stop(
       const std::function<void(const detail::RemapGuard&)>& work) noexcept override {
@@ -144,6 +142,8 @@ std::optional<Seconds> run_thread() {
     share_index->leave();
   }
   signals.has_ended = !may_restart;
+  signals.rounds_ended = ++signals.rounds_begun;
+  detail::futex_wake_all(signals.rounds_ended);
   return std::nullopt;
 }
 
@@ -157,7 +157,8 @@ void wait_for_pass() noexcept {
   for (;;) {
     const std::uint32_t ended = signals.rounds_ended;
     const Seconds left = until - detail::read_clock(CLOCK_MONOTONIC);
-    if (static_cast<std::int32_t>(ended - begun) > 0 || left <= Seconds()) return;
+    if (static_cast<std::int32_t>(ended - begun) > 0 || left <= Seconds() || signals.has_ended)
+      return;
     detail::futex_wait(signals.rounds_ended, ended, left);
   }
 }
@@ -194,8 +195,12 @@ void share_if_grown() noexcept {
   if (obstacle.load(std::memory_order_relaxed) != nullptr) tell_obstacle_to_sharing();
   if (signals.has_ended) return;
   if (!signals.has_thread) {
-    if (detail::resident_bytes_in_workspaces() >= kLeastBytesForAThread || has_offered_blocks())
-      start_sharing_if_allowed();
+    if (detail::resident_bytes_in_workspaces() < kLeastBytesForAThread && !has_offered_blocks())
+      return;
+    start_sharing_if_allowed();
+    // The block could be full before the thread had first had a core.
+    const detail::InsideTenure inside;
+    if (signals.has_thread) wait_for_pass();
   } else if (signals.schedule.has_grown(private_bytes())) {
     const detail::InsideTenure inside;
     share_index->has_company() ? wait_for_pass() : share_index->ring();
@@ -257,11 +262,8 @@ void stop_sharing_thread(bool even_if_holding) noexcept {
   signals.mapped_bytes = signals.charged_bytes = signals.freed_bytes = 0;
 }
 
-detail::RankedMutex& sharing_mutex() noexcept { return fork_mutex; }
-
 void forget_sharing_thread() noexcept {
   if (!is_sharing_on()) return;
-  fork_mutex.reset();
   sharing_thread.forget();
   share_index->forget_member();
   new (&signals) Signals();

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "os/ranked_mutex.hpp"
 #include "workspace/common/request.hpp"
 
 namespace tenure::detail {
@@ -49,8 +48,6 @@ void start_sharing_thread() noexcept;
 /// Without `even_if_holding`, one that holds copies open for others goes on.
 void stop_sharing_thread(bool even_if_holding) noexcept;
 
-/// Hold it across a `fork`, before the governor's.
-[[nodiscard]] detail::RankedMutex& sharing_mutex() noexcept;
 /// In a forked child, which keeps the pieces that are shared, and knows nothing of them.
 void forget_sharing_thread() noexcept;
 

@@ -38,7 +38,6 @@ class Mutex {
 enum class LockRank {
   // Those of the cap, which are RankedMutexes.
   CapThreads,
-  Share,
   Remap,
   MappedFiles,
   Holds,

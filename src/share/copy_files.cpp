@@ -46,18 +46,6 @@ void make_huge_page(int descriptor, std::size_t offset) noexcept {
   unmap(frame);
 }
 
-bool fill(int descriptor, std::span<const Extent> pieces) noexcept {
-  std::size_t offset = 0;
-  for (const Extent piece : pieces) {
-    if (is_whole_frame(piece, offset)) make_huge_page(descriptor, offset);
-    if (syscall(SYS_pwrite64, descriptor, piece.address, piece.bytes, offset) !=
-        static_cast<long>(piece.bytes))
-      return false;
-    offset += piece.bytes;
-  }
-  return true;
-}
-
 /// The descriptor may be that of anything by now, and merely opening some files has an effect.
 int open_held(const ShareIndex::Member& holder, std::size_t descriptor, std::uint64_t number,
               struct stat& status) noexcept {
@@ -98,20 +86,31 @@ std::size_t CopyFiles::wanted_bytes() const noexcept {
   return kFrameBytes << std::min<std::size_t>(8 * files_.size() / most_files_, 7);
 }
 
-std::uint64_t CopyFiles::publish(std::span<const Extent> pieces) {
-  std::size_t bytes = 0;
-  for (const Extent piece : pieces) bytes += piece.bytes;
+std::uint64_t CopyFiles::create(std::size_t bytes) {
   if (files_.size() >= most_files_ || bytes > largest_file_bytes()) return 0;
   const auto descriptor = static_cast<int>(
       syscall(SYS_memfd_create, kNameOfCopies.data(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (descriptor < 0) return 0;
   struct stat status {};
   if (fchmod(descriptor, S_IRUSR) != 0 || syscall(SYS_ftruncate, descriptor, bytes) != 0 ||
-      !fill(descriptor, pieces) || syscall(SYS_fcntl, descriptor, F_ADD_SEALS, kSeals) != 0 ||
+
       fstat(descriptor, &status) != 0)
     return close_file(descriptor), 0;
   const File file{.descriptor = descriptor, .bytes = bytes, .is_own = true};
   return keep(status.st_ino, file) != nullptr ? status.st_ino : 0;
+}
+
+bool CopyFiles::fill(std::uint64_t number, std::span<const Extent> pieces) noexcept {
+  const int descriptor = find(number)->descriptor;
+  std::size_t offset = 0;
+  for (const Extent piece : pieces) {
+    if (is_whole_frame(piece, offset)) make_huge_page(descriptor, offset);
+    if (syscall(SYS_pwrite64, descriptor, piece.address, piece.bytes, offset) !=
+        static_cast<long>(piece.bytes))
+      return false;
+    offset += piece.bytes;
+  }
+  return syscall(SYS_fcntl, descriptor, F_ADD_SEALS, kSeals) == 0;
 }
 
 CopyFiles::File* CopyFiles::find(std::uint64_t number) noexcept {

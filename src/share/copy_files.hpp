@@ -36,18 +36,23 @@ class CopyFiles {
 
   // These throw std::bad_alloc.
 
-  /// Makes a copy of the pieces, side by side, and returns its number or 0. The program may be
-  /// changing them. One that is a whole frame in both places gets a huge page.
-  [[nodiscard]] std::uint64_t publish(std::span<const Extent> pieces);
+  /// Makes a copy that is still to be filled, and returns its number or 0.
+  [[nodiscard]] std::uint64_t create(std::size_t bytes);
   /// Null if neither this member nor another holds it.
   [[nodiscard]] File* open(std::uint64_t number);
   /// This member's part of the copies that it holds, each divided among its holders.
   [[nodiscard]] std::size_t charged_bytes() const;
 
+  // These three may be used in a stop.
+
+  /// Writes the pieces side by side into a new copy, and seals it. One that is a whole frame in
+  /// both places gets a huge page.
+  [[nodiscard]] bool fill(std::uint64_t number, std::span<const Extent> pieces) noexcept;
   [[nodiscard]] File* find(std::uint64_t number) noexcept;
   /// A private mapping of an open copy, with its pages mapped in, to move to `piece`. It is empty
   /// if the copy has no such bytes.
   [[nodiscard]] Extent view(CopyPlace place, Extent piece) noexcept;
+
   /// Returns whether there was any.
   bool close_unused() noexcept;
 

@@ -97,8 +97,12 @@ void ShareIndex::ring_others() noexcept {
   for (Member* const member : others_) ring_bell(member->bell);
 }
 
-bool ShareIndex::wait(Seconds longest) noexcept {
+void ShareIndex::linger(Seconds longest) noexcept {
   futex_wait(own().bell, rings_heard_, longest, FutexScope::Machine);
+}
+
+bool ShareIndex::wait(Seconds longest) noexcept {
+  linger(longest);
   const std::uint32_t rings = own().bell;
   return std::exchange(rings_heard_, rings) != rings;
 }

@@ -78,6 +78,8 @@ class ShareIndex {
   void ring_others() noexcept;
   /// Returns whether the bell has rung since the last wait ended.
   bool wait(Seconds longest) noexcept;
+  /// The same, but the next wait still hears of it. It may be used in a stop.
+  void linger(Seconds longest) noexcept;
 
   /// Says that a piece of this process has a key. It must be said again now and then.
   [[nodiscard]] Meeting meet(std::uint64_t key, std::uintptr_t piece, Seconds now) noexcept;

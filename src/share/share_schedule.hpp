@@ -64,6 +64,7 @@ class ShareSchedule {
     next_quick_.reset();
     news_from_ = now + std::max(kShortestQuickWait, 20 * outcome.looking_time);
     if (outcome.expects_more && has_company && now < loading_until_) next_quick_ = news_from_;
+    if (outcome.is_behind) next_quick_ = now;
     const Seconds least_wait = outcome.has_unsettled || now < gained_at_ + kTimeToSettle
                                    ? kShortestWait
                                    : 4 * kShortestWait;

@@ -22,7 +22,8 @@ Sharer::Outcome Sharer::pass(Occasion occasion, Seconds now) {
   constexpr Seconds kMostPatience{256};
   occasion_ = occasion, now_ = now, outcome_ = {};
   has_wasted_ = false;
-  ready_.clear(), unpublished_.clear(), moves_.clear();
+  ready_.clear(), unpublished_.clear(), followed_.clear();
+  awaited_bytes_ = 0;
   const Seconds time_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
   index_.review();
   follow_blocks();
@@ -174,7 +175,7 @@ void Sharer::review_shared(Piece& piece) {
   }
   const CopyPlace latest = index_.meet(piece.key.value, piece.pages.address, now_).copy;
   if (latest != piece.copy) {
-    if (files_.open(latest.file) != nullptr) return moves_.push_back({&piece, latest});
+    if (files_.open(latest.file) != nullptr) return followed_.push_back({&piece, latest});
     if (index_.claim(piece.key.value, latest, now_)) index_.announce(piece.key.value, piece.copy);
   }
   // A copy cannot shrink, so one that has lost many of its pieces is made anew.

@@ -26,8 +26,6 @@ class SharingProcess {
   [[nodiscard]] virtual std::vector<Extent> blocks() = 0;
   /// Whoever frees a marked block unmarks it, and puts fresh memory over its shared pieces.
   [[nodiscard]] virtual SharedBlocks& marks() noexcept = 0;
-  /// While it is held, the process does not fork.
-  [[nodiscard]] virtual RankedMutex& fork_lock() noexcept = 0;
   /// Runs the work with the threads stopped. Returns null if it has, and otherwise why not.
   virtual const char* run_in_stop(const std::function<void(const RemapGuard&)>& work) noexcept = 0;
   /// How large the job's copies may be together.
@@ -59,6 +57,7 @@ class Sharer {
     bool has_loaded_more = false;  ///< pieces that were new at some growth have been filled
     bool expects_more = false;     ///< others are still to be
     bool has_unsettled = false;    ///< a later pass may well share more
+    bool is_behind = false;        ///< the load is faster than the sharing
     Seconds looking_time{};        ///< of the processor, apart from the sharing itself
     const char* obstacle = nullptr;
   };
@@ -97,11 +96,11 @@ class Sharer {
 
   /// A piece that is to be mapped from a copy.
   struct Move {
-    enum class Result { Refused, Different, Done };
+    enum class Result { Refused, Outdated, Different, Done };
 
     Piece* piece;
     CopyPlace copy;
-    Extent view;
+    bool is_to_new_copy = false;
     Result result = Result::Refused;
   };
 
@@ -122,10 +121,12 @@ class Sharer {
 
   // In sharer_moves.cpp, which acts.
   void carry_out();
-  void publish_unpublished();
-  void move_all();
-  void publish(std::span<Piece*> pieces);
-  void move_batch(std::span<Move> batch);
+  void plan_move(const Move& move);
+  [[nodiscard]] std::size_t most_bytes_in_a_stop() const noexcept;
+  void plan_copy(std::span<Piece*> pieces);
+  void move_all(Seconds lingering = {});
+  void move_in_stop(const RemapGuard& guard) noexcept;
+  [[nodiscard]] Move::Result replace(const RemapGuard& guard, const Move& move) noexcept;
   void finish(const Move& move) noexcept;
   void thaw_abandoned() noexcept;
 
@@ -148,7 +149,13 @@ class Sharer {
   bool has_news_ = true;  // at first, that it has joined
   std::vector<Piece*> ready_;
   std::vector<Piece*> unpublished_;
+  std::vector<Move> followed_;     // of shared pieces, to later copies
+  std::size_t awaited_bytes_ = 0;  // that other processes are copying
+
+  // Of the next stop.
   std::vector<Move> moves_;
+  std::vector<Extent> moved_pages_;  // one for each
+  std::size_t moved_bytes_ = 0;
 };
 
 }  // namespace tenure::detail

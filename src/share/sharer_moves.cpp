@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <mutex>
 
 #include "device/host_region.hpp"
 #include "os/direct_mapping.hpp"
@@ -26,110 +25,127 @@ std::span<Item> take_front(std::span<Item>& items, std::size_t wanted, Bytes byt
   return front;
 }
 
-/// For a stop. Only the bytes decide.
-bool may_compare(const RemapGuard& guard, PagemapFile& pagemap, Extent pages) noexcept {
-  if (!guard.may_replace(pages)) return false;
-  const std::optional<PageStates> states = pagemap.read(pages);
-  return states && !states->has_unreadable && take_spare_mappings(2) && note_frozen(pages);
-}
-
 }  // namespace
 
-/// A stop has a cost of its own, so while more is coming, a little can wait.
+/// A stop has a cost of its own, so while more is coming, a little can wait. A program that fills
+/// one large block cannot be made to wait in any call. So if it gets ahead, the stops are long, and
+/// last through the copying that other processes do for it.
 void Sharer::carry_out() {
+  constexpr Seconds kLongestLingering{0.02};
   thaw_abandoned();
   std::size_t ready_bytes = 0;
   for (const Piece* const piece : ready_) ready_bytes += piece->pages.bytes;
   if (ready_bytes < kBatchBytes / 2 && occasion_.is_loading && !occasion_.is_thorough)
     ready_.clear();
+  outcome_.is_behind = occasion_.is_loading && outcome_.expects_more && ready_bytes >= kBatchBytes;
+
+  for (const Move& move : followed_) plan_move(move);
   for (Piece* const piece : ready_) {
-    if (!look_at(*piece)) continue;
     const CopyPlace copy = index_.meet(piece->key.value, piece->pages.address, now_).copy;
-    files_.open(copy.file) != nullptr ? moves_.push_back({piece, copy})
-                                      : unpublished_.push_back(piece);
+    files_.open(copy.file) != nullptr ? plan_move({piece, copy}) : unpublished_.push_back(piece);
   }
-  publish_unpublished();
-  move_all();
-}
-
-void Sharer::move_all() {
-  for (std::span<Move> rest = moves_; !rest.empty() && outcome_.obstacle == nullptr;)
-    move_batch(take_front(rest, kBatchBytes, [](Move& move) { return move.piece->pages.bytes; }));
-  moves_.clear();
-}
-
-void Sharer::publish_unpublished() {
-  // A copy adds to the job's memory until its pieces have moved.
-  const std::size_t most_copied = process_.most_copied_bytes();
-  const std::size_t most_pending = std::min(kBatchBytes, most_copied / 64);
   const auto bytes_of = [](const Piece* piece) { return piece->pages.bytes; };
   std::size_t copied = index_.copied_bytes();
-  std::size_t pending = 0;
   for (std::span<Piece*> rest = unpublished_; !rest.empty() && outcome_.obstacle == nullptr;) {
     const std::size_t wanted = files_.wanted_bytes();
     const std::span<Piece*> group = take_front(rest, wanted, bytes_of);
     std::size_t bytes = 0;
     for (const Piece* const piece : group) bytes += piece->pages.bytes;
     const bool will_have_more = occasion_.is_loading && bytes < wanted / 2;
-    if (will_have_more || (copied += bytes) > most_copied) break;
-    publish(group);
-    if ((pending += bytes) >= most_pending) move_all(), pending = 0;
+    if (will_have_more || (copied += bytes) > process_.most_copied_bytes()) break;
+    plan_copy(group);
   }
+  move_all(outcome_.is_behind && awaited_bytes_ >= kBatchBytes / 2 ? kLongestLingering : Seconds());
+  outcome_.is_behind &= outcome_.gained_bytes + awaited_bytes_ != 0;
 }
 
-void Sharer::publish(std::span<Piece*> pieces) {
+void Sharer::plan_move(const Move& move) {
+  if (!move.is_to_new_copy && moved_bytes_ >= most_bytes_in_a_stop()) move_all();
+  moved_pages_.push_back(move.piece->pages);
+  moves_.push_back(move);
+  moved_bytes_ += move.piece->pages.bytes;
+}
+
+std::size_t Sharer::most_bytes_in_a_stop() const noexcept {
+  return outcome_.is_behind ? 4 * kBatchBytes : kBatchBytes;
+}
+
+void Sharer::plan_copy(std::span<Piece*> pieces) {
   // Whole frames go first, and so lie on the copy's frames.
   std::ranges::stable_partition(pieces,
                                 [](const Piece* one) { return one->pages.bytes == kFrameBytes; });
+  if (moved_bytes_ >= most_bytes_in_a_stop()) move_all();
   std::vector<Piece*> claimed;
-  std::vector<Extent> extents;
+  std::size_t bytes = 0;
   for (Piece* const piece : pieces) {
     // Another process, or an earlier piece of this one, may have made a copy meanwhile.
     const CopyPlace latest = index_.meet(piece->key.value, piece->pages.address, now_).copy;
     if (latest != piece->copy && files_.open(latest.file) != nullptr) {
-      moves_.push_back({piece, latest});
+      plan_move({piece, latest});
     } else if (index_.claim(piece->key.value, latest, now_)) {
       claimed.push_back(piece);
-      extents.push_back(piece->pages);
+      bytes += piece->pages.bytes;
+    } else {
+      awaited_bytes_ += piece->pages.bytes;
     }
   }
-  if (claimed.empty()) return;
-  CopyPlace place;
-  {
-    const std::lock_guard no_fork(process_.fork_lock());
-    place.file = files_.publish(extents);
-  }
+  CopyPlace place{.file = bytes != 0 ? files_.create(bytes) : 0};
   for (Piece* const piece : claimed) {
-    const std::uint64_t key = piece->key.value;
-    const bool is_good = place.file != 0 && (piece->is_shared() || look_at(*piece));
-    index_.announce(key, is_good ? place : CopyPlace());
-    if (is_good) moves_.push_back({piece, place});
+    place.file != 0 ? plan_move({piece, place, /*is_to_new_copy=*/true})
+                    : index_.announce(piece->key.value, {});
     place.offset += piece->pages.bytes;
   }
 }
 
-/// A forked child would keep a view, and so its copy, for good.
-void Sharer::move_batch(std::span<Move> batch) {
-  const std::lock_guard no_fork(process_.fork_lock());
-  for (Move& move : batch) {
-    const Piece& piece = *move.piece;
-    if (process_.marks().mark(piece.block)) move.view = files_.view(move.copy, piece.pages);
-    if (has_store_files()) (void)full_key(piece.pages);  // so that the stop waits for no disk
+void Sharer::move_all(Seconds lingering) {
+  for (Move& move : moves_) {
+    if (!process_.marks().mark(move.piece->block)) outcome_.obstacle = "it has no addresses left";
+    if (has_store_files()) (void)full_key(move.piece->pages);  // so that the stop waits for no disk
   }
   const auto work = [&](const RemapGuard& guard) {
-    for (Move& move : batch) {
-      const Extent pages = move.piece->pages;
-      if (move.view.bytes == 0 || !may_compare(guard, pagemap_, pages)) continue;
-      std::byte* const view = pointer_to(move.view.address);
-      if (std::memcmp(view, pointer_to(pages.address), pages.bytes) != 0) {
-        move.result = Move::Result::Different;
-      } else if (move_pages(view, pages.bytes, pointer_to(pages.address), 0)) {
-        move.result = Move::Result::Done;
-      }
-    }
+    move_in_stop(guard);
+    if (lingering != Seconds()) index_.linger(lingering);
   };
-  outcome_.obstacle = process_.run_in_stop(std::ref(work));
-  for (const Move& move : batch) finish(move);
+  if (outcome_.obstacle == nullptr && (!moves_.empty() || lingering != Seconds()))
+    outcome_.obstacle = process_.run_in_stop(std::ref(work));
+  for (const Move& move : moves_) finish(move);
+  moves_.clear(), moved_pages_.clear(), moved_bytes_ = 0;
+}
+
+/// A copy adds to the job's memory until its pieces have moved, so each is filled just before.
+void Sharer::move_in_stop(const RemapGuard& guard) noexcept {
+  bool is_filled = false;
+  for (std::size_t index = 0; index < moves_.size(); ++index) {
+    Move& move = moves_[index];
+    if (move.is_to_new_copy && move.copy.offset == 0) {
+      std::size_t end = index + 1;
+      while (end < moves_.size() && moves_[end].copy.file == move.copy.file) ++end;
+      is_filled = files_.fill(move.copy.file, std::span(moved_pages_).subspan(index, end - index));
+    }
+    if (!move.is_to_new_copy || is_filled) move.result = replace(guard, move);
+    if (move.is_to_new_copy && move.result == Move::Result::Done)
+      index_.announce(move.piece->key.value, move.copy);
+  }
+}
+
+/// Only the bytes decide.
+Sharer::Move::Result Sharer::replace(const RemapGuard& guard, const Move& move) noexcept {
+  const Piece& piece = *move.piece;
+  const Extent pages = piece.pages;
+  const std::optional<PageStates> states =
+      guard.may_replace(pages) ? pagemap_.read(pages) : std::nullopt;
+  if (!states || states->has_unreadable) return Move::Result::Refused;
+  if (!piece.is_shared() && !piece.is_fully_keyed && sample_key(pages).value != piece.key.value)
+    return Move::Result::Outdated;
+  const Extent view =
+      take_spare_mappings(2) && note_frozen(pages) ? files_.view(move.copy, pages) : Extent();
+  if (view.bytes == 0) return Move::Result::Refused;
+  const bool is_equal =
+      std::memcmp(pointer_to(view.address), pointer_to(pages.address), pages.bytes) == 0;
+  if (is_equal && move_pages(pointer_to(view.address), pages.bytes, pointer_to(pages.address), 0))
+    return Move::Result::Done;
+  unmap(view);
+  return is_equal ? Move::Result::Refused : Move::Result::Different;
 }
 
 void Sharer::finish(const Move& move) noexcept {
@@ -139,11 +155,13 @@ void Sharer::finish(const Move& move) noexcept {
     has_news_ = true;
     return set_copy(piece, move.copy);
   }
-  if (move.view.bytes != 0) unmap(move.view);
+  if (move.is_to_new_copy) index_.announce(piece.key.value, {});
   if (outcome_.obstacle != nullptr) return;
   if (piece.is_shared()) {
     // It stays where it is, under a key that no other has.
     set_key(piece, {piece.key.value * 3 + piece.pages.address + 1});
+  } else if (move.result == Move::Result::Outdated) {
+    set_key(piece, {});
   } else if (move.result == Move::Result::Different && !piece.is_fully_keyed) {
     piece.is_fully_keyed = true;
     set_key(piece, full_key(piece.pages));

@@ -124,7 +124,7 @@ case_above_limit() {
 
 # Four workers that load one model at once fit where they would not without sharing.
 case_share() {
-  local workers='for n in 1 2 3 4; do container_load rest 120 8 & jobs="$jobs $!"; done
+  local workers='for n in 1 2 3 4; do container_load serve 120 8 & jobs="$jobs $!"; done
     for job in $jobs; do wait $job || exit; done'
   control_is_killed 256 sh -c "$workers"
   finishes 256 tenure run --share -- sh -c "$workers"

@@ -58,6 +58,17 @@ void hold(std::size_t bytes, std::size_t seconds = 2) {
   block.check_all();
 }
 
+/// Computes every word of a model, as a conversion of weights does, and serves from it for a while.
+void serve(std::size_t bytes, std::size_t seconds) {
+  const auto weight = [](std::uint64_t index) { return (index + 1) * 0x9e37'79b9'7f4a'7c15; };
+  std::vector<std::uint64_t> model;
+  model.reserve(bytes / sizeof model[0]);
+  while (model.size() < model.capacity()) model.push_back(weight(model.size()));
+  std::this_thread::sleep_for(std::chrono::seconds(seconds));
+  for (std::size_t index = 0; index < model.size(); index += 61)
+    REQUIRE(model[index] == weight(index));
+}
+
 /// Reads a table that other processes share, for three seconds, beside a small block of its own.
 void attach(const std::string& path) {
   const NumberedPages table = map_file(path, PROT_READ, MAP_SHARED);
@@ -152,6 +163,8 @@ void run(const std::string& command, const std::vector<std::string>& arguments) 
     hold(number(0) * kMiB);
   } else if (command == "rest") {  // MIB SECONDS
     hold(number(0) * kMiB, number(1));
+  } else if (command == "serve") {  // MIB SECONDS
+    serve(number(0) * kMiB, number(1));
   } else if (command == "hold-as-nobody") {  // MIB
     become_nobody();
     hold(number(0) * kMiB);

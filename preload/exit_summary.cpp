@@ -25,6 +25,7 @@
 #include "preload/core/job.hpp"
 #include "preload/core/process_state.hpp"
 #include "preload/has_cap.hpp"
+#include "share/share_index.hpp"
 #include "workspace/common/observation.hpp"
 
 namespace tenure::preload {
@@ -74,6 +75,13 @@ bool had_larger_child(std::size_t peak_bytes) noexcept {
   return 1024 * static_cast<std::size_t>(children.ru_maxrss) > peak_bytes + (std::size_t{8} << 20);
 }
 
+[[maybe_unused]] void describe_sharing(fmt::memory_buffer& line) {
+  const auto [bytes, has_lasted] = share_index->most_saved();
+  if (bytes == 0) return (void)fmt::format_to(fmt::appender(line), "; it shared nothing");
+  fmt::format_to(fmt::appender(line), "; sharing saved {}{}", format_bytes(bytes),
+                 has_lasted ? "" : " for a moment");
+}
+
 /// The line fits the buffer's own storage, and a size a string's, so this does not allocate.
 void compose(fmt::memory_buffer& line, Ending ending) {
   const auto out = fmt::appender(line);
@@ -101,9 +109,7 @@ void compose(fmt::memory_buffer& line, Ending ending) {
     fmt::format_to(out, "; {} processes peaked at {} together", job.processes, format_bytes(peak));
   if (had_larger_child(peak)) fmt::format_to(out, " (a larger child process is not counted)");
   if constexpr (kHasCap) {
-    if (is_sharing_on() && most_saved_by_job() == 0) fmt::format_to(out, "; it shared nothing");
-    if (is_sharing_on() && most_saved_by_job() != 0)
-      fmt::format_to(out, "; sharing saved {}", format_bytes(most_saved_by_job()));
+    if (is_sharing_on()) describe_sharing(line);
     describe_paging(job.paging, line);
   }
   if (ending == Ending::Exit && is_process_served && !has_paged) {

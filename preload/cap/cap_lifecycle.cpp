@@ -227,6 +227,7 @@ void resume_cap_after_fork(bool is_child) noexcept {
   finish_fork(is_child, was_prepared);
   if (is_child && is_cap_on()) note_when_main_thread_ends();
   if (was_prepared) resume_cap_threads();
+  if (was_prepared && is_child) share_in_child();
 }
 
 }  // namespace
@@ -243,7 +244,7 @@ bool start_cap(Program program) noexcept {
   if (cap == nullptr) return false;
   const bool has_limit = !cap->limit().is_unlimited();
   started_at = std::chrono::steady_clock::now();
-  direct_mpi_to_copy();
+  if (has_limit) direct_mpi_to_copy();
   if (program == Program::Served && has_limit) install_fault_handler();
   redirect_other_symbols(libc_object);
   note_when_main_thread_ends();

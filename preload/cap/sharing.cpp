@@ -1,6 +1,7 @@
 #include "preload/cap/sharing.hpp"
 
 #include <fmt/format.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -36,6 +37,7 @@ using detail::Seconds;
 
 constinit detail::SharedBlocks shared_blocks;
 constinit uid_t user = 0;
+constinit std::atomic<bool> has_had_thread = false;  // also in an ancestor
 constinit std::atomic<bool> has_mapped_copies = false;
 constinit std::atomic<const char*> obstacle = nullptr;
 
@@ -102,7 +104,7 @@ void run_pass(detail::Sharer& sharer, detail::Sharer::Occasion occasion, Seconds
   signals.schedule.note_pass(occasion, outcome, private_before, sharer.mapped_bytes(),
                              share_index->has_company(), detail::read_clock(CLOCK_MONOTONIC));
   // One stop may fail for no lasting reason.
-  if (outcome.obstacle != nullptr && outcome.obstacle != detail::Governor::kPassingObstacle)
+  if (outcome.obstacle != nullptr && outcome.obstacle != detail::kPassingObstacle)
     obstacle = outcome.obstacle;
 }
 
@@ -114,6 +116,8 @@ bool share_until_stopped() {
   const auto sharer = std::make_unique<detail::Sharer>(*share_index, process);
   for (bool has_rung = true; !signals.is_stopping;) {
     if (geteuid() != user) return obstacle = "it has changed its user since it started", false;
+    if (user != 0 && syscall(SYS_prctl, PR_GET_DUMPABLE, 0L, 0L, 0L, 0L) != 1)
+      return obstacle = "it has closed itself to debuggers, and so to ptrace", false;
     const std::uint32_t round = ++signals.rounds_begun;
     const Seconds now = detail::read_clock(CLOCK_MONOTONIC);
     if (const auto occasion = signals.schedule.occasion(private_bytes(), has_rung, now))
@@ -230,11 +234,20 @@ void unshare_block(const void* block) noexcept {
   if (!has_frames()) detail::discard_frozen(pages, nullptr);
 }
 
+void share_in_child() noexcept {
+  if (has_had_thread) start_sharing_if_allowed();
+}
+
 bool has_shared() noexcept { return has_mapped_copies; }
 
 std::size_t saved_by_sharing() noexcept { return less(mapped_bytes(), signals.charged_bytes); }
 
-std::size_t most_saved_by_job() noexcept { return share_index->most_saved_bytes(); }
+void begin_remote_write(pid_t target) noexcept {
+  const detail::InsideTenure inside;
+  share_index->begin_remote_write(target);
+}
+
+void end_remote_write() noexcept { share_index->end_remote_write(); }
 
 void tell_obstacle_to_sharing() noexcept {
   const char* const reason = obstacle.exchange(nullptr);
@@ -249,6 +262,7 @@ void start_sharing_thread() noexcept {
   // A program that has used up its descriptors must still be able to free a block.
   detail::process_files.maps.keep_open();
   detail::dump_mapped_files_too();
+  has_had_thread = true;
   signals.has_thread = sharing_thread.start();
   signals.has_ended = !signals.has_thread;
 }

@@ -2,6 +2,8 @@
 
 // What `--share` adds to a process: a thread that shares its blocks, and when that is to look.
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -37,8 +39,11 @@ void unshare_block(const void* block) noexcept;
 [[nodiscard]] bool has_shared() noexcept;
 /// What this process would need on top without sharing. Those of a job add up.
 [[nodiscard]] std::size_t saved_by_sharing() noexcept;
-/// The most that the job has saved at once.
-[[nodiscard]] std::size_t most_saved_by_job() noexcept;
+/// As ShareIndex has them.
+void begin_remote_write(pid_t target) noexcept;
+void end_remote_write() noexcept;
+/// Call at the end of a fork. A daemon may never make another large request.
+void share_in_child() noexcept;
 /// Says once for the job what has kept this process from sharing, if anything has.
 void tell_obstacle_to_sharing() noexcept;
 
@@ -48,7 +53,7 @@ void start_sharing_thread() noexcept;
 /// Without `even_if_holding`, one that holds copies open for others goes on.
 void stop_sharing_thread(bool even_if_holding) noexcept;
 
-/// In a forked child, which keeps the pieces that are shared, and knows nothing of them.
+/// In a forked child, which keeps the pieces that are shared.
 void forget_sharing_thread() noexcept;
 
 }  // namespace tenure::preload

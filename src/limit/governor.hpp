@@ -118,8 +118,6 @@ class Governor final : FrameBudget {
   /// Runs another's work with the threads stopped, unless the process has frames or may not be
   /// paged. Returns null if it has, and otherwise why not, in words that follow "because".
   const char* run_in_stop(const std::function<void(const RemapGuard&)>& work) noexcept;
-  /// One that is not worth telling.
-  static constexpr const char* kPassingObstacle = "it is busy";
   /// Call when the process ends, so that it leaves no helper. A signal handler may.
   void finish() noexcept;
   /// Withdraws the frames, and gives up paging for good. `reason` is as for `note_obstacle`.

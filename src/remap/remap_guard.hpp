@@ -14,6 +14,9 @@ namespace tenure::detail {
 
 inline constexpr Extent kAllAddresses{0, std::size_t{1} << 48};
 
+/// Why a stop did not come about, if that is not worth telling.
+inline constexpr char kPassingObstacle[] = "it is busy";
+
 /// What must be known of a process to replace its pages. It may be asked while all threads are
 /// stopped.
 class RemapRules {

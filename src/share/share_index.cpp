@@ -43,6 +43,20 @@ void ShareIndex::ring() noexcept {
   if (Member* const member = own_) ring_bell(member->bell);
 }
 
+ShareIndex::Saving ShareIndex::most_saved() const noexcept {
+  const std::size_t lasting = table_.most_lasting_bytes;
+  return {lasting != 0 ? lasting : table_.most_saved_bytes.load(), lasting != 0};
+}
+
+void ShareIndex::begin_remote_write(pid_t target) noexcept {
+  ++table_.remote_writes;
+  const timespec pause{.tv_nsec = 100'000};
+  for (const Member& member : std::span(table_.members).first(table_.used_members)) {
+    while (member.is_replacing && syscall(SYS_tgkill, target, member.thread.load(), 0) == 0)
+      syscall(SYS_nanosleep, &pause, nullptr);
+  }
+}
+
 /// The parent's thread may have been changing the list.
 void ShareIndex::forget_member() noexcept {
   own_ = nullptr;
@@ -56,6 +70,7 @@ bool ShareIndex::join() noexcept {
     if (pid_t none = 0; !member.thread.compare_exchange_strong(none, self)) continue;
     for (std::atomic<std::uint64_t>& file : member.files) file = 0;
     member.mapped_bytes = member.charged_bytes = 0;
+    member.is_replacing = false;
     member.process = getpid();
     ++table_.member_count;
     for (std::size_t used = table_.used_members; used <= index;)
@@ -185,13 +200,15 @@ void ShareIndex::announce(std::uint64_t key, CopyPlace copy) noexcept {
   entry->claimed_until = 0;
 }
 
-void ShareIndex::report(std::size_t mapped_bytes, std::size_t charged_bytes) noexcept {
+void ShareIndex::report(std::size_t mapped_bytes, std::size_t charged_bytes,
+                        bool is_loading) noexcept {
   own().mapped_bytes = mapped_bytes;
   own().charged_bytes = charged_bytes;
   for (const Member* const member : others_) mapped_bytes += member->mapped_bytes;
   const std::size_t saved = mapped_bytes - std::min(mapped_bytes, copied_bytes());
-  for (std::size_t most = table_.most_saved_bytes; most < saved;)
-    table_.most_saved_bytes.compare_exchange_weak(most, saved);
+  std::atomic<std::size_t>& record =
+      is_loading ? table_.most_saved_bytes : table_.most_lasting_bytes;
+  for (std::size_t most = record; most < saved;) record.compare_exchange_weak(most, saved);
 }
 
 std::size_t ShareIndex::copied_bytes() const noexcept {

@@ -34,7 +34,7 @@ Sharer::Outcome Sharer::pass(Occasion occasion, Seconds now) {
   carry_out();
   has_news_ |= files_.close_unused();
   charged_bytes_ = files_.charged_bytes();
-  index_.report(mapped_bytes_, charged_bytes_);
+  index_.report(mapped_bytes_, charged_bytes_, occasion.is_loading);
   if (std::exchange(has_news_, false)) index_.ring_others();
   return outcome_;
 }
@@ -60,16 +60,19 @@ void Sharer::follow_blocks() {
       const bool is_small = (at - block.address) % kFrameBytes != 0 ||
                             (has_record && old->is_small != old->changes_size);
       const bool was_rejoined = has_record && (old->was_rejoined || (old->is_small && !is_small));
-      const Piece fresh{.pages = block.overlap({at, is_small ? kSmallPieceBytes : kFrameBytes}),
-                        .block = block.address,
-                        .is_awaited = occasion_.has_grown,
-                        .is_small = is_small,
-                        .was_rejoined = was_rejoined};
+      const Piece fresh{
+          .pages = block.overlap({at, is_small ? kSmallPieceBytes : kFrameBytes}),
+          .block = block.address,
+          .is_awaited = occasion_.has_grown,
+          .is_small = is_small,
+          .was_rejoined = was_rejoined,
+          .may_be_inherited = !has_passed_ && process_.marks().is_marked(block.address)};
       pieces.push_back(has_record && old->pages.bytes == fresh.pages.bytes ? *old++ : fresh);
     }
   }
   for (; old != pieces_.end(); ++old) end_piece(*old);
   pieces_ = std::move(pieces);
+  has_passed_ = true;
 }
 
 void Sharer::end_piece(Piece& piece) {
@@ -105,6 +108,8 @@ void Sharer::review_pieces() {
 }
 
 void Sharer::review_private(Piece& piece, bool must_look) {
+  if (piece.may_be_inherited && occasion_.is_thorough) review_inherited(piece);
+  if (!has_mappings_for(piece)) return set_key(piece, {});
   if (must_look) look_at(piece);
   piece.changes_size = occasion_.is_thorough && should_rejoin(piece);
   outcome_.has_unsettled |= piece.changes_size;
@@ -141,6 +146,22 @@ void Sharer::review_private(Piece& piece, bool must_look) {
   }
   piece.was_hurried = occasion_.is_loading || !is_settled;
   ready_.push_back(&piece);
+}
+
+/// A piece can cost two of the process's mappings. The program keeps half of all, and small pieces
+/// may not use up what large ones need.
+bool Sharer::has_mappings_for(const Piece& piece) const noexcept {
+  return mapping_count_ + 2 * ready_.size() <
+         most_mappings_ / (piece.pages.bytes == kFrameBytes ? 2 : 4);
+}
+
+/// A forked child maps its parent's copies, and must let go of those that it has overwritten.
+void Sharer::review_inherited(Piece& piece) {
+  const std::optional<PageStates> states = pagemap_.read(piece.pages);
+  const bool is_written = states && states->dirty.count() > page_count(piece.pages) / 2;
+  if (!is_written) return;
+  abandoned_.push_back(piece.pages);
+  piece.may_be_inherited = false;
 }
 
 /// It may have been split too early, while its thread was held up in the middle of filling it.
@@ -244,11 +265,13 @@ void Sharer::set_copy(Piece& piece, CopyPlace copy) noexcept {
   if (piece.is_shared()) {
     files_.find(piece.copy.file)->used_bytes -= piece.pages.bytes;
     mapped_bytes_ -= piece.pages.bytes;
+    mapping_count_ -= std::min<std::size_t>(mapping_count_, 2);
   }
   piece.copy = copy;
   if (!piece.is_shared()) return;
   files_.find(copy.file)->used_bytes += piece.pages.bytes;
   mapped_bytes_ += piece.pages.bytes;
+  mapping_count_ += 2;
 }
 
 }  // namespace tenure::detail

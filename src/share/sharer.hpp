@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "device/machine.hpp"
 #include "device/mapped_allocator.hpp"
 #include "os/maps_file.hpp"
 #include "os/pagemap_file.hpp"
@@ -90,6 +91,7 @@ class Sharer {
     bool is_small = false;
     bool changes_size = false;  // it is to be split, or with its small neighbours to be one again
     bool was_rejoined = false;
+    bool may_be_inherited = false;  // from a copy that the process mapped before this sharer began
 
     [[nodiscard]] bool is_shared() const noexcept { return copy.file != 0; }
   };
@@ -111,6 +113,8 @@ class Sharer {
   void review_private(Piece& piece, bool must_look);
   [[nodiscard]] bool is_beside_shared(const Piece& piece) const noexcept;
   [[nodiscard]] bool should_rejoin(const Piece& first) noexcept;
+  [[nodiscard]] bool has_mappings_for(const Piece& piece) const noexcept;
+  void review_inherited(Piece& piece);
   void review_shared(Piece& piece);
   bool look_at(Piece& piece) noexcept;
   [[nodiscard]] bool has_been_written(const Piece& piece) noexcept;
@@ -129,6 +133,7 @@ class Sharer {
   [[nodiscard]] Move::Result replace(const RemapGuard& guard, const Move& move) noexcept;
   void finish(const Move& move) noexcept;
   void thaw_abandoned() noexcept;
+  void run_in_stop(const std::function<void(const RemapGuard&)>& work) noexcept;
 
   ShareIndex& index_;
   SharingProcess& process_;
@@ -137,7 +142,10 @@ class Sharer {
   MapsFile maps_;
   MappedVector<Piece> pieces_;     // in order of their addresses
   std::vector<Extent> abandoned_;  // shared pages that are to be private again
+  bool has_passed_ = false;
   Seconds patience_{1};
+  std::size_t most_mappings_ = max_mappings();
+  std::size_t mapping_count_ = 0;  // as of the last stop, and the pieces that have come and gone
   std::size_t mapped_bytes_ = 0;
   std::size_t charged_bytes_ = 0;
 

@@ -45,14 +45,13 @@ void Sharer::carry_out() {
     files_.open(copy.file) != nullptr ? plan_move({piece, copy}) : unpublished_.push_back(piece);
   }
   const auto bytes_of = [](const Piece* piece) { return piece->pages.bytes; };
-  std::size_t copied = index_.copied_bytes();
   for (std::span<Piece*> rest = unpublished_; !rest.empty() && outcome_.obstacle == nullptr;) {
     const std::size_t wanted = files_.wanted_bytes();
     const std::span<Piece*> group = take_front(rest, wanted, bytes_of);
     std::size_t bytes = 0;
     for (const Piece* const piece : group) bytes += piece->pages.bytes;
     const bool will_have_more = occasion_.is_loading && bytes < wanted / 2;
-    if (will_have_more || (copied += bytes) > process_.most_copied_bytes()) break;
+    if (will_have_more || index_.copied_bytes() + bytes > process_.most_copied_bytes()) break;
     plan_copy(group);
   }
   move_all(outcome_.is_behind && awaited_bytes_ >= kBatchBytes / 2 ? kLongestLingering : Seconds());
@@ -90,6 +89,7 @@ void Sharer::plan_copy(std::span<Piece*> pieces) {
     }
   }
   CopyPlace place{.file = bytes != 0 ? files_.create(bytes) : 0};
+  if (place.file != 0) index_.own().charged_bytes += bytes;  // before another process looks
   for (Piece* const piece : claimed) {
     place.file != 0 ? plan_move({piece, place, /*is_to_new_copy=*/true})
                     : index_.announce(piece->key.value, {});
@@ -107,7 +107,7 @@ void Sharer::move_all(Seconds lingering) {
     if (lingering != Seconds()) index_.linger(lingering);
   };
   if (outcome_.obstacle == nullptr && (!moves_.empty() || lingering != Seconds()))
-    outcome_.obstacle = process_.run_in_stop(std::ref(work));
+    run_in_stop(std::ref(work));
   for (const Move& move : moves_) finish(move);
   moves_.clear(), moved_pages_.clear(), moved_bytes_ = 0;
 }
@@ -170,6 +170,16 @@ void Sharer::finish(const Move& move) noexcept {
   }
 }
 
+void Sharer::run_in_stop(const std::function<void(const RemapGuard&)>& work) noexcept {
+  bool has_run = false;
+  const auto guarded_work = [&](const RemapGuard& guard) {
+    mapping_count_ = guard.mappings().size();
+    has_run = index_.run_without_remote_writes([&] { work(guard); });
+  };
+  outcome_.obstacle = process_.run_in_stop(std::ref(guarded_work));
+  if (outcome_.obstacle == nullptr && !has_run) outcome_.obstacle = kPassingObstacle;
+}
+
 /// Otherwise they would keep a copy alive that nobody reads.
 void Sharer::thaw_abandoned() noexcept {
   const auto bytes_of = [](Extent pages) { return pages.bytes; };
@@ -179,7 +189,7 @@ void Sharer::thaw_abandoned() noexcept {
     const auto work = [&](const RemapGuard& guard) {
       for (const Extent pages : batch) (void)guard.thaw(pages, /*only_copies=*/true);
     };
-    outcome_.obstacle = process_.run_in_stop(std::ref(work));
+    run_in_stop(std::ref(work));
   }
   if (outcome_.obstacle == nullptr) abandoned_.clear();
 }

@@ -14,6 +14,7 @@
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/next_call.hpp"
+#include "preload/cap/sharing.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -98,7 +99,11 @@ template <CallName Name, detail::Access Needed>
 ssize_t copy_between(pid_t other, const iovec* own, unsigned long own_count, const iovec* theirs,
                      unsigned long their_count, unsigned long flags) {
   const auto call = [=] {
-    return call_next<Name, ssize_t>(other, own, own_count, theirs, their_count, flags);
+    const bool is_announced = Needed == detail::Access::Read && is_sharing_on();
+    if (is_announced) begin_remote_write(other);
+    const auto moved = call_next<Name, ssize_t>(other, own, own_count, theirs, their_count, flags);
+    if (is_announced) end_remote_write();
+    return moved;
   };
   return own != nullptr && own_count <= IOV_MAX ? call_on_window({own, own_count}, Needed, call)
                                                 : call();

@@ -1,6 +1,8 @@
 // Shared memory behaves as private memory does. Each worker checks its own bytes when it ends.
 
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
 
 #include <atomic>
 #include <cstring>
@@ -70,6 +72,49 @@ TEST_F(SharingIsUnseen, AChildHasItsOwnAndGetsZerosWhereItShould) {
     model.reset();
   });
   EXPECT_TRUE(model->is_intact());
+}
+
+TEST_F(SharingIsUnseen, AChildLetsGoOfTheCopiesThatItHasOverwritten) {
+  in_child([&] {
+    for (std::size_t at = 0; at < kModelBytes; at += 4096)
+      model->data()[at] = static_cast<char>(at >> 21);
+    EXPECT_TRUE(eventually([] { return copies_in().mapped_bytes == 0; }));
+  });
+}
+
+TEST_F(SharingIsUnseen, NoWriteFromAnotherProcessIsLost) {
+  auto* const target = static_cast<std::atomic<char*>*>(
+      mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+  const pid_t parent = getpid();
+  const pid_t writer = start_child([&] {
+    while (*target == nullptr) usleep(100);
+    for (char* at = nullptr; (at = *target) != nullptr; usleep(20)) {
+      char before = 0;
+      const iovec theirs{at, 1};
+      const auto copy = [&](auto call, char& byte) {
+        const iovec own{&byte, 1};
+        ASSERT_EQ(call(parent, &own, 1, &theirs, 1, 0), 1);
+      };
+      copy(process_vm_readv, before);
+      for (char byte : {static_cast<char>(before + 1), before}) {
+        copy(process_vm_writev, byte);
+        usleep(20);
+        char found = 0;
+        copy(process_vm_readv, found);
+        ASSERT_EQ(found, byte);
+      }
+    }
+  });
+  std::vector<Tensor> tensors;
+  while (tensors.size() < 40) {
+    *target = tensors.emplace_back(1, 2 * kMiB).data() + 5000;
+    usleep(50'000);
+  }
+  *target = nullptr;
+  EXPECT_EQ(wait_for(writer), 0);
+  for (const Tensor& tensor : tensors) EXPECT_TRUE(tensor.is_intact());
+  EXPECT_TRUE(eventually([&] { return copies_in().mapped_bytes >= kModelBytes + 40 * kMiB; }));
 }
 
 TEST_F(SharingIsUnseen, LockedPagesStayLocked) {

@@ -17,7 +17,7 @@ STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 .PHONY: build test test-sanitizers soak run bench lint format configure clean
 .PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary bench-run
 .PHONY: bench-memory bench-onnxruntime bench-serving bench-recording soak-run lint-python
-.PHONY: test-pytorch bench-gpu-memory
+.PHONY: test-pytorch bench-gpu-memory bench-sharing
 .PHONY: wheel test-manylinux test-fetch test-release
 
 build: configure
@@ -170,6 +170,11 @@ bench-paging: python
 bench-memory: python
 	@$(PYTHON) -m pip install -q --root-user-action ignore pandas pyarrow polars duckdb faiss-cpu
 	@$(BENCH) bench/memory/compare_caps.py $(ARGS)
+
+bench-sharing: python
+	@tools/install-packages allocators
+	@$(PYTHON) -m pip install -q --root-user-action ignore ctranslate2 faiss-cpu scikit-learn
+	@$(BENCH) bench/sharing/compare_workers.py $(ARGS)
 
 bench-ordinary: python
 	@tools/install-packages allocators

@@ -54,7 +54,7 @@ class Server:
 
 def _arguments(kind: str, descriptor: int) -> list[str]:
     if kind == "uvicorn":
-        return ["uvicorn", f"--fd={descriptor}", "--no-access-log"]
+        return ["uvicorn", f"--fd={descriptor}", f"--workers={WORKERS[kind]}", "--no-access-log"]
     return [
         *("gunicorn", f"--bind=fd://{descriptor}", f"--workers={WORKERS[kind]}"),
         # A worker that the benchmark has stopped must not be taken for dead.

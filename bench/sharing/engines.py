@@ -35,10 +35,10 @@ def pretrained_bert() -> Any:
 
 def save_onnx(path: Path) -> None:
     torch = need("torch")
-    example = {"input_ids": torch.zeros(1, TOKENS, dtype=torch.long), "return_dict": False}
-    torch.onnx.export(
-        pretrained_bert(), (), path, kwargs=example, input_names=["ids"], dynamo=False
-    )
+    # The exporter passes every argument by position, which the model itself does not allow.
+    encoder = torch.nn.Sequential(pretrained_bert())
+    example = torch.zeros(1, TOKENS, dtype=torch.long)
+    torch.onnx.export(encoder.eval(), (example,), path, input_names=["ids"], dynamo=False)
 
 
 def save_onnx_in_int8(path: Path) -> None:

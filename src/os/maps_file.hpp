@@ -24,7 +24,7 @@ struct FileId {
 };
 
 /// The name of the files in memory that hold what processes share.
-inline constexpr std::string_view kNameOfCopies = "tenure-share";
+inline constexpr const char* kNameOfCopies = "tenure-share";
 
 struct Mapping {
   Extent pages;

@@ -88,8 +88,8 @@ std::size_t CopyFiles::wanted_bytes() const noexcept {
 
 std::uint64_t CopyFiles::create(std::size_t bytes) {
   if (files_.size() >= most_files_ || bytes > largest_file_bytes()) return 0;
-  const auto descriptor = static_cast<int>(
-      syscall(SYS_memfd_create, kNameOfCopies.data(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  const auto descriptor =
+      static_cast<int>(syscall(SYS_memfd_create, kNameOfCopies, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (descriptor < 0) return 0;
   struct stat status {};
   if (fchmod(descriptor, S_IRUSR) != 0 || syscall(SYS_ftruncate, descriptor, bytes) != 0 ||

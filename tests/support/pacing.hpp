@@ -27,7 +27,8 @@ class Pace {
   /// Waits while the process is above the cap. Some tests keep it from paging, so after a while
   /// nobody waits until it has been seen under the cap again.
   void after(std::size_t bytes) {
-    if ((unchecked_bytes_ += bytes) < kBytesBetweenChecks) return;
+    unchecked_bytes_ += bytes;
+    if (unchecked_bytes_ < kBytesBetweenChecks) return;
     unchecked_bytes_ = 0;
     const timespec pause{.tv_nsec = 1'000'000};
     static constinit std::atomic<int> pauses = 0;

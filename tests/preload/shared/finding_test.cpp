@@ -71,7 +71,7 @@ TEST(Sharing, AHeaderThatDiffersCostsOnlyItsSurroundings) {
     static pid_t* volatile kept = nullptr;
     kept = static_cast<pid_t*>(std::malloc(kModelBytes));
     kept[0] = getpid();
-    std::iota(kept + 1, kept + kModelBytes / sizeof(pid_t), 1);
+    std::iota(kept + 1, kept + kModelBytes / 4, 1);
     return kept;
   };
   const Worker worker([&] { return load(), std::vector<Tensor>(); });

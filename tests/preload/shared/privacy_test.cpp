@@ -232,6 +232,7 @@ void run_threads(std::uint64_t process) {
 TEST(SharingModel, ManyThreadsOfManyProcessesFindTheirBytes) {
   const Worker holder([] {
     std::vector<Tensor> tensors;
+    tensors.reserve(2 * ModelledTensor::kSeeds);
     for (std::size_t index = 0; index < 2 * ModelledTensor::kSeeds; ++index)
       tensors.emplace_back(index / 2, ModelledTensor::kBytes);
     return tensors;

@@ -74,6 +74,10 @@ int discard(Extent pages, int advice, bool is_programs) noexcept {
   {
     const detail::Uninterrupted uninterrupted;
     is_discarded = detail::discard_frozen(pages, is_programs ? origin_in_mapped_files : nullptr);
+    // A child that was forked in a `chroot` cannot list its mappings, but a block's are known.
+    if (!is_discarded && is_programs && detail::frame_owners.at(pages.address) != nullptr &&
+        detail::frame_owners.at(pages.end() - 1) != nullptr && !has_hold_in(pages))
+      is_discarded = detail::map_private(pages, detail::kReadAndWrite, MAP_FIXED) != 0;
   }
   return is_discarded ? result : (errno = EAGAIN, -1);
 }

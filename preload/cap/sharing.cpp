@@ -33,6 +33,7 @@ namespace tenure::preload {
 namespace {
 
 using detail::Extent;
+using detail::less;
 using detail::Seconds;
 
 constinit detail::SharedBlocks shared_blocks;
@@ -54,10 +55,6 @@ struct Signals {
   std::atomic<std::size_t> freed_bytes = 0;  // of shared blocks, since the pass began
 };
 constinit Signals signals;
-
-std::size_t less(std::size_t bytes, std::size_t taken) noexcept {
-  return bytes - std::min(bytes, taken);
-}
 
 std::size_t mapped_bytes() noexcept { return less(signals.mapped_bytes, signals.freed_bytes); }
 
@@ -241,13 +238,6 @@ void share_in_child() noexcept {
 bool has_shared() noexcept { return has_mapped_copies; }
 
 std::size_t saved_by_sharing() noexcept { return less(mapped_bytes(), signals.charged_bytes); }
-
-void begin_remote_write(pid_t target) noexcept {
-  const detail::InsideTenure inside;
-  share_index->begin_remote_write(target);
-}
-
-void end_remote_write() noexcept { share_index->end_remote_write(); }
 
 void tell_obstacle_to_sharing() noexcept {
   const char* const reason = obstacle.exchange(nullptr);

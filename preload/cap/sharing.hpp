@@ -39,9 +39,6 @@ void unshare_block(const void* block) noexcept;
 [[nodiscard]] bool has_shared() noexcept;
 /// What this process would need on top without sharing. Those of a job add up.
 [[nodiscard]] std::size_t saved_by_sharing() noexcept;
-/// As ShareIndex has them.
-void begin_remote_write(pid_t target) noexcept;
-void end_remote_write() noexcept;
 /// Call at the end of a fork. A daemon may never make another large request.
 void share_in_child() noexcept;
 /// Says once for the job what has kept this process from sharing, if anything has.

@@ -22,6 +22,11 @@ constexpr std::size_t align_down(std::size_t value, std::size_t alignment) noexc
   return value & ~(alignment - 1);
 }
 
+/// The difference, or 0 if more is taken than there is.
+constexpr std::size_t less(std::size_t bytes, std::size_t taken) noexcept {
+  return bytes > taken ? bytes - taken : 0;
+}
+
 inline std::uintptr_t address_of(const void* pointer) noexcept {
   return reinterpret_cast<std::uintptr_t>(pointer);
 }

@@ -45,8 +45,12 @@ std::size_t CgroupMeter::limit_bytes() noexcept {
   return std::min({limit, read_number(limit_, limit), kMaxBytes});
 }
 
-std::size_t CgroupMeter::process_count() noexcept {
-  return std::ranges::count(read_kernel_file(processes_path_.c_str(), text_), '\n');
+bool CgroupMeter::has_process(const std::function<bool(pid_t)>& test) noexcept {
+  std::string_view lines = read_kernel_file(processes_path_.c_str(), text_);
+  for (std::size_t end = 0; (end = lines.find('\n')) != lines.npos; lines.remove_prefix(end + 1)) {
+    if (test(static_cast<pid_t>(number_in(lines, "", 0)))) return true;
+  }
+  return false;
 }
 
 void CgroupMeter::keep_open() noexcept {

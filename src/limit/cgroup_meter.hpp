@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -26,8 +27,8 @@ class CgroupMeter {
   [[nodiscard]] std::size_t used_bytes() noexcept;
   /// It can change while the container runs.
   [[nodiscard]] std::size_t limit_bytes() noexcept;
-  /// Those in the cgroup itself, up to about a thousand.
-  [[nodiscard]] std::size_t process_count() noexcept;
+  /// Whether a process of the cgroup itself passes the test. It sees up to about a thousand.
+  [[nodiscard]] bool has_process(const std::function<bool(pid_t)>& test) noexcept;
 
   void keep_open() noexcept;
   void forget_in_child() noexcept;

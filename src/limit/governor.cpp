@@ -103,7 +103,7 @@ void Governor::follow_growth(const Standing& standing, Seconds now) noexcept {
     cushion_.observe(unbounded_bytes(standing), now);
   // A neighbour cannot be stopped, and a process at rest loses little by making room beforehand.
   if (is_at_rest(now) && !has_ample_room_)
-    neighbour_counts_.run_if_due([&] { has_neighbours_ = limit_.has_neighbours(standing); }, 1000);
+    neighbour_counts_.run_if_due([&] { has_neighbours_ = limit_.has_neighbours(); }, 1000);
   cushion_.expect_neighbour(is_at_rest(now) && has_neighbours_);
   if (expects_burst_.exchange(false) || (has_promised_more && !do_promises_fit && !has_frames()))
     cushion_.expect_burst();

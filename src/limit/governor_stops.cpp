@@ -40,7 +40,8 @@ ThreadStop::Outcome Governor::stop_for(const std::function<void()>& work) noexce
     const std::lock_guard guard(store_->mutex());
     outcome = freezer_->stop_threads(work);
   };
-  process_.with_rules_locked(std::ref(stop));
+  if (limit_.ledger().begin_replacing()) process_.with_rules_locked(std::ref(stop));
+  limit_.ledger().end_replacing();
   return outcome;
 }
 

@@ -1,5 +1,7 @@
 #include "limit/job_ledger.hpp"
 
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +19,19 @@ namespace {
 constexpr Seconds kLately{1};
 
 bool has_ended(pid_t process) noexcept { return kill(process, 0) != 0 && errno == ESRCH; }
+
+/// Unlike the above, this is also false of one that has not been reaped.
+bool has_memory(pid_t process) noexcept {
+  char byte = 0;
+  const iovec own{&byte, 1};
+  const iovec nowhere{nullptr, 1};
+  return syscall(SYS_process_vm_readv, process, &own, 1L, &nowhere, 1L, 0L) >= 0 || errno == EFAULT;
+}
+
+void pause_briefly() noexcept {
+  const timespec pause{.tv_nsec = 100'000};
+  syscall(SYS_nanosleep, &pause, nullptr);
+}
 
 }  // namespace
 
@@ -51,7 +66,17 @@ void JobLedger::join() noexcept {
   report({}, {});
   own_->stored_bytes = 0;
   own_->read_at = Seconds();
+  own_->is_replacing = false;
+  for (std::atomic<pid_t>& target : own_->write_targets) target = 0;
 }
+
+const JobLedger::Entry* JobLedger::entry_of(pid_t process) const noexcept {
+  const Entry* found = own_->process == process ? own_ : nullptr;
+  for_each_other([&](const Entry& entry) { found = entry.process == process ? &entry : found; });
+  return found;
+}
+
+bool JobLedger::has_member(pid_t process) const noexcept { return entry_of(process) != nullptr; }
 
 void JobLedger::leave() noexcept {
   pid_t self = getpid();
@@ -121,6 +146,36 @@ void JobLedger::add_traffic(const Traffic& more, Seconds now) noexcept {
 
 JobLedger::Traffic JobLedger::traffic() const noexcept {
   return {table_.read_bytes, table_.written_bytes, table_.freed_bytes};
+}
+
+/// The writer gives way, since the target may have to make room at once.
+std::atomic<pid_t>& JobLedger::begin_write_to(pid_t target) noexcept {
+  const Entry* const theirs = entry_of(target);
+  for (;; pause_briefly()) {
+    for (std::atomic<pid_t>& slot : own_->write_targets) {
+      if (pid_t none = 0; !slot.compare_exchange_strong(none, target)) continue;
+      if (theirs == nullptr || !theirs->is_replacing || !has_memory(target)) return slot;
+      slot = 0;
+      break;
+    }
+  }
+}
+
+bool JobLedger::begin_replacing() noexcept {
+  constexpr int kMostPauses = 1000;
+  const pid_t self = getpid();
+  own_->is_replacing = true;
+  for (int pauses = 0; pauses < kMostPauses; ++pauses, pause_briefly()) {
+    bool is_written = false;
+    const auto look = [&](const Entry& entry) {
+      for (const pid_t target : entry.write_targets)
+        is_written |= target == self && !has_ended(entry.process);
+    };
+    look(*own_);
+    for_each_other(look);
+    if (!is_written) return true;
+  }
+  return false;
 }
 
 bool JobLedger::claim(Note note) noexcept {

@@ -48,6 +48,8 @@ class JobLedger {
   void join() noexcept;
   void leave() noexcept;
 
+  [[nodiscard]] bool has_member(pid_t process) const noexcept;
+
   void report(const Figures& own, Seconds now) noexcept;
   [[nodiscard]] Others others(Seconds now) const noexcept;
   /// Strikes out those that have ended, or have become another program, without a word.
@@ -64,6 +66,15 @@ class JobLedger {
   };
   void add_traffic(const Traffic& more, Seconds now) noexcept;
   [[nodiscard]] Traffic traffic() const noexcept;
+
+  // No stop holds back a write from another process, as by `process_vm_writev`, so such a write and
+  // the replacing of pages take turns.
+
+  /// Waits while the target is replacing pages. Store 0 in the result after the write.
+  [[nodiscard]] std::atomic<pid_t>& begin_write_to(pid_t target) noexcept;
+  /// Returns false if a write into this process does not end soon. Call the next in either case.
+  [[nodiscard]] bool begin_replacing() noexcept;
+  void end_replacing() noexcept { own_->is_replacing = false; }
 
   /// True for the first that asks.
   [[nodiscard]] bool claim(Note note) noexcept;
@@ -82,6 +93,8 @@ class JobLedger {
     Bytes stored_bytes;
     std::atomic<Seconds> reported_at;
     std::atomic<Seconds> read_at;
+    std::atomic<bool> is_replacing;
+    std::array<std::atomic<pid_t>, 14> write_targets;
   };
 
   struct Table {
@@ -97,6 +110,8 @@ class JobLedger {
 
   template <class Visit>
   void for_each_other(Visit visit) const;
+
+  [[nodiscard]] const Entry* entry_of(pid_t process) const noexcept;
 
   SharedSegment segment_;
   Table& table_;

@@ -6,17 +6,17 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstdio>
 #include <string>
 
+#include "base/align.hpp"
+#include "device/kernel_file.hpp"
 #include "limit/cushion.hpp"
 
 namespace tenure::detail {
 namespace {
-
-std::size_t less(std::size_t bytes, std::size_t taken) noexcept {
-  return bytes - std::min(bytes, taken);
-}
 
 std::ptrdiff_t difference(std::size_t one, std::size_t other) noexcept {
   return static_cast<std::ptrdiff_t>(one - other);
@@ -24,6 +24,20 @@ std::ptrdiff_t difference(std::size_t one, std::size_t other) noexcept {
 
 std::size_t moved_by(std::size_t bytes, std::ptrdiff_t change) noexcept {
   return static_cast<std::size_t>(std::max<std::ptrdiff_t>(difference(bytes, 0) + change, 0));
+}
+
+/// Whether a process is an ancestor, and as small as a shell or an init, which only wait.
+bool is_launcher(pid_t process) noexcept {
+  constexpr std::size_t kMostKibibytes = 4 << 10;
+  std::array<char, 32> path{};
+  std::array<char, 4096> text{};
+  for (pid_t ancestor = getppid(); ancestor != 0;) {
+    std::snprintf(path.data(), path.size(), "/proc/%d/status", ancestor);
+    const std::string_view status = read_kernel_file(path.data(), text);
+    if (ancestor == process) return number_in(status, "\nRssAnon:", SIZE_MAX) <= kMostKibibytes;
+    ancestor = static_cast<pid_t>(number_in(status, "\nPPid:", 0));
+  }
+  return false;
 }
 
 /// Two commands that start together in a container must not each make a table. The wait has an end,
@@ -117,6 +131,12 @@ MemoryLimit::Standing MemoryLimit::estimate(const ProcessStatus& status,
           .used = moved_by(known, used_beside_private_),
           .pageable = moved_by(status.anonymous_bytes, pageable_beside_anonymous_),
           .others = others};
+}
+
+bool MemoryLimit::has_neighbours() noexcept {
+  return cgroup_ && cgroup_->has_process([this](pid_t process) {
+    return !ledger_->has_member(process) && !is_launcher(process);
+  });
 }
 
 void MemoryLimit::open_files() noexcept {

@@ -68,10 +68,9 @@ class MemoryLimit final : public DiskQuota {
   /// since. Any thread, and a signal handler, may call it.
   [[nodiscard]] Standing estimate(const ProcessStatus& status, Seconds now) const noexcept;
 
-  /// Whether the container has processes without a cap. As for `measure`.
-  [[nodiscard]] bool has_neighbours(const Standing& standing) noexcept {
-    return cgroup_ && cgroup_->process_count() > standing.others.count + 1;
-  }
+  /// Whether the container has processes without a cap, other than a shell or an init that has
+  /// started this one. As for `measure`.
+  [[nodiscard]] bool has_neighbours() noexcept;
 
   /// The process maps so much of the job's copies, and answers for so much. Any thread may call it.
   void note_copies(std::size_t mapped_bytes, std::size_t charged_bytes) noexcept {

@@ -48,15 +48,6 @@ ShareIndex::Saving ShareIndex::most_saved() const noexcept {
   return {lasting != 0 ? lasting : table_.most_saved_bytes.load(), lasting != 0};
 }
 
-void ShareIndex::begin_remote_write(pid_t target) noexcept {
-  ++table_.remote_writes;
-  const timespec pause{.tv_nsec = 100'000};
-  for (const Member& member : std::span(table_.members).first(table_.used_members)) {
-    while (member.is_replacing && syscall(SYS_tgkill, target, member.thread.load(), 0) == 0)
-      syscall(SYS_nanosleep, &pause, nullptr);
-  }
-}
-
 /// The parent's thread may have been changing the list.
 void ShareIndex::forget_member() noexcept {
   own_ = nullptr;
@@ -70,7 +61,6 @@ bool ShareIndex::join() noexcept {
     if (pid_t none = 0; !member.thread.compare_exchange_strong(none, self)) continue;
     for (std::atomic<std::uint64_t>& file : member.files) file = 0;
     member.mapped_bytes = member.charged_bytes = 0;
-    member.is_replacing = false;
     member.process = getpid();
     ++table_.member_count;
     for (std::size_t used = table_.used_members; used <= index;)

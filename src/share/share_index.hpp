@@ -36,7 +36,6 @@ class ShareIndex {
     std::atomic<pid_t> thread;
     std::atomic<pid_t> process;
     FutexWord bell;
-    std::atomic<bool> is_replacing;
     std::atomic<std::size_t> mapped_bytes;
     std::atomic<std::size_t> charged_bytes;
     /// For each of the thread's descriptors, the copy that it holds, or 0.
@@ -64,9 +63,6 @@ class ShareIndex {
   };
   /// The most that the job has saved at once, and if any has lasted, the most of that.
   [[nodiscard]] Saving most_saved() const noexcept;
-  /// Call these around a write into another process's memory, which no stop of that one holds back.
-  void begin_remote_write(pid_t target) noexcept;
-  void end_remote_write() noexcept { --table_.remote_writes; }
   /// True for the first process that asks.
   [[nodiscard]] bool claim_note() noexcept { return !table_.has_spoken.exchange(true); }
 
@@ -99,16 +95,6 @@ class ShareIndex {
   /// Ends that claim. With no place, it leaves the one that was there.
   void announce(std::uint64_t key, CopyPlace copy) noexcept;
 
-  /// Runs the work unless another process may be writing into this one. It may be used in a stop.
-  template <class Work>
-  bool run_without_remote_writes(Work work) noexcept {
-    own().is_replacing = true;
-    const bool is_clear = table_.remote_writes == 0;
-    if (is_clear) work();
-    own().is_replacing = false;
-    return is_clear;
-  }
-
   /// Takes this process's figures.
   void report(std::size_t mapped_bytes, std::size_t charged_bytes, bool is_loading) noexcept;
   /// The size of all the job's copies.
@@ -131,7 +117,6 @@ class ShareIndex {
     std::atomic<std::size_t> used_members;
     std::atomic<std::size_t> most_saved_bytes;
     std::atomic<std::size_t> most_lasting_bytes;
-    std::atomic<int> remote_writes;
     std::atomic<bool> has_spoken;
     std::array<Member, 1024> members;
     std::array<Bucket, 16384> buckets;

@@ -171,13 +171,11 @@ void Sharer::finish(const Move& move) noexcept {
 }
 
 void Sharer::run_in_stop(const std::function<void(const RemapGuard&)>& work) noexcept {
-  bool has_run = false;
-  const auto guarded_work = [&](const RemapGuard& guard) {
+  const auto count_and_work = [&](const RemapGuard& guard) {
     mapping_count_ = guard.mappings().size();
-    has_run = index_.run_without_remote_writes([&] { work(guard); });
+    work(guard);
   };
-  outcome_.obstacle = process_.run_in_stop(std::ref(guarded_work));
-  if (outcome_.obstacle == nullptr && !has_run) outcome_.obstacle = kPassingObstacle;
+  outcome_.obstacle = process_.run_in_stop(std::ref(count_and_work));
 }
 
 /// Otherwise they would keep a copy alive that nobody reads.

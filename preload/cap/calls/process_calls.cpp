@@ -9,12 +9,12 @@
 #include <cstring>
 #include <mutex>
 
+#include "os/uninterrupted.hpp"
 #include "preload/cap/calls/windows.hpp"
 #include "preload/cap/cap.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/next_call.hpp"
-#include "preload/cap/sharing.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -99,10 +99,13 @@ template <CallName Name, detail::Access Needed>
 ssize_t copy_between(pid_t other, const iovec* own, unsigned long own_count, const iovec* theirs,
                      unsigned long their_count, unsigned long flags) {
   const auto call = [=] {
-    const bool is_announced = Needed == detail::Access::Read && is_sharing_on();
-    if (is_announced) begin_remote_write(other);
+    std::atomic<pid_t>* announced = nullptr;
+    if (Needed == detail::Access::Read && is_cap_on()) {
+      const detail::InsideTenure inside;
+      announced = &process_cap->limit().ledger().begin_write_to(other);
+    }
     const auto moved = call_next<Name, ssize_t>(other, own, own_count, theirs, their_count, flags);
-    if (is_announced) end_remote_write();
+    if (announced != nullptr) *announced = 0;
     return moved;
   };
   return own != nullptr && own_count <= IOV_MAX ? call_on_window({own, own_count}, Needed, call)

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,6 +65,27 @@ TEST_F(Capped, SmallBlocksMappingsAndStaticDataArePaged) {
   for (const auto& object : objects) ASSERT_TRUE(is_filled(object.data(), object.size()));
   EXPECT_TRUE(is_filled(mapped, 2 * kCap));
   EXPECT_TRUE(is_filled(static_array.data(), static_array.size()));
+}
+
+TEST_F(Capped, NoWriteFromAnotherProcessOfTheJobIsLost) {
+  constexpr std::size_t kPages = 2048;
+  constexpr std::size_t kStride = 4096;
+  char* const table = map_zeros(kPages * kStride);
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+  const pid_t parent = getpid();
+  const pid_t writer = start_child([&] {
+    const auto until = std::chrono::steady_clock::now() + 2s;
+    for (std::size_t step = 0; std::chrono::steady_clock::now() < until; ++step) {
+      std::size_t round = 0;
+      const iovec own{&round, sizeof round};
+      const iovec theirs{table + step * 61 % kPages * kStride, sizeof round};
+      ASSERT_EQ(process_vm_readv(parent, &own, 1, &theirs, 1, 0), sizeof round);
+      ASSERT_EQ(round++, step / kPages);
+      ASSERT_EQ(process_vm_writev(parent, &own, 1, &theirs, 1, 0), sizeof round);
+    }
+  });
+  const Pressure pressure;
+  EXPECT_EQ(wait_for(writer), 0);
 }
 
 TEST_F(Capped, AHeapThatIsKeptFromChildrenIsPaged) {

@@ -82,6 +82,17 @@ TEST_F(SharingIsUnseen, AChildLetsGoOfTheCopiesThatItHasOverwritten) {
   });
 }
 
+TEST_F(SharingIsUnseen, ADiscardGivesZerosWhereMappingsCannotBeListed) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root may call chroot";
+  in_child([&] {
+    ASSERT_EQ(chroot("/usr/share"), 0);
+    in_child([&] {
+      ASSERT_EQ(madvise(model->data(), kMiB, MADV_DONTNEED), 0);
+      EXPECT_EQ(std::count(model->data(), model->data() + kMiB, 0), kMiB);
+    });
+  });
+}
+
 TEST_F(SharingIsUnseen, NoWriteFromAnotherProcessIsLost) {
   auto* const target = static_cast<std::atomic<char*>*>(
       mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));

@@ -97,7 +97,8 @@ void run_pass(detail::Sharer& sharer, detail::Sharer::Occasion occasion, Seconds
   signals.mapped_bytes = sharer.mapped_bytes();
   signals.freed_bytes -= freed;
   signals.charged_bytes = sharer.charged_bytes();
-  process_cap->limit().note_copies(sharer.mapped_bytes(), sharer.charged_bytes());
+  process_cap->limit().note_copies(sharer.mapped_bytes(), sharer.charged_bytes(),
+                                   sharer.inherited_bytes());
   signals.schedule.note_pass(occasion, outcome, private_before, sharer.mapped_bytes(),
                              share_index->has_company(), detail::read_clock(CLOCK_MONOTONIC));
   // One stop may fail for no lasting reason.

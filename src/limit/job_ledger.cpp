@@ -88,6 +88,8 @@ void JobLedger::report(const Figures& own, Seconds now) noexcept {
   own_->library_bytes = own.library_bytes;
   own_->shared_bytes = own.shared_bytes;
   own_->pageable_bytes = own.pageable_bytes;
+  own_->copy_bytes = own.copy_bytes;
+  own_->inherited_copy_bytes = own.inherited_copy_bytes;
   own_->reported_at = now;
 }
 
@@ -101,6 +103,9 @@ JobLedger::Others JobLedger::others(Seconds now) const noexcept {
     all.figures.private_bytes += entry.private_bytes;
     all.figures.library_bytes = std::max(all.figures.library_bytes, entry.library_bytes.load());
     all.figures.shared_bytes = std::max(all.figures.shared_bytes, entry.shared_bytes.load());
+    all.figures.copy_bytes += entry.copy_bytes;
+    all.figures.inherited_copy_bytes =
+        std::max(all.figures.inherited_copy_bytes, entry.inherited_copy_bytes.load());
     all.figures.pageable_bytes += pageable;
     all.most_pageable_bytes = std::max(all.most_pageable_bytes, pageable);
     if (now - entry.read_at.load() > kLately) return;
@@ -114,14 +119,15 @@ void JobLedger::review(Seconds now) noexcept {
   for_each_other([&](Entry& entry) {
     pid_t process = entry.process;
     if (has_ended(process)) return (void)entry.process.compare_exchange_strong(process, 0);
-    if (now - entry.reported_at.load() < kLately || entry.private_bytes < kFrameBytes) return;
+    const std::size_t claimed = entry.private_bytes + entry.copy_bytes + entry.inherited_copy_bytes;
+    if (now - entry.reported_at.load() < kLately || claimed < kFrameBytes) return;
     std::array<char, 32> path{};
     std::snprintf(path.data(), path.size(), "/proc/%d/statm", process);
     std::array<char, 128> text{};
     const ResidentMemory memory = parse_statm(read_kernel_file(path.data(), text));
-    if (memory.bytes >= entry.private_bytes / 2) return;
+    if (memory.bytes >= claimed / 2) return;
     entry.private_bytes = memory.bytes - memory.mapped_bytes;
-    entry.library_bytes = entry.shared_bytes = 0;
+    entry.library_bytes = entry.shared_bytes = entry.copy_bytes = entry.inherited_copy_bytes = 0;
     if (memory.bytes == 0) entry.stored_bytes = 0;
   });
 }

@@ -23,6 +23,10 @@ class JobLedger {
     std::size_t library_bytes = 0;
     std::size_t shared_bytes = 0;
     std::size_t pageable_bytes = 0;  ///< that it could give up
+    std::size_t copy_bytes = 0;      ///< its part of the copies behind shared pieces
+    /// Of copies that it has from its parent, and keeps alive though it has no part in them. The
+    /// largest figure stands for all.
+    std::size_t inherited_copy_bytes = 0;
   };
 
   /// Of the other processes together.
@@ -90,11 +94,13 @@ class JobLedger {
     Bytes library_bytes;
     Bytes shared_bytes;
     Bytes pageable_bytes;
+    Bytes copy_bytes;
+    Bytes inherited_copy_bytes;
     Bytes stored_bytes;
     std::atomic<Seconds> reported_at;
     std::atomic<Seconds> read_at;
     std::atomic<bool> is_replacing;
-    std::array<std::atomic<pid_t>, 14> write_targets;
+    std::array<std::atomic<pid_t>, 10> write_targets;
   };
 
   struct Table {

@@ -99,11 +99,13 @@ MemoryLimit::Standing MemoryLimit::measure(const ProcessStatus& status,
   const std::size_t files = cgroup_ ? 0 : less(status.file_bytes, corrections.data_bytes);
   const std::size_t libraries = std::min(files, corrections.library_bytes);
   const JobLedger::Figures own{
-      .private_bytes = less(status.anonymous_bytes, corrections.inherited_bytes) + files -
-                       libraries + copies_charged_,
+      .private_bytes =
+          less(status.anonymous_bytes, corrections.inherited_bytes) + files - libraries,
       .library_bytes = libraries,
       .shared_bytes = less(status.shared_bytes, copies_mapped_),
-      .pageable_bytes = less(status.anonymous_bytes + files, corrections.immovable_bytes)};
+      .pageable_bytes = less(status.anonymous_bytes + files, corrections.immovable_bytes),
+      .copy_bytes = copies_charged_,
+      .inherited_copy_bytes = copies_inherited_};
   ledger_->report(own, now);
   Standing standing{.pageable = own.pageable_bytes, .others = ledger_->others(now)};
   const JobLedger::Figures& others = standing.others.figures;
@@ -114,7 +116,9 @@ MemoryLimit::Standing MemoryLimit::measure(const ProcessStatus& status,
   } else {
     standing.used = own.private_bytes + others.private_bytes +
                     std::max(own.library_bytes, others.library_bytes) +
-                    std::max(own.shared_bytes, others.shared_bytes);
+                    std::max(own.shared_bytes, others.shared_bytes) +
+                    std::max({own.copy_bytes + others.copy_bytes, own.inherited_copy_bytes,
+                              others.inherited_copy_bytes});
   }
   standing.ceiling = ceiling();
   used_beside_private_ =
@@ -145,7 +149,10 @@ void MemoryLimit::open_files() noexcept {
 
 void MemoryLimit::start_child() noexcept {
   if (cgroup_) cgroup_->forget_in_child();
-  copies_charged_ = 0;
+  const std::size_t all_copies =
+      ledger_->others({}).figures.copy_bytes + copies_charged_.exchange(0);
+  copies_inherited_ =
+      std::min(copies_mapped_.load(), std::max(all_copies, copies_inherited_.load()));
   ledger_->join();
 }
 

@@ -72,9 +72,12 @@ class MemoryLimit final : public DiskQuota {
   /// started this one. As for `measure`.
   [[nodiscard]] bool has_neighbours() noexcept;
 
-  /// The process maps so much of the job's copies, and answers for so much. Any thread may call it.
-  void note_copies(std::size_t mapped_bytes, std::size_t charged_bytes) noexcept {
-    copies_mapped_ = mapped_bytes, copies_charged_ = charged_bytes;
+  /// The process has mapped so much of the job's copies itself, answers for so much, and may still
+  /// map so much of its parent's. Any thread may call it.
+  void note_copies(std::size_t mapped_bytes, std::size_t charged_bytes,
+                   std::size_t inherited_bytes) noexcept {
+    copies_inherited_ = std::min(copies_inherited_.load(), inherited_bytes);
+    copies_mapped_ = mapped_bytes + copies_inherited_, copies_charged_ = charged_bytes;
   }
 
   void open_files() noexcept;
@@ -93,6 +96,7 @@ class MemoryLimit final : public DiskQuota {
   Seconds limit_read_at_{};
   std::atomic<std::size_t> copies_mapped_ = 0;
   std::atomic<std::size_t> copies_charged_ = 0;
+  std::atomic<std::size_t> copies_inherited_ = 0;
 
   // Of the last measurement.
   std::atomic<std::ptrdiff_t> used_beside_private_ = 0;

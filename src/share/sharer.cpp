@@ -39,6 +39,12 @@ Sharer::Outcome Sharer::pass(Occasion occasion, Seconds now) {
   return outcome_;
 }
 
+std::size_t Sharer::inherited_bytes() const noexcept {
+  std::size_t bytes = 0;
+  for (const Piece& piece : pieces_) bytes += piece.may_be_inherited ? piece.pages.bytes : 0;
+  return bytes;
+}
+
 /// A piece keeps its record for as long as a block has one with the same pages.
 void Sharer::follow_blocks() {
   std::vector<Extent> blocks = process_.blocks();

@@ -73,6 +73,8 @@ class Sharer {
   /// The size of its shared pieces, and its part of the copies behind them.
   [[nodiscard]] std::size_t mapped_bytes() const noexcept { return mapped_bytes_; }
   [[nodiscard]] std::size_t charged_bytes() const noexcept { return charged_bytes_; }
+  /// The most that it can still be mapping of the copies that it was forked with.
+  [[nodiscard]] std::size_t inherited_bytes() const noexcept;
 
  private:
   struct Piece {

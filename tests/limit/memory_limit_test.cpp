@@ -104,6 +104,17 @@ TEST_F(Limits, ASizeThatTheContainerHasNoRoomForIsTheContainers) {
   EXPECT_FALSE(MemoryLimit(settings(900)).is_of_container());
 }
 
+TEST_F(Limits, CopiesThatOnlyAForkedChildKeepsAliveStillCount) {
+  MemoryLimit limit(settings(500));
+  measure(limit, 100);
+  limit.note_copies(200 * kMegabyte, 200 * kMegabyte, 0);
+  const std::size_t with_copies = measure(limit, 100).used;
+  limit.start_child();
+  EXPECT_EQ(measure(limit, 100).used, with_copies);
+  limit.note_copies(0, 0, 150 * kMegabyte);
+  EXPECT_EQ(measure(limit, 100).used, with_copies - 50 * kMegabyte);
+}
+
 TEST_F(Limits, ASizeIsForTheWholeJobAndCountsWhatIsSharedOnce) {
   start_neighbour(settings(500), 200);
   MemoryLimit limit(settings(500));

@@ -1,5 +1,6 @@
 #include "share/piece_key.hpp"
 
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -16,18 +17,18 @@ namespace {
 /// Mixes the bytes of some parts, which fill the buffer, into a key.
 class KeyMaker {
  public:
-  explicit KeyMaker(Extent pages) noexcept : hash_(pages.bytes) {}
+  KeyMaker(int file, Extent pages) noexcept : file_(file), hash_(pages.bytes) {}
 
   bool add(std::span<const Extent> parts, std::span<std::uint64_t> buffer) noexcept {
     static_assert(sizeof(Extent) == sizeof(iovec));
-    const iovec own{buffer.data(), buffer.size_bytes()};
-    if (syscall(SYS_process_vm_readv, syscall(SYS_gettid), &own, 1L, parts.data(), parts.size(),
-                0L) != static_cast<long>(own.iov_len))
+    const auto length = static_cast<long>(buffer.size_bytes());
+    if (syscall(SYS_pwritev, file_, parts.data(), parts.size(), 0L, 0L) != length ||
+        syscall(SYS_pread64, file_, buffer.data(), length, 0L) != length)
       return false;
     if (is_empty_) first_word_ = buffer[0], is_empty_ = false;
     is_uniform_ = is_uniform_ && std::ranges::count(buffer, first_word_) == std::ssize(buffer);
     constexpr std::uint64_t kOddMultiplier = 0x9e37'79b9'7f4a'7c15;
-    const std::string_view bytes(static_cast<const char*>(own.iov_base), own.iov_len);
+    const std::string_view bytes(reinterpret_cast<const char*>(buffer.data()), buffer.size_bytes());
     hash_ = hash_ * kOddMultiplier + std::hash<std::string_view>()(bytes);
     return true;
   }
@@ -37,6 +38,7 @@ class KeyMaker {
   }
 
  private:
+  int file_;
   std::uint64_t hash_;
   std::uint64_t first_word_ = 0;
   bool is_empty_ = true;
@@ -45,7 +47,13 @@ class KeyMaker {
 
 }  // namespace
 
-PieceKey sample_key(Extent pages) noexcept {
+/// A file that may not be written would raise SIGXFSZ, which this thread blocks.
+KeyReader::KeyReader() noexcept
+    : file_(static_cast<int>(syscall(SYS_memfd_create, "tenure-keys", MFD_CLOEXEC))) {}
+
+KeyReader::~KeyReader() { syscall(SYS_close, file_); }
+
+PieceKey KeyReader::sample_key(Extent pages) const noexcept {
   constexpr std::size_t kParts = 8;
   constexpr std::size_t kPartBytes = 128;
   std::array<Extent, kParts> parts;
@@ -54,13 +62,13 @@ PieceKey sample_key(Extent pages) noexcept {
     parts[index] = {pages.address + align_down(offset, kPartBytes), kPartBytes};
   }
   std::array<std::uint64_t, kParts * kPartBytes / sizeof(std::uint64_t)> buffer{};
-  KeyMaker maker(pages);
+  KeyMaker maker(file_, pages);
   return maker.add(parts, buffer) ? maker.key() : PieceKey();
 }
 
-PieceKey full_key(Extent pages) noexcept {
+PieceKey KeyReader::full_key(Extent pages) const noexcept {
   std::array<std::uint64_t, 8192> buffer{};
-  KeyMaker maker(pages);
+  KeyMaker maker(file_, pages);
   for (std::uintptr_t at = pages.address; at < pages.end(); at += sizeof buffer) {
     const Extent part = pages.overlap({at, sizeof buffer});
     if (!maker.add({&part, 1}, std::span(buffer).first(part.bytes / sizeof buffer[0]))) return {};

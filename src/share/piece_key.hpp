@@ -19,9 +19,22 @@ struct PieceKey {
   bool is_zero = false;
 };
 
-/// From a kibibyte, spread over the pages, that includes their first and last bytes.
-[[nodiscard]] PieceKey sample_key(Extent pages) noexcept;
-/// From all bytes, for pieces that a sample does not tell apart.
-[[nodiscard]] PieceKey full_key(Extent pages) noexcept;
+/// It reads by way of a small file in RAM, since Docker before 23 forbids `process_vm_readv`. It is
+/// for one thread, which has descriptors of its own.
+class KeyReader {
+ public:
+  KeyReader() noexcept;
+  KeyReader(const KeyReader&) = delete;
+  KeyReader& operator=(const KeyReader&) = delete;
+  ~KeyReader();
+
+  /// From a kibibyte, spread over the pages, that includes their first and last bytes.
+  [[nodiscard]] PieceKey sample_key(Extent pages) const noexcept;
+  /// From all bytes, for pieces that a sample does not tell apart.
+  [[nodiscard]] PieceKey full_key(Extent pages) const noexcept;
+
+ private:
+  int file_;
+};
 
 }  // namespace tenure::detail

@@ -181,7 +181,7 @@ bool Sharer::should_rejoin(const Piece& first) noexcept {
     if (piece.is_shared() || piece.key.value == 0) return false;
     whole.bytes += piece.pages.bytes;
   }
-  return index_.knows(sample_key(whole).value);
+  return index_.knows(keys_.sample_key(whole).value);
 }
 
 bool Sharer::is_beside_shared(const Piece& piece) const noexcept {
@@ -229,7 +229,8 @@ bool Sharer::look_at(Piece& piece) noexcept {
     return false;
   }
   piece.filled_pages = 0;
-  const PieceKey key = piece.is_fully_keyed ? full_key(piece.pages) : sample_key(piece.pages);
+  const PieceKey key =
+      piece.is_fully_keyed ? keys_.full_key(piece.pages) : keys_.sample_key(piece.pages);
   if (key.value == piece.key.value) {
     piece.is_steady = key.value != 0 && !key.is_zero && now_ - piece.keyed_at > 4 * kTimeToBeSteady;
     return true;

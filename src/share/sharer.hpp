@@ -140,6 +140,7 @@ class Sharer {
   ShareIndex& index_;
   SharingProcess& process_;
   CopyFiles files_{index_};
+  KeyReader keys_;
   PagemapFile pagemap_;
   MapsFile maps_;
   MappedVector<Piece> pieces_;     // in order of their addresses

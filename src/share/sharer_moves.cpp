@@ -100,7 +100,8 @@ void Sharer::plan_copy(std::span<Piece*> pieces) {
 void Sharer::move_all(Seconds lingering) {
   for (Move& move : moves_) {
     if (!process_.marks().mark(move.piece->block)) outcome_.obstacle = "it has no addresses left";
-    if (has_store_files()) (void)full_key(move.piece->pages);  // so that the stop waits for no disk
+    if (has_store_files())
+      (void)keys_.full_key(move.piece->pages);  // so that the stop waits for no disk
   }
   const auto work = [&](const RemapGuard& guard) {
     move_in_stop(guard);
@@ -135,7 +136,8 @@ Sharer::Move::Result Sharer::replace(const RemapGuard& guard, const Move& move) 
   const std::optional<PageStates> states =
       guard.may_replace(pages) ? pagemap_.read(pages) : std::nullopt;
   if (!states || states->has_unreadable) return Move::Result::Refused;
-  if (!piece.is_shared() && !piece.is_fully_keyed && sample_key(pages).value != piece.key.value)
+  if (!piece.is_shared() && !piece.is_fully_keyed &&
+      keys_.sample_key(pages).value != piece.key.value)
     return Move::Result::Outdated;
   const Extent view =
       take_spare_mappings(2) && note_frozen(pages) ? files_.view(move.copy, pages) : Extent();
@@ -164,7 +166,7 @@ void Sharer::finish(const Move& move) noexcept {
     set_key(piece, {});
   } else if (move.result == Move::Result::Different && !piece.is_fully_keyed) {
     piece.is_fully_keyed = true;
-    set_key(piece, full_key(piece.pages));
+    set_key(piece, keys_.full_key(piece.pages));
   } else {
     strike(piece);
   }

@@ -233,5 +233,14 @@ TEST(Sharing, WithoutPtraceItSaysSoOnceAndSharesNothing) {
             "with ptrace\n");
 }
 
+TEST(Sharing, NeedsNoCallThatAnOlderDockerForbids) {
+  in_child([] {
+    for (const int call : {SYS_process_vm_readv, SYS_process_vm_writev, SYS_kcmp, SYS_userfaultfd})
+      refuse_system_call(call, EPERM);
+    const Worker other(1);
+    EXPECT_TRUE(becomes_shared(Tensor(1, kModelBytes)));
+  });
+}
+
 }  // namespace
 }  // namespace tenure::test

@@ -120,7 +120,11 @@ void Cap::prepare_for_pressure() noexcept {
 
 std::size_t Cap::promised_bytes() const noexcept { return detail::resident_bytes_in_workspaces(); }
 
-void Cap::release_idle_memory() noexcept { release_idle_pages(); }
+/// The pool's own records may be frozen, and the program would grow while they are read back. Only
+/// a free can have made pages idle, and that has just used them.
+void Cap::release_idle_memory() noexcept {
+  if (has_freed_.exchange(false)) release_idle_pages();
+}
 
 void Cap::with_rules_locked(const std::function<void()>& work) noexcept {
   const std::lock_guard files(mapped_files_mutex());

@@ -29,6 +29,8 @@ class Cap final : detail::GovernedProcess, public detail::PagingLayer {
 
   /// Withdraws the frames for good. Memory can still be frozen. It keeps errno.
   void rule_out_frames() noexcept;
+  /// Call after a large block has been freed or resized.
+  void note_free() noexcept { has_freed_.store(true, std::memory_order_relaxed); }
   /// Call in a forked child, with all signals blocked.
   void start_child() noexcept;
 
@@ -60,6 +62,7 @@ class Cap final : detail::GovernedProcess, public detail::PagingLayer {
   std::filesystem::path directory_;
   bool is_quiet_;
   std::atomic<bool> are_frames_ruled_out_ = false;
+  std::atomic<bool> has_freed_ = true;
   LoadedObject program_;
   std::optional<bool> discards_unseen_;  // known before anything is frozen
   detail::TimeShare thorough_searches_;

@@ -50,6 +50,7 @@ void free_capped(void* block) noexcept {
     return;
   if (is_sharing_on() && may_be_shared(block)) unshare_block(block);
   free_large(block);
+  if (is_cap_on()) process_cap->note_free();
 }
 
 /// A block with a hold must end before its pages are another's, and a shared one is known by its
@@ -60,7 +61,9 @@ void* resize_capped(void* block, std::size_t bytes, const void* caller) noexcept
   const std::size_t old_bytes = is_shared || has_holds_on_blocks() ? usable_size(block) : 0;
   if (old_bytes == 0 || !(is_shared || has_hold_in({detail::address_of(block), old_bytes}))) {
     note_request(bytes, caller);
-    return resize_large(block, bytes);
+    void* const resized = resize_large(block, bytes);
+    process_cap->note_free();
+    return resized;
   }
   void* const moved = allocate_capped({bytes}, caller);
   if (moved == nullptr) return nullptr;

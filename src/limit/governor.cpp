@@ -247,8 +247,7 @@ void Governor::look_after_store(const Standing& standing, Seconds now) noexcept 
   const std::size_t anonymous = meter_.status().anonymous_bytes;
   anonymous_at_survey_ = std::min(anonymous_at_survey_, anonymous);
   const bool is_large = anonymous > standing.ceiling / 64 + kFrameBytes;
-  if (!has_stopped_ && is_large && standing.used > standing.ceiling / 4 * 3)
-    return run_errand(Errand::Rehearse, now);
+  if (!has_stopped_ && is_large) return run_errand(Errand::Rehearse, now);
   if (has_time) meter_.recount_inherited();
   if (has_time && anonymous > anonymous_at_survey_ + standing.ceiling / 16) {
     const std::lock_guard guard(remap_lock_);

@@ -85,6 +85,12 @@ void Governor::run_errand(Errand errand, Seconds now) noexcept {
     look();
     if (obstacle != nullptr) return;
     if (errand == Errand::Rehearse) freezer_->rehearse(clock_.now());
+    // The job has grown while it waited for this stop, and may not last until another.
+    if (errand != Errand::MakeRoom) {
+      cushion_.note_delay(delay, now);
+      const Standing standing = meter_.measure(read_clock(CLOCK_MONOTONIC));
+      if (must_give(standing, threshold(standing))) errand = Errand::MakeRoom;
+    }
     if (errand == Errand::MakeRoom) page_out_to_make_room(started_at);
     if (errand == Errand::Age) page_out_old_frames(started_at);
     if (errand == Errand::Collect) collect_dead_places(/*is_forced=*/true);

@@ -41,7 +41,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 
-set(paging_layers "os|store|remap|share|pager|limit")  # of src/, which only a preloaded library can use
+set(paging_layers "os|store|remap|share|pager|limit|record")  # of src/, which only a preloaded library can use
 add_subdirectory(src)
 include(cmake/package.cmake)
 if(PROJECT_IS_TOP_LEVEL)

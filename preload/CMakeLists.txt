@@ -39,9 +39,9 @@ function(tenure_add_preload target has_cap)
   install(TARGETS ${target} LIBRARY DESTINATION ${preload_install_dir})
 endfunction()
 
-# A cap takes a library of its own, so that without one no signal or I/O call passes through us.
+# A cap, sharing and recording take a library of their own, so that without them no signal or I/O call passes through us.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp core/*.cpp)
-file(GLOB cap_sources CONFIGURE_DEPENDS cap/*.cpp)
+file(GLOB cap_sources CONFIGURE_DEPENDS cap/*.cpp record/*.cpp)
 tenure_add_preload(tenure_preload false ${sources})
 tenure_add_preload(tenure_capped true ${sources} ${cap_sources})
 

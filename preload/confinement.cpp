@@ -16,6 +16,7 @@
 #include "preload/core/next_functions.hpp"
 #include "preload/core/process_state.hpp"
 #include "preload/has_cap.hpp"
+#include "preload/record/recording.hpp"
 #include "workspace/common/releaser.hpp"
 
 namespace tenure::preload {
@@ -39,7 +40,10 @@ void prepare_for_confinement(long number, long first, long second, long third) n
     return;
   if (is_confined || detail::may_hold_locks || !is_own_process()) return;
   const int errno_before = errno;
-  if constexpr (kHasCap) give_up_cap("it confines itself with seccomp");
+  if constexpr (kHasCap) {
+    give_up_cap("it confines itself with seccomp");
+    stop_recording();
+  }
   stop_serving();
   leave_job();
   is_confined = true;

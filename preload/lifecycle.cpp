@@ -22,6 +22,7 @@
 #include "preload/exit_summary.hpp"
 #include "preload/has_cap.hpp"
 #include "preload/private_calls.hpp"
+#include "preload/record/recording.hpp"
 #include "workspace/common/releaser.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are glibc's and the sanitizers'
@@ -47,18 +48,26 @@ void register_fork_handlers_once() noexcept {
   detail::Releaser::register_fork_handlers();
   if constexpr (kHasCap) register_cap_fork_handlers();
   pthread_atfork(nullptr, nullptr, enter_job_after_fork);
+  if constexpr (kHasCap)
+    pthread_atfork(nullptr, nullptr, [] { record_in_child(/*is_bare=*/false); });
   pthread_atfork(_IO_list_lock, _IO_list_unlock, _IO_list_resetlock);
 }
 
 [[maybe_unused]] void say_if_cap_is_asked_for() noexcept try {
   const CapSettings settings = CapSettings::from_environment();
   const bool has_memory = *settings.memory != '\0';
-  if ((!has_memory && !settings.wants_sharing()) || !settings.claim_first_use()) return;
+  const bool shares = settings.wants_sharing();
+  const bool records = *variable_or_empty("TENURE_RECORD") != '\0';
+  if ((!has_memory && !shares && !records) || !settings.claim_first_use()) return;
   detail::complain(
       "tenure: {} is ignored, because libtenure_preload.so {}; name "
       "libtenure_capped.so, from the same folder, in LD_PRELOAD instead",
-      has_memory ? "TENURE_MEMORY" : "TENURE_SHARE",
-      has_memory ? "keeps no cap" : "does not share");
+      has_memory ? "TENURE_MEMORY"
+      : shares   ? "TENURE_SHARE"
+                 : "TENURE_RECORD",
+      has_memory ? "keeps no cap"
+      : shares   ? "does not share"
+                 : "does not record");
 } catch (const std::exception&) {
   return;  // there is no memory to say it with
 }
@@ -80,6 +89,7 @@ void register_fork_handlers_once() noexcept {
                             : can_serve   ? Program::Served
                                           : Program::WithOwnMalloc;
     if (start_cap(program) && !pin_buffers_of_stdio()) process_cap->rule_out_frames();
+    if (!has_sanitizer) start_recording(add_insight_of_cap);
   } else {
     say_if_cap_is_asked_for();
   }
@@ -112,6 +122,7 @@ TENURE_INTERPOSE int __register_atfork(void (*prepare)(), void (*parent)(), void
 
 /// Shells end this way.
 TENURE_INTERPOSE void _exit(int status) {
+  if constexpr (kHasCap) note_ending_of_process(detail::journal::Ending::Exit, status);
   finish(Ending::AtOnce);
   next().exit_at_once(status);
   __builtin_unreachable();

@@ -41,10 +41,11 @@ template <class Call>
 [[gnu::always_inline]] inline void* serve(std::size_t bytes, std::size_t alignment, bool is_zeroed,
                                           const void* caller, Call call_next) noexcept {
   if (is_large(bytes, alignment)) [[unlikely]] {
-    if (void* const block = allocate_served({bytes, alignment, is_zeroed}, caller)) return block;
+    if (void* const block = allocate_served({bytes, alignment, is_zeroed}, caller))
+      return handed_out(block, bytes, caller);
   }
   note_unserved(bytes, caller);
-  return allocate_next(call_next);
+  return handed_out(allocate_next(call_next), bytes, caller);
 }
 
 /// A block moves to the workspace when it grows large. One that is well past that stays, since
@@ -89,11 +90,14 @@ void* reallocate_ours(void* block, std::size_t bytes, const void* caller) noexce
 }
 
 void* reallocate_any(void* block, std::size_t bytes, const void* caller) noexcept {
-  return is_served(block) ? reallocate_ours(block, bytes, caller)
-                          : reallocate_foreign(block, bytes, caller);
+  const Charge replaced = handed_back(block, /*is_resized=*/true);
+  return handed_out(is_served(block) ? reallocate_ours(block, bytes, caller)
+                                     : reallocate_foreign(block, bytes, caller),
+                    bytes, caller, replaced);
 }
 
 [[gnu::always_inline]] inline void free_any(void* block) noexcept {
+  handed_back(block);
   is_served(block) ? free_served(block) : free_next(block, __builtin_return_address(0));
 }
 
@@ -134,15 +138,17 @@ TENURE_INTERPOSE int posix_memalign(void** result, std::size_t alignment,
                                     std::size_t bytes) noexcept {
   if (is_large(bytes, alignment) && alignment >= sizeof(void*)) {
     if (void* const block = allocate_served({bytes, alignment}, __builtin_return_address(0))) {
-      *result = block;
+      *result = handed_out(block, bytes, __builtin_return_address(0));
       return 0;
     }
   }
   note_unserved(bytes, __builtin_return_address(0));
   int error = next().posix_memalign(result, alignment, bytes);
   if (error == ENOMEM && trim_workspace()) error = next().posix_memalign(result, alignment, bytes);
-  if (error == 0) count_small_block(counted_size(*result), nullptr);
-  return error;
+  if (error != 0) return error;
+  count_small_block(counted_size(*result), nullptr);
+  handed_out(*result, bytes, __builtin_return_address(0));
+  return 0;
 }
 
 TENURE_INTERPOSE void* valloc(std::size_t bytes) noexcept {

@@ -19,7 +19,7 @@ using PrivateCall = void* (*)(void* block, std::size_t second, std::size_t third
 
 void* free_privately(void* block, std::size_t /*unused*/, std::size_t /*unused*/,
                      std::size_t /*unused*/) {
-  return free_served(block), nullptr;
+  return std::free(block), nullptr;
 }
 
 /// It also stands for `xallocx`, which returns the old size if it cannot resize in place.
@@ -44,7 +44,7 @@ void* reallocate_with_flags(void* block, std::size_t bytes, std::size_t flags,
   const std::size_t kept = std::min(bytes, usable_size(block));
   std::memcpy(moved, block, kept);
   if ((flags & kWantsZeros) != 0) std::memset(static_cast<char*>(moved) + kept, 0, bytes - kept);
-  free_served(block);
+  std::free(block);
   return moved;
 }
 
@@ -91,6 +91,7 @@ void take_over_private_calls() noexcept {
 // NOLINTBEGIN(readability-identifier-naming)
 
 TENURE_INTERPOSE void __libc_free(void* block) noexcept {
+  handed_back(block);
   is_served(block) ? free_served(block) : next().libc_free(block);
 }
 

@@ -126,7 +126,7 @@ namespace c10 {
   const preload::Libc10& original = preload::libc10();
   if (preload::is_large(bytes, preload::kTensorAlignment) && original.can_be_served()) {
     if (void* const block = preload::allocate_served({bytes, preload::kTensorAlignment}, caller))
-      return block;
+      return preload::handed_out(block, bytes, caller);
   }
   preload::note_unserved(bytes, caller);
   return original.allocate.load()(bytes);
@@ -134,6 +134,7 @@ namespace c10 {
 
 [[gnu::visibility("default")]] void free_cpu(void* block) {
   namespace preload = tenure::preload;
+  preload::handed_back(block);
   preload::is_served(block) ? preload::free_served(block) : preload::libc10().free.load()(block);
 }
 

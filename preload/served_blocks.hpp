@@ -8,6 +8,7 @@
 #include "preload/cap/capped_blocks.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/has_cap.hpp"
+#include "preload/record/recorded_memory.hpp"
 
 namespace tenure::preload {
 
@@ -35,6 +36,21 @@ inline void* resize_served(void* block, std::size_t bytes, const void* caller) n
 /// Call before the next malloc gets a request.
 [[gnu::always_inline]] inline void note_unserved(std::size_t bytes, const void* caller) noexcept {
   if constexpr (kHasCap) count_growth(bytes, caller);
+}
+
+/// Call with each block that the program gets, and with what the next has returned if it was
+/// resized.
+[[gnu::always_inline]] inline void* handed_out(void* block, std::size_t bytes, const void* caller,
+                                               Charge replaced = {}) noexcept {
+  if constexpr (kHasCap) return recorded(block, bytes, caller, replaced);
+  return block;
+}
+
+/// Call before it is freed or resized.
+[[gnu::always_inline]] inline Charge handed_back(const void* block,
+                                                 bool is_resized = false) noexcept {
+  if constexpr (kHasCap) return unrecord(block, is_resized);
+  return {};
 }
 
 /// Whether the next malloc may be asked to resize one of its blocks.

@@ -261,6 +261,7 @@ void prepare_bare_fork() noexcept {
 
 void finish_bare_fork(bool is_child) noexcept {
   finish_fork(is_child, /*has_paused_threads=*/false);
+  if (is_child) record_in_child(/*is_bare=*/true);
 }
 
 void register_cap_fork_handlers() noexcept {
@@ -323,6 +324,13 @@ void describe_paging(const PagingFigures& job, fmt::memory_buffer& line) {
   fmt::format_to(
       out, "{}, which at this rate is {} a day", format_bytes(job.written_bytes),
       format_bytes(static_cast<std::size_t>(static_cast<double>(job.written_bytes) / days)));
+}
+
+void add_insight_of_cap(Recorder::Insight& insight) noexcept {
+  if (!is_cap_on()) return;
+  insight.copy_bytes = shared_piece_bytes();
+  insight.cap_bytes = process_cap->limit().is_unlimited() ? 0 : process_cap->limit().bytes();
+  insight.has_paged = process_cap->governor().has_paged();
 }
 
 bool is_in_libc(const void* code) noexcept { return libc_object.contains(code); }

@@ -6,6 +6,7 @@
 
 #include "preload/core/job.hpp"
 #include "preload/core/process_state.hpp"
+#include "preload/record/recording.hpp"
 
 namespace tenure::preload {
 
@@ -35,6 +36,7 @@ void report_paging_to_job() noexcept;
 
 /// Call when the process ends. A signal handler may.
 void finish_cap() noexcept;
+void add_insight_of_cap(Recorder::Insight& insight) noexcept;
 
 /// Adds to the summary. It does not allocate.
 void describe_paging(const PagingFigures& job, fmt::memory_buffer& line);

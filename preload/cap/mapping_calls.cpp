@@ -17,6 +17,7 @@
 #include "os/direct_mapping.hpp"
 #include "os/uninterrupted.hpp"
 #include "preload/cap/cap.hpp"
+#include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/capped_blocks.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/mapped_files.hpp"
@@ -25,6 +26,7 @@
 #include "preload/cap/sharing.hpp"
 #include "preload/cap/unseen_access.hpp"
 #include "preload/core/next_functions.hpp"
+#include "preload/record/recorded_memory.hpp"
 #include "remap/frozen_memory.hpp"
 
 namespace tenure::preload {
@@ -171,6 +173,35 @@ void* remap(Extent pages, std::size_t new_bytes, int flags, void* target, int& e
   return moved ? detail::pointer_to(*moved) : MAP_FAILED;
 }
 
+void* remap_for_program(void* first, std::size_t old_bytes, std::size_t bytes, int flags,
+                        void* target, const void* caller) noexcept {
+  if (!is_programs_call() || !is_on_a_page(first) || bytes > detail::kMaxBytes)
+    return call_next<"mremap", void*>(first, old_bytes, bytes, flags, target);
+  const Extent pages = pages_of(first, old_bytes);
+  const std::size_t new_bytes = pages_of(first, bytes).bytes;
+  for (const Extent changed :
+       {pages, (flags & MREMAP_FIXED) != 0 ? pages_of(target, bytes) : Extent()}) {
+    withdraw_mapped_frames(changed);
+    forget_ring_mappings(changed);
+    if (detail::frame_owners.at(changed.address) != nullptr) hold(changed, HoldKind::Overlay);
+  }
+  void* moved = nullptr;
+  int error = 0;
+  {
+    const detail::Uninterrupted uninterrupted;
+    const std::lock_guard guard(process_cap->governor().mutex());
+    moved = remap(pages, new_bytes, flags, target, error);
+    if (moved != MAP_FAILED) {
+      const Extent place{detail::address_of(moved), new_bytes};
+      move_mapped_file(pages, place, (flags & MREMAP_DONTUNMAP) != 0);
+      move_holds(pages, place);
+    }
+  }
+  if (moved == MAP_FAILED) return errno = error, moved;
+  if (bytes > old_bytes) count_growth(bytes - old_bytes, caller);
+  return moved;
+}
+
 }  // namespace
 
 std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noexcept {
@@ -204,8 +235,12 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
 TENURE_REPLACE(void*, mmap,
                (void* first, std::size_t bytes, int protection, int flags, int descriptor,
                 off_t offset)) {
+  const void* const caller = __builtin_return_address(0);
   const auto call = [&] {
-    return call_next<"mmap", void*>(first, bytes, protection, flags, descriptor, offset);
+    void* const mapped =
+        call_next<"mmap", void*>(first, bytes, protection, flags, descriptor, offset);
+    if (!is_in_another_malloc(caller)) record_mapping(mapped, bytes, protection, flags, caller);
+    return mapped;
   };
   if (!is_programs_call()) return call();
   const bool replaces = (flags & MAP_FIXED) != 0 && is_on_a_page(first);
@@ -232,7 +267,7 @@ TENURE_REPLACE(void*, mmap,
   }
   if (is_private && (flags & (MAP_ANONYMOUS | MAP_NORESERVE)) == MAP_ANONYMOUS)
     process_cap->governor().note_mapping(bytes);
-  if ((protection & PROT_WRITE) != 0) count_growth(bytes, __builtin_return_address(0));
+  if ((protection & PROT_WRITE) != 0) count_growth(bytes, caller);
   return mapped;
 }
 
@@ -247,35 +282,19 @@ TENURE_REPLACE(int, munmap, (void* first, std::size_t bytes)) {
     forget_ring_mappings(pages);
     forget_pages(pages);
   }
+  if (!is_in_another_malloc(__builtin_return_address(0))) unrecord_mappings(first, bytes);
   return call_next<"munmap">(first, bytes);
 }
 
 TENURE_REPLACE(void*, mremap,
                (void* first, std::size_t old_bytes, std::size_t bytes, int flags, void* target)) {
-  if (!is_programs_call() || !is_on_a_page(first) || bytes > detail::kMaxBytes)
-    return call_next<"mremap", void*>(first, old_bytes, bytes, flags, target);
-  const Extent pages = pages_of(first, old_bytes);
-  const std::size_t new_bytes = pages_of(first, bytes).bytes;
-  for (const Extent changed :
-       {pages, (flags & MREMAP_FIXED) != 0 ? pages_of(target, bytes) : Extent()}) {
-    withdraw_mapped_frames(changed);
-    forget_ring_mappings(changed);
-    if (detail::frame_owners.at(changed.address) != nullptr) hold(changed, HoldKind::Overlay);
-  }
-  void* moved = nullptr;
-  int error = 0;
-  {
-    const detail::Uninterrupted uninterrupted;
-    const std::lock_guard guard(process_cap->governor().mutex());
-    moved = remap(pages, new_bytes, flags, target, error);
-    if (moved != MAP_FAILED) {
-      const Extent place{detail::address_of(moved), new_bytes};
-      move_mapped_file(pages, place, (flags & MREMAP_DONTUNMAP) != 0);
-      move_holds(pages, place);
-    }
-  }
-  if (moved == MAP_FAILED) return errno = error, moved;
-  if (bytes > old_bytes) count_growth(bytes - old_bytes, __builtin_return_address(0));
+  const void* const caller = __builtin_return_address(0);
+  const Charge replaced = is_in_another_malloc(caller)
+                              ? Charge()
+                              : unrecord_mappings(first, old_bytes, /*is_resized=*/true);
+  void* const moved = remap_for_program(first, old_bytes, bytes, flags, target, caller);
+  moved != MAP_FAILED ? record_remapping(moved, bytes, caller, replaced)
+                      : record_remapping(first, old_bytes, caller, replaced);
   return moved;
 }
 

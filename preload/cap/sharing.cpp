@@ -238,6 +238,8 @@ void share_in_child() noexcept {
 
 bool has_shared() noexcept { return has_mapped_copies; }
 
+std::size_t shared_piece_bytes() noexcept { return mapped_bytes(); }
+
 std::size_t saved_by_sharing() noexcept { return less(mapped_bytes(), signals.charged_bytes); }
 
 void tell_obstacle_to_sharing() noexcept {

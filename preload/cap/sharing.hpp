@@ -39,6 +39,8 @@ void unshare_block(const void* block) noexcept;
 [[nodiscard]] bool has_shared() noexcept;
 /// What this process would need on top without sharing. Those of a job add up.
 [[nodiscard]] std::size_t saved_by_sharing() noexcept;
+/// The size of its pieces that are mapped from copies.
+[[nodiscard]] std::size_t shared_piece_bytes() noexcept;
 /// Call at the end of a fork. A daemon may never make another large request.
 void share_in_child() noexcept;
 /// Says once for the job what has kept this process from sharing, if anything has.

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
@@ -16,6 +17,7 @@
 #include "preload/cap/cap.hpp"
 #include "preload/cap/next_call.hpp"
 #include "preload/core/confinement.hpp"
+#include "preload/record/recording.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -40,6 +42,17 @@ long call_with_uses(Registers arguments) {
   return call_with(announce_and_call, operand_for(Uses, arguments)...);
 }
 
+/// A child that is killed cannot tell its journal so, and the parent does.
+template <CallName Name, int Status, Use... Uses>
+long reap(Registers arguments) {
+  int unwanted_status = 0;
+  if (arguments[Status] == 0) arguments[Status] = reinterpret_cast<long>(&unwanted_status);
+  const auto child = static_cast<pid_t>(call_with_uses<Name, false, Uses...>(arguments));
+  const int status = child > 0 ? *reinterpret_cast<const int*>(arguments[Status]) : 0;
+  if (WIFSIGNALED(status)) note_killed_child(child, WTERMSIG(status));
+  return child;
+}
+
 constexpr int kPollBytes = 8;
 constexpr int kEventBytes = sizeof(epoll_event);
 
@@ -57,6 +70,15 @@ TENURE_REPLACE(long, prctl, (long a, long b, long c, long d, long e, long f)) {
       {a, b, c, d, e, f});
 }
 
+TENURE_REPLACE(int, waitid, (long kind, long which, siginfo_t* child, long options)) {
+  const auto result = static_cast<int>(call_with_uses<"waitid", false, pointer_at(2)>(
+      {kind, which, reinterpret_cast<long>(child), options}));
+  if (result == 0 && child != nullptr &&
+      (child->si_code == CLD_KILLED || child->si_code == CLD_DUMPED))
+    note_killed_child(child->si_pid, child->si_status);
+  return result;
+}
+
 #define TENURE_PIN(name, ...)                                                    \
   TENURE_REPLACE(long, name, (long a, long b, long c, long d, long e, long f)) { \
     return call_with_uses<#name, false, __VA_ARGS__>({a, b, c, d, e, f});        \
@@ -64,6 +86,10 @@ TENURE_REPLACE(long, prctl, (long a, long b, long c, long d, long e, long f)) {
 #define TENURE_WAIT(name, ...)                                                   \
   TENURE_REPLACE(long, name, (long a, long b, long c, long d, long e, long f)) { \
     return call_with_uses<#name, true, __VA_ARGS__>({a, b, c, d, e, f});         \
+  }
+#define TENURE_REAP(name, status, ...)                                           \
+  TENURE_REPLACE(long, name, (long a, long b, long c, long d, long e, long f)) { \
+    return reap<#name, status, __VA_ARGS__>({a, b, c, d, e, f});                 \
   }
 #define TENURE_PIN_0(name) TENURE_PIN(name, pointer_at(0))
 #define TENURE_PIN_1(name) TENURE_PIN(name, pointer_at(1))
@@ -164,8 +190,9 @@ TENURE_PIN(pselect, pointer_at(1), pointer_at(2), pointer_at(3), mask_at(5))
 TENURE_PIN(epoll_ctl, pointer_at(3)) TENURE_WAIT(epoll_wait, array_at(1, 2, kEventBytes))
 TENURE_WAIT(epoll_pwait, array_at(1, 2, kEventBytes), mask_at(4))
 TENURE_WAIT(epoll_pwait2, array_at(1, 2, kEventBytes), mask_at(4))
-TENURE_PIN_1(waitpid) TENURE_PIN(wait4, pointer_at(1), pointer_at(3)) TENURE_PIN_1(getrusage)
-TENURE_PIN_0(wait) TENURE_PIN(wait3, pointer_at(0), pointer_at(2)) TENURE_PIN(waitid, pointer_at(2))
+TENURE_REAP(waitpid, 1, pointer_at(1)) TENURE_REAP(wait4, 1, pointer_at(1), pointer_at(3))
+TENURE_REAP(wait, 0, pointer_at(0)) TENURE_REAP(wait3, 0, pointer_at(0), pointer_at(2))
+TENURE_PIN_1(getrusage)
 TENURE_PIN_0_1(nanosleep) TENURE_PIN(clock_nanosleep, pointer_at(2), pointer_at(3))
 
 // The kernel reads the word of a futex when a thread goes to sleep on it, and again if the process

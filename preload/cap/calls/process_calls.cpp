@@ -64,7 +64,10 @@ int call_to_become(const char* path, char* const* arguments, char* const* enviro
   std::unique_lock<detail::RankedMutex> guard;
   if (is_cap_on() && is_own_process() && !detail::may_hold_locks)
     guard = std::unique_lock(process_cap->governor().mutex());
-  return call_to_start(path, arguments, environment, call);
+  note_ending_of_process(detail::journal::Ending::Exec, 0);
+  const int failure = call_to_start(path, arguments, environment, call);
+  note_failed_exec();
+  return failure;
 }
 
 /// glibc uses the first four arguments with all signals blocked.

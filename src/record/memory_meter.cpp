@@ -1,0 +1,68 @@
+#include "record/memory_meter.hpp"
+
+#include <utility>
+
+#include "base/align.hpp"
+#include "base/clock.hpp"
+#include "device/kernel_file.hpp"
+#include "device/machine.hpp"
+#include "device/memory_cgroup.hpp"
+
+namespace tenure::detail::journal {
+
+std::uint64_t count_kills_of_machine() noexcept {
+  std::array<char, 6144> text{};
+  return number_in(read_kernel_file("/proc/vmstat", text), "\noom_kill ", 0);
+}
+
+MemoryMeter::MemoryMeter(bool is_forked) noexcept {
+  const MemoryCgroup cgroup("");
+  if (const auto tightest = cgroup.tightest();
+      tightest && !cgroup_.emplace(*tightest).shows_usage())
+    cgroup_.reset();
+  if (!is_forked) return;
+  // Counting that exactly would make each `fork` wait for milliseconds.
+  others_bytes_ = anonymous_resident_bytes();
+  skips_share_count_ = true;
+}
+
+std::optional<MemoryMeter::Reading> MemoryMeter::read() noexcept {
+  // Each of these two takes a fifth of a percent of the time. The first walks all page tables.
+  constexpr int kTimesItsCost = 500;
+  const ProcessMemory process = process_memory();
+  if (process.peak_bytes == 0) return std::nullopt;
+  share_counts_.run_if_due(
+      [&] {
+        if (std::exchange(skips_share_count_, false)) return;
+        const std::string_view text = read_kernel_file("/proc/self/smaps_rollup", text_);
+        others_bytes_ = 1024 * less(number_in(text, "\nRss:", 0), number_in(text, "\nPss:", 0));
+      },
+      kTimesItsCost);
+  kill_counts_.run_if_due([&] { machines_kills_ = count_kills_of_machine(); }, kTimesItsCost);
+  const double cpu_seconds = read_clock(CLOCK_PROCESS_CPUTIME_ID).count();
+  Reading reading{.sample = {.anonymous = in_kibibytes(process.anonymous_bytes),
+                             .files = in_kibibytes(process.file_bytes),
+                             .shared = in_kibibytes(process.shared_bytes),
+                             .others = in_kibibytes(others_bytes_),
+                             .cpu_centiseconds = static_cast<std::uint32_t>(
+                                 static_cast<std::uint64_t>(100 * cpu_seconds))},
+                  .machines_kills = machines_kills_};
+  read_limit(reading);
+  return reading;
+}
+
+void MemoryMeter::read_limit(Reading& reading) noexcept {
+  if (cgroup_) {
+    reading.limit = Limit::Container;
+    reading.limit_bytes = cgroup_->limit_bytes();
+    reading.sample.job = in_kibibytes(cgroup_->used_bytes());
+    return;
+  }
+  const std::string_view text = read_kernel_file("/proc/meminfo", text_);
+  const auto bytes = [&](std::string_view key) { return 1024 * number_in(text, key, 0); };
+  reading.limit_bytes = bytes("MemTotal:") + bytes("\nSwapTotal:");
+  reading.sample.job =
+      in_kibibytes(less(reading.limit_bytes, bytes("\nMemAvailable:") + bytes("\nSwapFree:")));
+}
+
+}  // namespace tenure::detail::journal

@@ -1,0 +1,96 @@
+#include "record/regions.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "base/clock.hpp"
+#include "os/direct_mapping.hpp"
+
+namespace tenure::detail::journal {
+
+void Regions::add(Extent memory, const Charge& charge, std::uint64_t now_ms) {
+  regions_[memory.address] = {memory.bytes, charge, now_ms, file_.header().peak_number};
+  if (memory.address == measured_region_) measured_bytes_ = resident_bytes_ = 0;
+}
+
+std::optional<Charge> Regions::take(std::uintptr_t address) noexcept {
+  const auto taken = regions_.extract(address);
+  return taken ? std::optional(taken.mapped().charge) : std::nullopt;
+}
+
+/// What is left of a region keeps its share of the count, until it is measured again.
+Charge Regions::cut_out(Extent pages, std::uint64_t now_ms) {
+  Charge cut;
+  auto next = regions_.upper_bound(pages.address);
+  if (next != regions_.begin()) --next;
+  while (next != regions_.end() && next->first < pages.end()) {
+    const Extent whole{next->first, next->second.bytes};
+    const Region old = next++->second;
+    const Extent lost = whole.overlap(pages);
+    if (lost.bytes == 0 || file_.at<SiteRecord>(old.charge.site).kind != Kind::Mapping) continue;
+    counts_.replace(std::exchange(cut, old.charge), {}, now_ms);
+    regions_.erase(whole.address);
+    if (whole.address == measured_region_) measured_bytes_ = resident_bytes_ = 0;
+    for (const Extent rest : {Extent{whole.address, lost.address - whole.address},
+                              Extent{lost.end(), whole.end() - lost.end()}}) {
+      if (rest.bytes == 0) continue;
+      const double share = static_cast<double>(rest.bytes) / static_cast<double>(whole.bytes);
+      Region& part = regions_[rest.address] = old;
+      part.bytes = rest.bytes;
+      part.charge.blocks = std::exchange(cut.blocks, 0);
+      part.charge.bytes = std::min(
+          cut.bytes, static_cast<std::size_t>(share * static_cast<double>(old.charge.bytes)));
+      cut.bytes -= part.charge.bytes;
+    }
+  }
+  return cut;
+}
+
+void Regions::settle(Region& region, std::size_t resident_bytes, std::uint64_t now_ms,
+                     bool may_be_paged) noexcept {
+  constexpr std::uint64_t kTimeToFillMs = 1000;
+  const Charge old = region.charge;
+  resident_bytes = std::min(resident_bytes, region.bytes);
+  if (resident_bytes < old.bytes && !region.is_measured) {
+    if (may_be_paged || now_ms < region.made_ms + kTimeToFillMs) return;
+    if (region.peak_number < file_.header().peak_number)
+      counts_.lower_peak(old.site, old.bytes - resident_bytes);
+  }
+  region.is_measured = true;
+  if (resident_bytes == old.bytes || (resident_bytes < old.bytes && may_be_paged)) return;
+  region.charge.bytes = resident_bytes;
+  counts_.replace(old, region.charge, now_ms);
+}
+
+void Regions::measure_some(std::uint64_t now_ms, bool may_be_paged) noexcept {
+  constexpr Seconds kLongestTime{0.5e-3};
+  // More is a reservation of addresses, which would keep all others waiting.
+  constexpr std::size_t kMostMeasuredBytes = std::size_t{128} << 30;
+  const Seconds until = read_clock(CLOCK_MONOTONIC) + kLongestTime;
+  for (auto next = regions_.lower_bound(measured_region_); next != regions_.end(); ++next) {
+    if (std::exchange(measured_region_, next->first) != next->first)
+      measured_bytes_ = resident_bytes_ = 0;
+    Region& region = next->second;
+    const Extent pages = touched_pages({next->first, std::min(region.bytes, kMostMeasuredBytes)});
+    while (measured_bytes_ < pages.bytes) {
+      if (read_clock(CLOCK_MONOTONIC) > until) return;
+      const std::size_t count =
+          std::min(page_states_.size(), (pages.bytes - measured_bytes_) / kernel_page_bytes());
+      const std::size_t bytes = count * kernel_page_bytes();
+      if (syscall(SYS_mincore, pages.address + measured_bytes_, bytes, page_states_.data()) == 0) {
+        const auto is_resident = [](unsigned char state) { return state % 2 != 0; };
+        resident_bytes_ += kernel_page_bytes() *
+                           std::ranges::count_if(std::span(page_states_).first(count), is_resident);
+      }
+      measured_bytes_ += bytes;
+    }
+    settle(region, resident_bytes_, now_ms, may_be_paged);
+  }
+  measured_region_ = 0;
+}
+
+}  // namespace tenure::detail::journal

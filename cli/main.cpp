@@ -9,6 +9,7 @@
 #include "cli/plan_command.hpp"
 #include "cli/report_command.hpp"
 #include "cli/run_command.hpp"
+#include "cli/top_command.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -81,10 +82,32 @@ void add_check(CLI::App& app, ExitCode& exit_code) {
   check.callback([arguments, &exit_code] { exit_code = run_check(*arguments); });
 }
 
+void add_run_number(CLI::App& command, std::size_t& run) {
+  command
+      .add_option("--run", run,
+                  "Of a recording with several runs: 1 is the latest, 2 the one before")
+      ->type_name("NUMBER")
+      ->check(CLI::Range(1, 1'000'000).description(""));
+}
+
+void add_top(CLI::App& app) {
+  const auto arguments = std::make_shared<TopArguments>();
+  CLI::App& top =
+      *app.add_subcommand("top", "Watch the processes and lines of a job that is being recorded");
+  top.add_option("folder", arguments->recording, "What `tenure run --record` was given")
+      ->required();
+  add_run_number(top, arguments->run);
+  top.callback([arguments] { run_top(*arguments); });
+}
+
 void add_report(CLI::App& app) {
   const auto arguments = std::make_shared<ReportArguments>();
-  CLI::App& report = *app.add_subcommand("report", "Say where the memory of a trace goes");
-  report.add_option("file", arguments->input, kInputHelp)->required();
+  CLI::App& report = *app.add_subcommand("report", "Say where the memory of a job or a trace goes");
+  report
+      .add_option("file", arguments->input,
+                  std::string(kInputHelp) + ". Or the folder of `tenure run --record`")
+      ->required();
+  add_run_number(report, arguments->run);
   add_device(report, arguments->device);
   report
       .add_option("-o,--output", arguments->output, "Write a page here, instead of printing text")
@@ -120,6 +143,14 @@ const CLI::App& add_run(CLI::App& app, RunArguments& arguments, ExitCode& exit_c
   run.add_flag(
       "--share", arguments.shares,
       "Hold identical, unchanging memory once for all its processes, such as the workers' model");
+  run.add_option("--record", arguments.recording,
+                 "Keep in this folder which line holds which memory, even if the job is killed")
+      ->type_name("DIR")
+      ->check([](const std::string& path) {
+        return path.empty() || path.starts_with('-')
+                   ? "name a folder, as in `--record DIR -- COMMAND`"
+                   : "";
+      });
   run.add_option_function<std::string>(
          "--keep-warm",
          [&arguments](const std::string& text) {
@@ -171,6 +202,7 @@ ExitCode dispatch(int argc, char* const* argv) {
   add_plan(app, exit_code);
   add_check(app, exit_code);
   add_report(app);
+  add_top(app);
   app.add_subcommand("devices", "List the contexts that have memory here")->callback(print_devices);
   if (const auto mistake = explain_unknown_command(app, {argv + 1, argv + argc})) {
     throw std::invalid_argument(*mistake);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 
 namespace tenure::cli {
@@ -8,6 +9,7 @@ struct ReportArguments {
   std::string input;
   std::string device;
   std::string output;
+  std::size_t run = 1;
   bool json = false;
 };
 

@@ -69,6 +69,23 @@ void add_to_preloads(const std::filesystem::path& library) {
   set_variable("LD_PRELOAD", preloads);
 }
 
+/// So that a job does not run for hours before it turns out that nothing was recorded.
+void start_new_recording(const std::string& path) {
+  const std::filesystem::path folder = std::filesystem::absolute(path);
+  std::error_code error;
+  if (std::filesystem::create_directories(folder, error))
+    std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
+  if (!error && access(folder.c_str(), W_OK | X_OK) != 0)
+    error.assign(errno, std::generic_category());
+  if (error) {
+    throw std::invalid_argument(fmt::format(
+        "run: cannot record to '{}' ({}); give --record a folder that can be written to", path,
+        error.message()));
+  }
+  set_variable("TENURE_RECORD", folder);
+  unsetenv("TENURE_DETAIL_RECORDED_RUN");
+}
+
 void note_not_served(const char* command, std::string_view reason) {
   fmt::print(stderr, "tenure: {} is not served, because {}; it runs as it would without Tenure\n",
              command, reason);
@@ -103,8 +120,10 @@ ExitCode run_with_preload(const RunArguments& arguments) {
   }
   if (arguments.shares) set_variable("TENURE_SHARE", "1");
   const bool shares = detail::is_switched_on(std::string(variable("TENURE_SHARE")).c_str());
+  if (arguments.recording) start_new_recording(*arguments.recording);
+  const bool records = !variable("TENURE_RECORD").empty();
   const std::filesystem::path library =
-      installed_preload(has_cap || shares ? kCappedName : kPreloadName);
+      installed_preload(has_cap || shares || records ? kCappedName : kPreloadName);
   const char* const command = arguments.command[0];
   const Loading loading = loading_of(command);
   if (loading == Loading::Static) note_not_served(command, "it is linked statically");

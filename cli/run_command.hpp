@@ -15,6 +15,7 @@ struct RunArguments {
   std::optional<std::string> disk;
   /// A time that `parse_duration` accepts.
   std::optional<std::string> keep_warm;
+  std::optional<std::string> recording;
   bool shares = false;
   bool is_quiet = false;
   /// The command and its arguments, ended by a null.

@@ -1,9 +1,13 @@
 #include "cli/terminal.hpp"
 
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 namespace tenure::cli {
@@ -50,6 +54,55 @@ void StatusLine::show(const std::string& text) {
 
 void StatusLine::clear() {
   if (std::exchange(is_showing_, false)) std::fputs(kEraseLine, stderr);
+}
+
+bool FullScreen::is_possible() {
+  const char* const kind = std::getenv("TERM");
+  return ::isatty(STDOUT_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+std::size_t FullScreen::rows() {
+  winsize size{};
+  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > 1 ? size.ws_row : 24;
+}
+
+/// The other screen, with no cursor, and with long rows cut at the edge.
+FullScreen::FullScreen() {
+  if (termios keys{}; ::tcgetattr(STDIN_FILENO, &keys) == 0) {
+    keyboard_ = keys;
+    keys.c_lflag &= ~(ICANON | ECHO);
+    keys.c_cc[VSUSP] = _POSIX_VDISABLE;  // the shell would come back on this screen
+    keys.c_cc[VMIN] = 1;
+    ::tcsetattr(STDIN_FILENO, TCSANOW, &keys);
+  }
+  std::fputs("\033[?1049h\033[?25l\033[?7l", stdout);
+}
+
+FullScreen::~FullScreen() {
+  std::fputs("\033[?7h\033[?25h\033[?1049l", stdout);
+  std::fflush(stdout);
+  if (keyboard_) ::tcsetattr(STDIN_FILENO, TCSANOW, &*keyboard_);
+}
+
+/// It overwrites each row, since clearing the screen first would flicker.
+void FullScreen::show(std::string_view text, std::string_view footer) {
+  std::string frame = "\033[H";
+  for (std::size_t row = 1; row < rows(); ++row) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const bool is_heading = !line.starts_with(' ');
+    frame.append(kEraseLine).append(is_heading ? "\033[1m" : "").append(line).append("\033[m\n");
+  }
+  frame.append(kEraseLine).append("\033[2m").append(footer).append("\033[m");
+  std::fputs(frame.c_str(), stdout);
+  std::fflush(stdout);
+}
+
+char FullScreen::wait_for_key(std::chrono::milliseconds longest) const {
+  pollfd keys{.fd = keyboard_ ? STDIN_FILENO : -1, .events = POLLIN};
+  if (::poll(&keys, 1, static_cast<int>(longest.count())) != 1) return 0;
+  char key = 0;
+  return ::read(STDIN_FILENO, &key, 1) == 1 ? key : 'q';
 }
 
 }  // namespace tenure::cli

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <termios.h>
+
 #include <array>
 #include <chrono>
 #include <csignal>
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace tenure::cli {
 
@@ -36,6 +40,26 @@ class StatusLine {
  private:
   std::chrono::steady_clock::time_point due_;
   bool is_showing_ = false;
+};
+
+/// While one exists, standard output is a screen of its own, and keys arrive as they are pressed.
+class FullScreen {
+ public:
+  [[nodiscard]] static bool is_possible();
+  [[nodiscard]] static std::size_t rows();
+
+  FullScreen();
+  FullScreen(const FullScreen&) = delete;
+  FullScreen& operator=(const FullScreen&) = delete;
+  ~FullScreen();
+
+  /// It cuts what does not fit. The footer takes the last row.
+  static void show(std::string_view text, std::string_view footer);
+  /// 0 if none has come, as after a signal.
+  [[nodiscard]] char wait_for_key(std::chrono::milliseconds longest) const;
+
+ private:
+  std::optional<termios> keyboard_;  // as it was
 };
 
 }  // namespace tenure::cli

@@ -12,21 +12,27 @@ set_target_properties(tenure_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   UNITY_BUILD_MODE GROUP)
 # Each unit compiles the standard headers and fmt again, so there are few.
-foreach(layers "base|device|disk|workspace" "shape|array|layer|adapters" "trace|report" "plan")
+foreach(layers "base|device|disk|workspace" "shape|array|layer|adapters" "trace|report" "plan" "journal|job")
   file(GLOB_RECURSE unit RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
   list(FILTER unit INCLUDE REGEX "^(${layers})/")
   string(MAKE_C_IDENTIFIER ${layers} name)
   set_source_files_properties(${unit} PROPERTIES UNITY_GROUP ${name})
 endforeach()
 
-# The report's page is compiled in, so that the library needs no data files.
-foreach(part page.html page.css common.js folding.js block_map.js timeline.js sections.js)
-  string(MAKE_C_IDENTIFIER ${part} variable)
-  file(READ report/page/${part} ${variable})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page/${part})
+# The reports' pages are compiled in, so that the library needs no data files. A page names each part
+# that it takes, as @base_js@ for base.js.
+file(GLOB parts CONFIGURE_DEPENDS */page/*.css */page/*.js)
+foreach(part IN LISTS parts)
+  cmake_path(GET part FILENAME name)
+  string(MAKE_C_IDENTIFIER ${name} variable)
+  file(READ ${part} ${variable})
 endforeach()
-string(CONFIGURE "${page_html}" page @ONLY)
-file(CONFIGURE OUTPUT report/page_template.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+foreach(layer report job)
+  file(READ ${layer}/page/page.html page)
+  string(CONFIGURE "${page}" page @ONLY)
+  file(CONFIGURE OUTPUT ${layer}/page_template.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${layer}/page/page.html ${parts})
+endforeach()
 target_include_directories(tenure_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Takes what add_library does.

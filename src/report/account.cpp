@@ -11,16 +11,6 @@ namespace tenure {
 namespace detail {
 namespace {
 
-/// A label must not be able to send commands to a terminal.
-std::string printable(std::string text) {
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const bool is_upper_control = text[at] == '\xC2' && (text[at + 1] & 0xE0) == 0x80;  // in UTF-8
-    if (is_upper_control) text.replace(at, 2, " ");
-    if (static_cast<unsigned char>(text[at]) < ' ') text[at] = ' ';
-  }
-  return text;
-}
-
 /// It never breaks quoted code.
 std::string wrapped(std::string text) {
   constexpr std::size_t kWidth = 96;
@@ -107,15 +97,31 @@ std::vector<AccountRow> rows_of(const Account& account) {
   };
 }
 
+std::string printable(std::string text) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool is_upper_control = text[at] == '\xC2' && (text[at + 1] & 0xE0) == 0x80;  // in UTF-8
+    if (is_upper_control) text.replace(at, 2, " ");
+    if (static_cast<unsigned char>(text[at]) < ' ' || text[at] == '\x7F') text[at] = ' ';
+  }
+  return text;
+}
+
+std::string to_text(const AccountRow& row) {
+  return fmt::format("  {:<12} {:>10}  {}", row.name, format_bytes(row.bytes.value_or(0)),
+                     row.meaning);
+}
+
+std::string to_text(const Finding& finding) {
+  return wrapped(
+      printable(finding.headline + (finding.detail.empty() ? "" : " ") + finding.detail));
+}
+
 std::string to_text(const Account& account) {
   std::string text = printable(account.subject);
   for (const AccountRow& row : rows_of(account)) {
-    if (!row.bytes) continue;
-    text += fmt::format("\n  {:<12} {:>10}  {}", row.name, format_bytes(*row.bytes), row.meaning);
+    if (row.bytes) text += "\n" + to_text(row);
   }
-  for (const Finding& finding : account.findings) {
-    text += "\n\n" + wrapped(printable(finding.headline + " " + finding.detail));
-  }
+  for (const Finding& finding : account.findings) text += "\n\n" + to_text(finding);
   return text;
 }
 

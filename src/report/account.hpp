@@ -50,6 +50,11 @@ struct AccountRow {
 /// Nothing unless the heap outside a workspace has grown by enough to matter since it was warm.
 [[nodiscard]] std::optional<Finding> judge_heap(const CycleFigures& now);
 
+/// A label must not be able to send commands to a terminal.
+[[nodiscard]] std::string printable(std::string text);
+
+[[nodiscard]] std::string to_text(const AccountRow& row);
+[[nodiscard]] std::string to_text(const Finding& finding);
 [[nodiscard]] std::string to_text(const Account& account);
 
 }  // namespace tenure::detail

@@ -14,11 +14,6 @@
 namespace tenure::detail {
 namespace {
 
-struct Explanation {
-  std::string_view where;  // completes "Memory keeps growing, by 1 MiB a cycle"
-  std::string_view remedy;
-};
-
 /// In the order of the causes that are leaks.
 constexpr auto kExplanations = std::to_array<Explanation>({
     {", in a retained autograd graph",
@@ -76,7 +71,7 @@ std::string headline_of(std::size_t growth_bytes, std::string_view where) {
 }
 
 Finding finding_of(const Analysis& analysis, const Growth& growth) {
-  const Explanation& explanation = kExplanations.at(static_cast<std::size_t>(growth.cause));
+  const Explanation& explanation = explanation_of(growth.cause);
   // This little may be a logged number, or a loss whose graph is on the heap.
   const bool is_doubtful =
       growth.cause == Cause::Unknown && growth.growth_bytes < kSlightGrowthBytes;
@@ -127,6 +122,10 @@ std::size_t growth_with_disk(const std::vector<CycleFigures>& figures) {
 }
 
 }  // namespace
+
+const Explanation& explanation_of(Cause leak) {
+  return kExplanations.at(static_cast<std::size_t>(leak));
+}
 
 std::vector<Finding> judge_growth(const Analysis& analysis) {
   if (analysis.timeline.cycles.size() < kCyclesToSeeGrowth) return {};

@@ -4,11 +4,9 @@
 
 #include "report/drawing.hpp"
 #include "report/findings.hpp"
-#include "trace/whole_file.hpp"
+#include "report/json_output.hpp"
 
 #include <nlohmann/json.hpp>
-
-#include <array>
 
 namespace tenure {
 namespace {
@@ -21,11 +19,6 @@ using Json = nlohmann::json;
 constexpr std::string_view kPageTemplate =
 #include "report/page_template.inc"
     ;
-constexpr std::string_view kDataMark = "REPORT_DATA";
-
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 using ShareField = std::pair<const char*, std::size_t Share::*>;
 
@@ -58,15 +51,7 @@ Json public_json(const Analysis& analysis, const detail::Account& account) {
   for (const detail::AccountRow& row : rows_of(account)) {
     json[row.key] = row.bytes ? Json(*row.bytes) : Json();
   }
-  for (const detail::Finding& finding : account.findings) {
-    constexpr std::array kTones = {"warning", "note", "good"};
-    Json& entry = json["findings"].emplace_back();
-    entry["topic"] = finding.topic;
-    entry["tone"] = kTones.at(static_cast<std::size_t>(finding.tone));
-    entry["headline"] = finding.headline;
-    entry["detail"] = finding.detail;
-    if (finding.cause != nullptr) entry["cause"] = finding.cause;
-  }
+  json["findings"] = detail::findings_json(account.findings);
   json["at_peak"] = shares_json(analysis, analysis.at_peak);
   json["survivors"] =
       shares_json(analysis, analysis.survivors, {{"growth_bytes", &Share::growth_bytes}});
@@ -150,24 +135,14 @@ Json page_json(const Analysis& analysis) {
 }  // namespace
 
 void write_report(const Trace& trace, const std::filesystem::path& path) {
-  std::string data;
-  for (const char letter : dump(page_json(Analysis(trace)))) {
-    // With no '<' in it, no label can end the element that holds the data.
-    letter == '<' ? data += "\\u003c" : data += letter;
-  }
-  const std::size_t mark = kPageTemplate.find(kDataMark);
-  detail::WholeFile file(path);
-  file.write(kPageTemplate.substr(0, mark));
-  file.write(data);
-  file.write(kPageTemplate.substr(mark + kDataMark.size()));
-  file.commit();
+  detail::write_page(kPageTemplate, page_json(Analysis(trace)), path);
 }
 
 std::string report_text(const Trace& trace) { return to_text(account_of(Analysis(trace))); }
 
 std::string report_json(const Trace& trace) {
   const Analysis analysis(trace);
-  return dump(public_json(analysis, account_of(analysis)));
+  return detail::dump(public_json(analysis, account_of(analysis)));
 }
 
 }  // namespace tenure

@@ -1,14 +1,6 @@
 // Fills in the sentences and the tables, and starts the two plots.
 
-/** Sets what stands between backticks as code. */
-const withCode = (text) =>
-  text.split(/`([^`]*)`/).map((part, index) => (index % 2 ? html("code", {}, part) : part));
-
-byId("subject").append(report.subject);
-byId("findings").append(...report.findings.map(({ tone, headline, detail }) =>
-  html("li", { class: tone }, html("b", {}, headline), " ", html("span", {}, ...withCode(detail)))));
-byId("account").append(...report.rows.map(([name, bytes, meaning]) => html("div", {},
-  html("dt", {}, name), html("dd", {}, formatBytes(bytes), html("small", {}, meaning)))));
+byId("account").append(...accountOf(report.rows));
 
 /** Makes a click on `control` pick out the pieces that pass `test`, and the next one undo that. */
 function pickOnClick(map, control, test) {
@@ -49,18 +41,8 @@ function addTable(map, section, shares, weigh, columns, firstRows) {
       return isPicked[origin] ??= parts.some((part) => isSameOrigin(part, origins[origin]));
     });
   };
-  const body = html("tbody");
-  const more = html("button");
-  const addRows = (count) => {
-    body.append(...shares.slice(body.rows.length, body.rows.length + count).map(rowOf));
-    more.textContent = `Show more (${formatCount(shares.length - body.rows.length)} left)`;
-    more.hidden = body.rows.length === shares.length;
-  };
-  more.onclick = () => addRows(100);
-  addRows(firstRows);
   const headings = ["Made by", ...columns.map(([heading]) => heading)];
-  section.append(html("table", {},
-    html("thead", {}, html("tr", {}, ...headings.map((text) => html("th", {}, text)))), body), more);
+  section.append(...growingTable(headings, shares, rowOf, firstRows));
 }
 
 const sizeColumn = ["Size", (share) => formatBytes(share.bytes)];

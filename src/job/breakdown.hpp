@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "job/job.hpp"
+#include "report/account.hpp"
+
+namespace tenure::detail::job {
+
+enum class Moment { Peak, End };
+
+/// What some processes had live together, each at its own peak or end.
+struct Breakdown {
+  struct Line {
+    std::size_t place = 0;
+    std::size_t bytes = 0;
+    std::size_t blocks = 0;
+    /// These two are of its largest site.
+    std::size_t maker = 0;
+    journal::Kind kind = journal::Kind::Large;
+  };
+
+  Breakdown(const StackTree& stacks, std::span<const Process* const> processes, Moment moment);
+
+  std::vector<Line> lines;  ///< the largest first
+  std::map<std::size_t, std::size_t> bytes_by_node;
+  std::size_t recorded_bytes = 0;
+  /// The first is what the kernel counted as resident. Less "not in RAM", the others add up to
+  /// that.
+  std::vector<AccountRow> account;
+};
+
+/// For scripts, so it never changes.
+[[nodiscard]] const char* key_of(journal::Kind kind);
+/// Such as "Python's objects".
+[[nodiscard]] const char* name_of(journal::Kind kind);
+
+}  // namespace tenure::detail::job

@@ -29,6 +29,20 @@ else()
   target_include_directories(tenure_csv INTERFACE ${fccp_SOURCE_DIR})
 endif()
 
+# RapidJSON reads profiles as a stream, which nlohmann/json, the writer, does several times slower.
+# It is headers alone, so the command loads no further library. Its last tag is far behind its fixes.
+find_path(TENURE_RAPIDJSON_INCLUDE_DIR rapidjson/reader.h)
+add_library(tenure_rapidjson INTERFACE IMPORTED)
+if(TENURE_RAPIDJSON_INCLUDE_DIR)
+  target_include_directories(tenure_rapidjson INTERFACE ${TENURE_RAPIDJSON_INCLUDE_DIR})
+else()
+  message(STATUS "RapidJSON is not installed; fetching it")
+  FetchContent_Declare(rapidjson GIT_REPOSITORY https://github.com/Tencent/rapidjson.git
+    GIT_TAG 24b5e7a8b27f42fa16b96fc70aade9106cf7102f GIT_SUBMODULES "" SOURCE_SUBDIR no-project)
+  FetchContent_MakeAvailable(rapidjson)
+  target_include_directories(tenure_rapidjson INTERFACE ${rapidjson_SOURCE_DIR}/include)
+endif()
+
 # The builds of zlib and zstd would install themselves, so a fetched one is compiled into ours.
 function(tenure_add_fetched_codec target include_dir)
   set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

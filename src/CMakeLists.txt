@@ -5,7 +5,7 @@ list(FILTER sources EXCLUDE REGEX "/src/(${paging_layers})/")
 add_library(tenure_objects OBJECT ${sources})
 target_include_directories(tenure_objects PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tenure_objects PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
-target_link_libraries(tenure_objects PRIVATE tenure_csv nlohmann_json::nlohmann_json
+target_link_libraries(tenure_objects PRIVATE tenure_csv tenure_rapidjson nlohmann_json::nlohmann_json
   $<IF:$<BOOL:${ZLIB_FOUND}>,ZLIB::ZLIB,tenure_zlib>
   $<IF:$<TARGET_EXISTS:tenure_zstd>,tenure_zstd,tenure::zstd>)
 set_target_properties(tenure_objects PROPERTIES

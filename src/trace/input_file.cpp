@@ -76,15 +76,17 @@ void InputFile::require_bounded_expansion() const {
                                  : fmt::format("{} times its size", kMostExpansion)));
 }
 
+void InputFile::refuse(std::string_view reason) const {
+  throw std::invalid_argument(fmt::format("{}: {}", path_.string(), reason));
+}
+
 void InputFile::refuse_as(std::string_view fault) const {
-  throw std::invalid_argument(fmt::format("{}: the {} file is {}; copy or write it again",
-                                          path_.string(), format_->name, fault));
+  refuse(fmt::format("the {} file is {}; copy or write it again", format_->name, fault));
 }
 
 void InputFile::refuse_to_expand(std::string_view reason) const {
-  throw std::invalid_argument(
-      fmt::format("{}: {}; if you trust it, expand it with {} and open that", path_.string(),
-                  reason, format_->expanding_command));
+  refuse(fmt::format("{}; if you trust it, expand it with {} and open that", reason,
+                     format_->expanding_command));
 }
 
 void InputFile::fail_to_read() const {

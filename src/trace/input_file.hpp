@@ -32,6 +32,8 @@ class InputFile {
   [[nodiscard]] std::string_view take(std::size_t most = kPieceBytes);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  /// Throws std::invalid_argument, with the path before the reason.
+  [[noreturn]] void refuse(std::string_view reason) const;
 
  private:
   struct Closer {

@@ -50,7 +50,7 @@ def test_the_notices_of_the_code_that_it_holds_go_with_it():
     files = importlib.metadata.files("tenure")
     notices = {file.stem: file.read_text() for file in files if file.parent.name == "licenses"}
     others = "fmt cli11 nlohmann_json fast-cpp-csv-parser nanobind robin-map numpy onnxruntime-cpp"
-    assert notices.keys() == {"LICENSE", "zstd", *others.split()}
+    assert notices.keys() == {"LICENSE", "zstd", "rapidjson", *others.split()}
     assert all("Copyright" in text and "AS IS" in text for text in notices.values())
 
 

@@ -1,128 +1,128 @@
 #include "trace/profile/chrome_events.hpp"
 
-#include <tenure/base/bytes.hpp>
-
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
-#include <istream>
-#include <stdexcept>
-#include <streambuf>
+#include <charconv>
+
+#include "trace/profile/json_stream.hpp"
 
 namespace tenure::detail {
 namespace {
 
-/// The parser keeps all that it has read since the last text or number, so that is bounded.
-constexpr std::size_t kMostBytesBetweenValues = std::size_t{16} << 20;
+constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 
-class JsonBuffer final : public std::streambuf {
- public:
-  explicit JsonBuffer(InputFile& file) : file_(file) {}
-
-  void note_value() noexcept { bytes_since_value_ = 0; }
-  [[nodiscard]] bool has_ended() const noexcept { return has_ended_; }
-
-  [[noreturn]] void fail(std::string_view reason) const {
-    throw std::invalid_argument(fmt::format("{}: {}", file_.path().string(), reason));
-  }
-
- private:
-  int_type underflow() override {
-    if (bytes_since_value_ > kMostBytesBetweenValues) {
-      fail(fmt::format("a value or a blank in it is past the limit of {}; export it again",
-                       format_bytes(kMostBytesBetweenValues)));
-    }
-    const std::string_view piece = file_.take();
-    bytes_since_value_ += piece.size();
-    has_ended_ = piece.empty();
-    if (has_ended_) return traits_type::eof();
-    char* const first = const_cast<char*>(piece.data());  // nothing is ever put back
-    setg(first, first, first + piece.size());
-    return traits_type::to_int_type(*first);
-  }
-
-  InputFile& file_;
-  std::size_t bytes_since_value_ = 0;
-  bool has_ended_ = false;
+/// The keys that bear on memory, of the file, of an event and of its arguments.
+enum class JsonKey {
+  Other,
+  Events,
+  Name,
+  Category,
+  Thread,
+  Time,
+  Duration,
+  Arguments,
+  Bytes,
+  Address,
+  TotalAllocated,
+  TotalReserved,
+  DeviceType,
+  DeviceIndex,
+  SequenceNumber,
 };
 
+JsonKey event_key(std::string_view key) {
+  if (key == "name") return JsonKey::Name;
+  if (key == "cat") return JsonKey::Category;
+  if (key == "tid") return JsonKey::Thread;
+  if (key == "ts") return JsonKey::Time;
+  if (key == "dur") return JsonKey::Duration;
+  return key == "args" ? JsonKey::Arguments : JsonKey::Other;
+}
+
+JsonKey argument_key(std::string_view key) {
+  if (key == "Bytes") return JsonKey::Bytes;
+  if (key == "Addr") return JsonKey::Address;
+  if (key == "Total Allocated") return JsonKey::TotalAllocated;
+  if (key == "Total Reserved") return JsonKey::TotalReserved;
+  if (key == "Device Type") return JsonKey::DeviceType;
+  if (key == "Device Id") return JsonKey::DeviceIndex;
+  return key == "Sequence number" ? JsonKey::SequenceNumber : JsonKey::Other;
+}
+
+/// Nothing unless the whole text is such a number.
+template <class Number>
+std::optional<Number> json_number(std::string_view text) {
+  Number value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
 /// Gathers the parser's tokens into events. The list of them is the file's `traceEvents`, or else
-/// the whole file.
-class EventAssembler final : public nlohmann::json::json_sax_t {
+/// the whole file. Numbers come as text, because most are never needed.
+class EventAssembler
+    : public tenure_rapidjson::BaseReaderHandler<tenure_rapidjson::UTF8<>, EventAssembler> {
  public:
-  EventAssembler(JsonBuffer& buffer, const std::function<void(const ChromeEvent&)>& visit)
-      : buffer_(buffer), visit_(visit) {}
+  EventAssembler(JsonSource& source, const std::function<void(const ChromeEvent&)>& visit)
+      : source_(source), visit_(visit) {}
 
   [[nodiscard]] bool has_found_list() const noexcept { return has_found_list_; }
 
-  bool start_array(std::size_t /*size*/) override {
-    if (depth_ == 0 || (list_depth_ == 0 && depth_ == 1 && key_ == "traceEvents")) {
+  // NOLINTBEGIN(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
+  bool StartArray() {
+    if (depth_ == 0 || key_ == JsonKey::Events) {
       list_depth_ = depth_ + 1;
       has_found_list_ = true;
     }
     return descend();
   }
 
-  bool end_array() override {
+  bool EndArray(unsigned /*count*/) {
     if (depth_ == list_depth_) list_depth_ = 0;
     return ascend();
   }
 
-  bool start_object(std::size_t /*size*/) override {
-    if (is_below_list(0)) event_ = {};
-    if (is_below_list(1)) is_in_arguments_ = key_ == "args";
+  bool StartObject() {
+    if (is_below_list(0)) start_event();
+    if (is_below_list(1)) is_in_arguments_ = key_ == JsonKey::Arguments;
     return descend();
   }
 
-  bool end_object() override {
+  bool EndObject(unsigned /*count*/) {
     if (is_below_list(1)) visit_(event_);
     if (is_below_list(2)) is_in_arguments_ = false;
     return ascend();
   }
 
-  bool key(std::string& text) override {
-    key_ = text;
-    buffer_.note_value();
-    return true;
-  }
-
-  bool string(std::string& text) override {
-    buffer_.note_value();
-    if (!is_below_list(1)) return true;
-    if (key_ == "name") event_.name = text;
-    if (key_ == "cat") event_.category = text;
-    // Older releases write a thread's number as text.
-    if (key_ == "tid") event_.thread = static_cast<std::int64_t>(std::hash<std::string>()(text));
-    return true;
-  }
-
-  bool number_integer(std::int64_t value) override {
-    take_integer(value);
-    return take_number(static_cast<double>(value));
-  }
-
-  bool number_unsigned(std::uint64_t value) override {
-    if (is_argument() && key_ == "Addr") event_.address = value;
-    if (value <= INT64_MAX) take_integer(static_cast<std::int64_t>(value));
-    return take_number(static_cast<double>(value));
-  }
-
-  bool number_float(double value, const std::string& /*text*/) override {
-    return take_number(value);
-  }
-
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-
-  bool parse_error(std::size_t position, const std::string& /*token*/,
-                   const nlohmann::json::exception& /*error*/) override {
-    if (buffer_.has_ended()) {
-      buffer_.fail(
-          "the profile is truncated; wait until it has been written, or copy or export it again");
+  bool Key(const char* letters, unsigned size, bool /*is_temporary*/) {
+    const std::string_view text(letters, size);
+    source_.note_value();
+    if (is_below_list(1)) {
+      key_ = event_key(text);
+    } else if (is_in_arguments_ && is_below_list(2)) {
+      key_ = argument_key(text);
+    } else {
+      key_ = depth_ == 1 && text == "traceEvents" ? JsonKey::Events : JsonKey::Other;
     }
-    buffer_.fail(fmt::format("it is not valid JSON at byte {}; export it again", position));
+    return true;
   }
+
+  bool String(const char* letters, unsigned size, bool /*is_temporary*/) {
+    const std::string_view text(letters, size);
+    source_.note_value();
+    if (key_ == JsonKey::Name) event_.name = text;
+    if (key_ == JsonKey::Category) event_.category = text;
+    if (key_ == JsonKey::Thread) {  // older releases write a thread's number as text
+      event_.thread = static_cast<std::int64_t>(std::hash<std::string_view>()(text));
+    }
+    return true;
+  }
+
+  bool RawNumber(const char* letters, unsigned size, bool /*is_temporary*/) {
+    source_.note_value();
+    if (key_ != JsonKey::Other) take_number({letters, size});
+    return true;
+  }
+  // NOLINTEND(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
 
  private:
   /// Level 0 holds the events, 1 their fields, and 2 their arguments.
@@ -130,46 +130,56 @@ class EventAssembler final : public nlohmann::json::json_sax_t {
     return list_depth_ != 0 && depth_ == list_depth_ + levels;
   }
 
-  [[nodiscard]] bool is_argument() const noexcept { return is_in_arguments_ && is_below_list(2); }
-
   bool descend() {
-    ++depth_;
-    key_.clear();
+    constexpr std::size_t kMostDepth = 200;  // the parser recurses
+    if (++depth_ > kMostDepth) {
+      source_.file().refuse(
+          fmt::format("it nests deeper than the limit of {}; export it again", kMostDepth));
+    }
+    key_ = JsonKey::Other;
     return true;
   }
 
   bool ascend() {
     --depth_;
-    key_.clear();
+    key_ = JsonKey::Other;
     return true;
   }
 
-  void take_integer(std::int64_t value) {
-    if (is_below_list(1) && key_ == "tid") event_.thread = value;
-    if (!is_argument()) return;
-    if (key_ == "Bytes") event_.bytes = value;
-    if (key_ == "Addr") event_.address = static_cast<std::uint64_t>(value);
-    if (key_ == "Total Allocated") event_.total_allocated = value;
-    if (key_ == "Device Type") event_.device_type = value;
-    if (key_ == "Device Id") event_.device_index = value;
-    if (key_ == "Sequence number") event_.has_sequence_number = value >= 0;
+  /// The texts keep their memory.
+  void start_event() {
+    event_ = {.name = std::move(event_.name), .category = std::move(event_.category)};
+    event_.name.clear();
+    event_.category.clear();
   }
 
-  bool take_number(double value) {
-    buffer_.note_value();
-    if (!is_below_list(1)) return true;
-    if (key_ == "ts") event_.time = value;
-    if (key_ == "dur") event_.duration = value;
-    return true;
+  void take_number(std::string_view text) {
+    if (key_ == JsonKey::Time || key_ == JsonKey::Duration) {
+      (key_ == JsonKey::Time ? event_.time : event_.duration) = json_number<double>(text);
+      return;
+    }
+    const std::optional<std::int64_t> value = json_number<std::int64_t>(text);
+    if (key_ == JsonKey::Address) {  // the upper half is written with or without a sign
+      event_.address =
+          value ? static_cast<std::uint64_t>(*value) : json_number<std::uint64_t>(text);
+    }
+    if (!value) return;
+    if (key_ == JsonKey::Thread) event_.thread = *value;
+    if (key_ == JsonKey::Bytes) event_.bytes = value;
+    if (key_ == JsonKey::TotalAllocated) event_.total_allocated = *value;
+    if (key_ == JsonKey::TotalReserved) event_.total_reserved = *value;
+    if (key_ == JsonKey::DeviceType) event_.device_type = *value;
+    if (key_ == JsonKey::DeviceIndex) event_.device_index = *value;
+    if (key_ == JsonKey::SequenceNumber) event_.has_sequence_number = *value >= 0;
   }
 
-  JsonBuffer& buffer_;
+  JsonSource& source_;
   const std::function<void(const ChromeEvent&)>& visit_;
   std::size_t depth_ = 0;
   std::size_t list_depth_ = 0;  // 0 outside the list
   bool has_found_list_ = false;
   bool is_in_arguments_ = false;
-  std::string key_;
+  JsonKey key_ = JsonKey::Other;
   ChromeEvent event_;
 };
 
@@ -177,8 +187,7 @@ class EventAssembler final : public nlohmann::json::json_sax_t {
 
 bool starts_as_json(std::string_view start) {
   constexpr std::string_view kBlanks = " \t\r\n";
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (start.starts_with(kByteOrderMark)) start.remove_prefix(kByteOrderMark.size());
+  if (start.starts_with(kUtf8Mark)) start.remove_prefix(kUtf8Mark.size());
   const std::size_t first = start.find_first_not_of(kBlanks);
   if (first == std::string_view::npos || (start[first] != '{' && start[first] != '[')) return false;
   const std::size_t second = start.find_first_not_of(kBlanks, first + 1);
@@ -188,12 +197,22 @@ bool starts_as_json(std::string_view start) {
 }
 
 void read_chrome_events(InputFile& file, const std::function<void(const ChromeEvent&)>& visit) {
-  JsonBuffer buffer(file);
-  std::istream stream(&buffer);
-  EventAssembler assembler(buffer, visit);
-  nlohmann::json::sax_parse(stream, &assembler);
+  JsonSource source(file);
+  const bool has_mark = file.peek().starts_with(kUtf8Mark);
+  JsonStream stream(source);
+  while (has_mark && stream.Tell() < kUtf8Mark.size()) stream.Take();
+  EventAssembler assembler(source, visit);
+  const tenure_rapidjson::ParseResult result =
+      tenure_rapidjson::Reader().Parse<tenure_rapidjson::kParseNumbersAsStringsFlag>(stream,
+                                                                                     assembler);
+  if (result.IsError()) {
+    file.refuse(
+        source.has_ended()
+            ? "the profile is truncated; wait until it has been written, or copy or export it again"
+            : fmt::format("it is not valid JSON at byte {}; export it again", result.Offset() + 1));
+  }
   if (!assembler.has_found_list()) {
-    buffer.fail(
+    file.refuse(
         "this JSON has no traceEvents; give what torch.profiler's export_chrome_trace writes, or a "
         "CSV file");
   }

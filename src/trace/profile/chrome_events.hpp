@@ -27,6 +27,7 @@ struct ChromeEvent {
   std::optional<std::int64_t> bytes;  ///< negative for a free
   std::optional<std::uint64_t> address;
   std::int64_t total_allocated = 0;  ///< on the device, after this event
+  std::int64_t total_reserved = 0;   ///< the same, with what the allocator caches
   std::int64_t device_type = 0;
   std::int64_t device_index = -1;
 

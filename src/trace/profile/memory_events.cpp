@@ -5,10 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <stdexcept>
 
 #include "trace/block_rules.hpp"
-#include "trace/profile/chrome_events.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -36,58 +34,32 @@ std::optional<std::int64_t> step_of(const ChromeEvent& event) {
 
 }  // namespace
 
-MemoryEvents::MemoryEvents(InputFile& file) {
-  const auto fail = [&](std::string_view reason) {
-    throw std::invalid_argument(fmt::format("{}: {}", file.path().string(), reason));
-  };
-  std::size_t count = 0;
-  read_chrome_events(file, [&](const ChromeEvent& event) {
-    if (const auto step = step_of(event); step && event.time) steps[*event.time] = *step;
-    if (event.name != "[memory]") return;
-    if (!event.time || !event.address || !event.bytes) {
-      fail(
-          fmt::format("memory event {} lacks a time, an Addr or a whole number of Bytes; export "
-                      "it again, with PyTorch 2",
-                      count + 1));
-    }
-    constexpr auto kMostBytes = static_cast<std::int64_t>(kMaxBlockBytes);
-    if (*event.bytes > kMostBytes || *event.bytes < -kMostBytes) {
-      fail(fmt::format("memory event {} is above the limit of 2^60 bytes; export it again",
-                       count + 1));
-    }
-    if (++count > kMaxBlocks) {
-      fail(fmt::format("it has more memory events than the limit of {}; profile fewer steps",
-                       kMaxBlocks));
-    }
-    if (*event.bytes == 0) return;
-    by_device[device_of(event)].push_back(
-        {*event.time, event.thread, *event.address, *event.bytes, event.total_allocated});
-  });
-  if (by_device.empty()) {
-    fail(
-        "the profile has no memory events; make it with torch.profiler.profile(profile_memory="
-        "True), with the CPU among its activities, and call export_chrome_trace right after its "
-        "active steps");
+void MemoryEvents::add(const ChromeEvent& event, const InputFile& file) {
+  if (const auto step = step_of(event); step && event.time) steps[*event.time] = *step;
+  if (std::string_view(event.name) != "[memory]") return;
+  ++count;
+  if (!event.time || !event.address || !event.bytes) {
+    file.refuse(
+        fmt::format("memory event {} lacks a time, an Addr or a whole number of Bytes; export "
+                    "it again, with PyTorch 2",
+                    count));
   }
-  for (auto& [device, events] : by_device) {
-    std::stable_sort(events.begin(), events.end(),
-                     [](auto& a, auto& b) { return a.time < b.time; });
+  constexpr auto kMostBytes = static_cast<std::int64_t>(kMaxBlockBytes);
+  if (*event.bytes > kMostBytes || *event.bytes < -kMostBytes ||
+      event.total_reserved > kMostBytes) {
+    file.refuse(
+        fmt::format("memory event {} is above the limit of 2^60 bytes; export it again", count));
   }
-}
-
-std::vector<std::string> MemoryEvents::busiest_devices() const {
-  std::multimap<double, std::string, std::greater<>> ranking;
-  for (const auto& [device, events] : by_device) {
-    double allocated = 0;
-    for (const MemoryEvent& event : events) {
-      if (event.bytes > 0) allocated += static_cast<double>(event.bytes);
-    }
-    ranking.emplace(allocated, device);
+  if (count > kMaxBlocks) {
+    file.refuse(fmt::format("it has more memory events than the limit of {}; profile fewer steps",
+                            kMaxBlocks));
   }
-  std::vector<std::string> devices;
-  devices.reserve(ranking.size());
-  for (const auto& [allocated, device] : ranking) devices.push_back(device);
-  return devices;
+  if (*event.bytes == 0) return;
+  Device& device = by_device[device_of(event)];
+  device.events.push_back(
+      {*event.time, event.thread, *event.address, *event.bytes, event.total_allocated});
+  if (*event.bytes > 0) device.allocated_bytes += static_cast<double>(*event.bytes);
+  device.most_reserved_bytes = std::max(device.most_reserved_bytes, event.total_reserved);
 }
 
 }  // namespace tenure::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// The first pass over a profile: its memory events, and where its steps begin.
+// A profile's memory events, and where its steps begin.
 
 #include <cstdint>
 #include <map>
@@ -8,7 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include "trace/block_pairer.hpp"
 #include "trace/input_file.hpp"
+#include "trace/profile/chrome_events.hpp"
 
 namespace tenure::detail {
 
@@ -21,16 +23,19 @@ struct MemoryEvent {
 };
 
 struct MemoryEvents {
-  /// Throws std::invalid_argument if there are none, or too many, or one lacks a field.
-  explicit MemoryEvents(InputFile& file);
+  struct Device {
+    std::vector<MemoryEvent> events;  ///< in the order of the file
+    double allocated_bytes = 0;       ///< in all of them
+    std::int64_t most_reserved_bytes = 0;
+  };
 
-  /// The names of the devices, from the one that allocates the most bytes to the least.
-  [[nodiscard]] std::vector<std::string> busiest_devices() const;
+  /// Takes any event. Refuses the file if a memory event lacks a field, or is one too many.
+  void add(const ChromeEvent& event, const InputFile& file);
 
-  /// Under names such as `cpu` and `cuda:0`, and in order of time.
-  std::map<std::string, std::vector<MemoryEvent>> by_device;
-  /// The number of each of the profiler's steps, under the time at which it begins.
-  std::map<double, std::int64_t> steps;
+  /// Under names such as `cpu` and `cuda:0`.
+  std::map<std::string, Device> by_device;
+  CycleStarts steps;
+  std::size_t count = 0;
 };
 
 inline constexpr std::string_view kCpuDevice = "cpu";

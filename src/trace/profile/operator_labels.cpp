@@ -1,25 +1,16 @@
 #include "trace/profile/operator_labels.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <functional>
-#include <set>
-#include <string>
-#include <string_view>
 #include <tuple>
 
+#include "trace/block_rules.hpp"
 #include "trace/passes.hpp"
-#include "trace/profile/chrome_events.hpp"
 #include "trace/short_line.hpp"
 
 namespace tenure::detail {
 namespace {
-
-/// An operator, or an optimizer's step.
-struct Span {
-  double duration = -1;  // shorter than any real one
-  const std::string* label = nullptr;
-  std::string_view array_type;
-};
 
 /// Finds the longest span over each of a row of points, which is the outermost. Spans come in any
 /// order, so this is a segment tree: each is left at the few nodes that make up its range.
@@ -27,15 +18,15 @@ class OutermostSpans {
  public:
   explicit OutermostSpans(std::size_t points) : points_(points), nodes_(2 * points) {}
 
-  void add(std::size_t first, std::size_t end, const Span& span) {
+  void add(std::size_t first, std::size_t end, const OperatorSpan& span) {
     for (first += points_, end += points_; first < end; first /= 2, end /= 2) {
       if (first % 2 == 1) keep_longer(nodes_[first++], span);
       if (end % 2 == 1) keep_longer(nodes_[--end], span);
     }
   }
 
-  [[nodiscard]] Span over(std::size_t point) const {
-    Span outermost;
+  [[nodiscard]] OperatorSpan over(std::size_t point) const {
+    OperatorSpan outermost;
     for (std::size_t node = point + points_; node > 0; node /= 2) {
       keep_longer(outermost, nodes_[node]);
     }
@@ -43,12 +34,12 @@ class OutermostSpans {
   }
 
  private:
-  static void keep_longer(Span& kept, const Span& other) {
+  static void keep_longer(OperatorSpan& kept, const OperatorSpan& other) {
     if (other.duration > kept.duration) kept = other;
   }
 
   std::size_t points_;
-  std::vector<Span> nodes_;
+  std::vector<OperatorSpan> nodes_;
 };
 
 /// Its label and array type, or nothing if the event is no span.
@@ -59,36 +50,49 @@ std::optional<std::pair<std::string_view, std::string_view>> tag_of(const Chrome
   const std::string_view name = event.name;
   if (name.starts_with(kNode)) return std::pair(name.substr(kNode.size()), kBackward);
   if (name.starts_with(kStep)) return std::pair(name.substr(kStep.size()), kOptimizer);
-  if (event.category != "cpu_op" || name.starts_with("ProfilerStep#")) return std::nullopt;
+  if (std::string_view(event.category) != "cpu_op" || name.starts_with("ProfilerStep#"))
+    return std::nullopt;
   return std::pair(name, event.has_sequence_number ? kForward : "");
 }
 
 }  // namespace
 
-void label_with_operators(InputFile& file, std::vector<Birth> births, Trace& trace) {
+void OperatorLabels::add(const ChromeEvent& event, const InputFile& file) {
+  const auto tag = tag_of(event);
+  if (!tag || !event.time || !event.duration) return;
+  std::vector<OperatorSpan>& kept = by_thread_[event.thread];
+  if (!kept.empty() && kept.back().start <= *event.time &&
+      *event.time + *event.duration <= kept.back().start + kept.back().duration) {
+    return;
+  }
+  if (++count_ > kMaxBlocks) {
+    file.refuse(fmt::format(
+        "it has more outermost operators than the limit of {}; profile fewer steps", kMaxBlocks));
+  }
+  const std::string& label = *labels_.insert(as_one_short_line(tag->first)).first;
+  kept.push_back({*event.time, *event.duration, &label, tag->second});
+}
+
+void OperatorLabels::apply(std::vector<Birth> births, Trace& trace) const {
   const auto is_earlier = [](const Birth& a, const Birth& b) {
     return std::tie(a.thread, a.time) < std::tie(b.thread, b.time);
   };
   std::sort(births.begin(), births.end(), is_earlier);
 
-  std::set<std::string, std::less<>> labels;
   OutermostSpans spans(births.size());
-  read_chrome_events(file, [&](const ChromeEvent& event) {
-    const auto tag = tag_of(event);
-    if (!tag || !event.time || !event.duration) return;
-    const auto first = std::lower_bound(births.begin(), births.end(),
-                                        Birth{event.thread, *event.time, 0}, is_earlier);
-    const auto end = std::upper_bound(
-        first, births.end(), Birth{event.thread, *event.time + *event.duration, 0}, is_earlier);
-    if (first == end) return;
-    spans.add(
-        static_cast<std::size_t>(first - births.begin()),
-        static_cast<std::size_t>(end - births.begin()),
-        {*event.duration, &*labels.emplace(as_one_short_line(tag->first)).first, tag->second});
-  });
+  for (const auto& [thread, kept] : by_thread_) {
+    for (const OperatorSpan& span : kept) {
+      const auto first =
+          std::lower_bound(births.begin(), births.end(), Birth{thread, span.start, 0}, is_earlier);
+      const auto end = std::upper_bound(first, births.end(),
+                                        Birth{thread, span.start + span.duration, 0}, is_earlier);
+      spans.add(static_cast<std::size_t>(first - births.begin()),
+                static_cast<std::size_t>(end - births.begin()), span);
+    }
+  }
 
   for (std::size_t index = 0; index < births.size(); ++index) {
-    const Span span = spans.over(index);
+    const OperatorSpan span = spans.over(index);
     if (span.label == nullptr) continue;
     trace.labels[births[index].row] = *span.label;
     trace.array_types[births[index].row] = span.array_type;

@@ -8,8 +8,7 @@
 
 namespace tenure::detail {
 
-/// Turns what torch.profiler has exported into the blocks of one device. The file is read twice,
-/// because its operators may far outnumber its blocks.
+/// Turns what torch.profiler has exported into the blocks of one device.
 [[nodiscard]] TraceFile read_profile(InputFile file, std::string_view device);
 
 }  // namespace tenure::detail

@@ -6,7 +6,7 @@
 
 namespace tenure::cli {
 
-/// Reads a CSV file or a profile. If no device is given and a profile has several, it says on
+/// Reads a CSV file, a profile or a snapshot. If no device is given and it has several, it says on
 /// standard error which one it has taken.
 [[nodiscard]] detail::TraceFile read_input(const std::string& path, const std::string& device);
 

@@ -37,10 +37,13 @@ void add_capacity(CLI::App& command, std::optional<std::size_t>& capacity,
 }
 
 constexpr const char* kInputHelp =
-    "A CSV file with id,lower,upper,size, or what torch.profiler exports; plain, gzip or zstd";
+    "A CSV file with id,lower,upper,size, what torch.profiler exports, or PyTorch's CUDA memory "
+    "snapshot; plain, gzip or zstd";
 
 void add_device(CLI::App& command, std::string& device) {
-  command.add_option("--device", device, "Of a profile: cpu or cuda:N; the busiest unless given")
+  command
+      .add_option("--device", device,
+                  "Of a profile or snapshot: cpu or cuda:N; the busiest unless given")
       ->type_name("DEVICE");
 }
 

@@ -32,8 +32,7 @@ void run_report(const ReportArguments& arguments) {
   if (detail::is_recording(arguments.input)) return report_job(arguments);
   const detail::TraceFile file = read_input(arguments.input, arguments.device);
   const Trace& trace = file.trace;
-  const bool is_profile = !file.devices.empty();
-  if (is_profile && !arguments.json &&
+  if (file.is_profile && !arguments.json &&
       std::set(trace.cycles.begin(), trace.cycles.end()).size() < 5) {
     fmt::print(stderr,
                "tenure: to see if memory keeps growing, profile with a schedule of five active "

@@ -82,6 +82,8 @@ std::vector<AccountRow> rows_of(const Account& account) {
   return {
       {"live_bytes", "live", account.live_bytes, "in use at the last count"},
       {"floor_bytes", "floor", account.floor_bytes, "the most in use at once"},
+      {"reserved_bytes", "reserved", account.reserved_bytes,
+       "the most held by PyTorch's allocator"},
       {"resident_bytes", "resident", resident, "held in RAM"},
       {"height_bytes", "height", account.height_bytes, "the end of the highest block"},
       {"budget_bytes", "budget", budget, "the most that may be resident"},

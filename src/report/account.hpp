@@ -35,6 +35,8 @@ struct Account {
   /// Of a bare trace whose blocks all have offsets.
   std::optional<std::size_t> height_bytes = {};
   std::vector<Finding> findings = {};
+  /// Of a profile or a snapshot of a GPU.
+  std::optional<std::size_t> reserved_bytes = {};
 };
 
 struct AccountRow {

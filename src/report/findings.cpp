@@ -3,6 +3,7 @@
 #include <tenure/base/bytes.hpp>
 #include <tenure/plan/check.hpp>
 
+#include "report/allocator_findings.hpp"
 #include "report/growth_findings.hpp"
 #include "report/unseen_findings.hpp"
 #include "trace/passes.hpp"
@@ -167,6 +168,7 @@ Account figures_of(const Analysis& analysis) {
   const Timeline& timeline = analysis.timeline;
   Account account{.subject = counted(trace.blocks.size(), "block"),
                   .floor_bytes = timeline.peak.bytes};
+  if (trace.allocator.reserved_bytes != 0) account.reserved_bytes = trace.allocator.reserved_bytes;
   if (!timeline.cycles.empty()) {
     account.subject += " in " + counted(timeline.cycles.size(), "cycle");
   }
@@ -202,14 +204,15 @@ Account figures_of(const Analysis& analysis) {
 
 Account account_of(const Analysis& analysis) {
   Account account = figures_of(analysis);
+  account.findings = judge_allocator(analysis.trace.allocator, account.floor_bytes);
   if (analysis.at_peak.empty()) {
-    account.findings = {{"empty", Tone::Note,
-                         "No memory was recorded, so growth could not be judged.",
-                         "The trace has no block with a size and a lifetime. It says nothing of "
-                         "Python's objects, of native code's memory, or of child processes."}};
+    account.findings.push_back(
+        {"empty", Tone::Note, "No memory was recorded, so growth could not be judged.",
+         "The trace has no block with a size and a lifetime. It says nothing of "
+         "Python's objects, of native code's memory, or of child processes."});
     return account;
   }
-  account.findings = judge_growth(analysis);
+  for (Finding& finding : judge_growth(analysis)) account.findings.push_back(std::move(finding));
   for (const std::optional<Finding>& finding :
        {judge_recorded_heap(analysis), judge_shared_memory(analysis), judge_children(analysis),
         judge_paging(analysis, account), std::optional(judge_peak(analysis, account)),

@@ -93,12 +93,12 @@ std::optional<Finding> judge_children(const Analysis& analysis) {
 
 std::optional<Finding> judge_cycle_count(const Analysis& analysis) {
   const std::size_t cycles = analysis.timeline.cycles.size();
-  if (cycles >= kCyclesToSeeGrowth) return std::nullopt;
+  if (cycles >= kCyclesToSeeGrowth || analysis.trace.allocator.lacks_history != 0)
+    return std::nullopt;
   const char* const remedy =
       analysis.trace.figures.empty()
-          ? "A profile has a cycle for each active step of its schedule, and a CSV file has them "
-            "in "
-            "its `cycle` column."
+          ? "A profile has a cycle for each active step of its schedule, a snapshot for each step "
+            "of an optimizer, and a CSV file has them in its `cycle` column."
           : "Run the loop for longer, or mark its iterations yourself: make a workspace with "
             "`record`, and enter it once for each.";
   return Finding{

@@ -42,6 +42,7 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"source_text", Column::SourceText},
     {"held_by", Column::HeldBy},
     {"live_at_end", Column::LiveAtEnd},
+    {"allocator_failed_line", Column::FailedLine},
 });
 
 std::string normalised(std::string_view field) {
@@ -62,6 +63,10 @@ std::optional<Spelling> find_spelling(std::string_view field) {
   for (std::size_t index = 0; index < kFigureColumns.size(); ++index) {
     const std::string_view known = kFigureColumns[index].name;
     if (known == name) return Spelling{known, figure_column(index)};
+  }
+  for (std::size_t index = 0; index < kAllocatorColumns.size(); ++index) {
+    const std::string_view known = kAllocatorColumns[index].name;
+    if (known == name) return Spelling{known, allocator_column(index)};
   }
   return std::nullopt;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "trace/allocator_columns.hpp"
 #include "trace/csv_file.hpp"
 #include "trace/figure_columns.hpp"
 
@@ -29,13 +30,18 @@ enum class Column {
   SourceText,
   HeldBy,
   LiveAtEnd,
-  FirstFigure,  ///< the rest are those of kFigureColumns
+  FailedLine,
+  FirstFigure,  ///< the rest are those of kFigureColumns, and then of kAllocatorColumns
 };
-inline constexpr std::size_t kColumnCount =
-    static_cast<std::size_t>(Column::FirstFigure) + kFigureColumns.size();
+inline constexpr std::size_t kColumnCount = static_cast<std::size_t>(Column::FirstFigure) +
+                                            kFigureColumns.size() + kAllocatorColumns.size();
 
 [[nodiscard]] constexpr Column figure_column(std::size_t index) {
   return static_cast<Column>(static_cast<std::size_t>(Column::FirstFigure) + index);
+}
+
+[[nodiscard]] constexpr Column allocator_column(std::size_t index) {
+  return figure_column(kFigureColumns.size() + index);
 }
 
 /// What a file's header says about the rows below it.

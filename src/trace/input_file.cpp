@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/system_error.hpp"
+#include "trace/foreign_capture.hpp"
 
 namespace tenure::detail {
 
@@ -20,6 +21,7 @@ InputFile::InputFile(std::filesystem::path path)
   if (!file_) fail_to_read();
   stored_.resize(kPieceBytes);
   waiting_ = read_stored();
+  refuse_foreign_capture(*this, waiting_);  // expanding one would be the wrong advice
   format_ = format_to_read(path_, waiting_);
   if (format_ == nullptr) return;
 

@@ -104,6 +104,20 @@ class Row {
     }
   }
 
+  /// Takes the allocator's figures, if the row has any. Other rows may repeat them.
+  void add_figures_to(AllocatorFigures& figures) const {
+    for (std::size_t index = 0; index < kAllocatorColumns.size(); ++index) {
+      const Column column = allocator_column(index);
+      if (!has(column)) continue;
+      std::size_t& figure = figures.*kAllocatorColumns[index].field;
+      if (figure != 0 && figure != bytes(column)) {
+        fail(column, fmt::format("an earlier row has {}; keep one of the two", figure));
+      }
+      figure = bytes(column);
+    }
+    if (!text(Column::FailedLine).empty()) figures.failed_line = name(Column::FailedLine);
+  }
+
   [[nodiscard]] Block block() const {
     Block block{.lower = number(Column::Lower),
                 .upper = exclusive_end(number(Column::Upper), Column::Upper),
@@ -228,6 +242,7 @@ Trace read_csv(InputFile input) {
       trace.live_at_end.push_back(row.count(Column::LiveAtEnd) != 0);
     }
     row.add_figures_to(figures);
+    row.add_figures_to(trace.allocator);
   }
   for (const auto& [cycle, of_cycle] : figures) trace.figures.push_back(of_cycle);
   refuse_total_row(file.path(), trace);

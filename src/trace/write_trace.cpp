@@ -1,5 +1,6 @@
 #include <tenure/trace/trace.hpp>
 
+#include "trace/allocator_columns.hpp"
 #include "trace/csv_file.hpp"
 #include "trace/figure_columns.hpp"
 #include "trace/formula_guard.hpp"
@@ -77,6 +78,20 @@ void add_figure_columns(const Trace& trace, std::vector<OutputColumn>& columns) 
   }
 }
 
+/// They go in the first row.
+void add_allocator_columns(const AllocatorFigures& figures, std::vector<OutputColumn>& columns) {
+  for (const detail::AllocatorColumn& column : detail::kAllocatorColumns) {
+    const std::size_t value = figures.*column.field;
+    columns.push_back({column.name, value != 0, [value](auto& line, auto row) {
+                         if (row == 0) append_number(line, value);
+                       }});
+  }
+  columns.push_back(
+      {"allocator_failed_line", !figures.failed_line.empty(), [&](auto& line, auto row) {
+         if (row == 0) append_text(line, figures.failed_line);
+       }});
+}
+
 /// The columns that the trace uses: MiniMalloc's in its order, and then those of a recording.
 std::vector<OutputColumn> columns_of(const Trace& trace) {
   const std::vector<Block>& blocks = trace.blocks;
@@ -114,6 +129,7 @@ std::vector<OutputColumn> columns_of(const Trace& trace) {
        [&](auto& line, auto row) { line += trace.live_at_end[row] ? '1' : '0'; }},
   };
   add_figure_columns(trace, columns);
+  add_allocator_columns(trace.allocator, columns);
   std::erase_if(columns, [](const OutputColumn& column) { return !column.is_used; });
   return columns;
 }

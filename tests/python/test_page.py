@@ -129,3 +129,13 @@ def test_an_empty_trace_says_so(browser: Browser, tmp_path: Path) -> None:
     browser.open(page_of(tmp_path / "empty.csv", tmp_path))
     assert browser.text("#findings").startswith("No memory was recorded")
     assert browser.errors == []
+
+
+def test_a_snapshot_shows_its_failure_and_what_was_reserved(
+    browser: Browser, tmp_path: Path
+) -> None:
+    browser.open(page_of(FIXTURES / "snapshot.pickle.gz", tmp_path))
+    assert "ran out of memory when asked for 1.0 TiB" in browser.text("#findings")
+    assert "124.0 MiB" in browser.text("#account")
+    assert "most reserved" in browser.text("#lines")
+    assert browser.errors == []

@@ -67,7 +67,7 @@ def test_an_export_without_memory_says_how_to_get_it(tmp_path):
     assert "profile_memory=True" in done.stderr
 
 
-def test_operators_take_no_memory_and_a_pipe_is_refused(tmp_path):
+def test_operators_take_no_memory_and_a_pipe_is_read(tmp_path):
     memory = '{"name": "[memory]", "ts": 1, "args": {"Addr": 8, "Bytes": 8}}'
     operator = '{"cat": "cpu_op", "name": "aten::add", "ts": 0, "dur": 2},'
     (tmp_path / "p.json").write_text(f"[{operator * 1_000_000}{memory}]")
@@ -79,5 +79,5 @@ def test_operators_take_no_memory_and_a_pipe_is_refused(tmp_path):
     assert "made by aten::add" in text
     assert int(text.split()[-1]) * 1024 < 24 * MIB
 
-    done = run("sh", "-c", f"echo '[{memory}]' | tenure report /dev/stdin", check=False)
-    assert "which a pipe cannot be" in done.stderr
+    done = run("sh", "-c", f"echo '[{memory}]' | tenure report /dev/stdin")
+    assert "The peak is 8 B" in done.stdout

@@ -66,6 +66,27 @@ TEST_F(Profile, AnAddressThatIsGivenOutAgainWasFreed) {
   EXPECT_THAT(trace.cycles, ElementsAre());
 }
 
+TEST_F(Profile, TheMostThatTheChosenDeviceReservedIsKept) {
+  const auto on_gpu = [](int index, int time, int reserved) {
+    return event(time, R"(8, "Device Type": 1, "Device Id": )" + std::to_string(index) +
+                           R"(, "Total Reserved": )" + std::to_string(reserved));
+  };
+  const std::string path =
+      folder.write("in.json", "[" + on_gpu(0, 1, 4096) + "," + on_gpu(0, 2, 512) + "," +
+                                  on_gpu(1, 3, 9000) + "]");
+  EXPECT_EQ(read_trace(path).allocator, AllocatorFigures{.reserved_bytes = 4096});
+  EXPECT_EQ(read_trace_file(path, "cuda:1").trace.allocator.reserved_bytes, 9000);
+  EXPECT_EQ(read_trace(kProfile).allocator, AllocatorFigures{});
+}
+
+TEST_F(Profile, ValuesAreWholeWhereverThePiecesOfTheFileEnd) {
+  const std::string text = sample();
+  const Trace expected = read(text);
+  for (std::size_t before_end = 0; before_end < text.size(); before_end += 3) {
+    ASSERT_EQ(read("{" + std::string((64 << 10) - before_end, ' ') + text.substr(1)), expected);
+  }
+}
+
 TEST_F(Profile, AGpusAnnotationLabelsNothingOnAThreadWithItsStreamsNumber) {
   for (const std::string name :
        {"Optimizer.step#Adam.step", "autograd::engine::evaluate_function: AddBackward0"}) {
@@ -96,6 +117,7 @@ TEST_F(Profile, EachKindOfBadFileHasItsMessage) {
            {R"([{"name": "[memory]", "ts": 1}])", "memory event 1 lacks"},
            {"[" + event(1, "8") + "," + event(2, "1e3") + "]", "memory event 2 lacks"},
            {"[" + event(1, "-9223372036854775808") + "]", "limit of 2^60"},
+           {std::string(1'000'000, '['), "nests deeper than the limit of 200"},
            {R"({"a": ")" + std::string(std::size_t{17} << 20, 'x'), "limit of 16.0 MiB"}}) {
     EXPECT_ERROR(read(bad.first), std::invalid_argument, "in.json: ", bad.second);
   }

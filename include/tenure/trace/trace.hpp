@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenure/base/api.h>
+#include <tenure/trace/allocator_figures.hpp>
 #include <tenure/trace/block.hpp>
 #include <tenure/trace/cycle_figures.hpp>
 
@@ -39,11 +40,15 @@ struct Trace {
   /// Whether each block was never freed. Without this column, those that end last count as such.
   std::vector<bool> live_at_end = {};
 
+  /// Not a column. A file keeps these in its first row, so one without blocks loses them.
+  AllocatorFigures allocator = {};
+
   bool operator==(const Trace&) const = default;
 };
 
 /// Reads a CSV file with the columns `id,lower,upper,size`; docs/planner.md has the whole format.
-/// It also reads the busiest device of what torch.profiler exports. Either may be gzip or zstd.
+/// It also reads one device of what torch.profiler exports, or of PyTorch's CUDA memory snapshot;
+/// docs/profiles.md says which. Each may be gzip or zstd.
 ///
 /// Throws std::system_error if the file cannot be read, and std::invalid_argument, naming the
 /// place, if it is not a trace.

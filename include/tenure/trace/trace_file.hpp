@@ -14,12 +14,13 @@ namespace tenure::detail {
 
 struct TraceFile {
   Trace trace;
-  /// Of a profile: the devices that have memory events, starting with the one that was read.
+  /// Of a profile or a snapshot: the devices that have memory, starting with the one that was read.
   std::vector<std::string> devices = {};
+  bool is_profile = false;
 };
 
-/// As `read_trace`. `device` chooses among those of a profile, such as `cpu` or `cuda:0`. If it is
-/// empty, the busiest is read.
+/// As `read_trace`. `device` chooses among those of a profile or a snapshot, such as `cpu` or
+/// `cuda:0`. If it is empty, one that ran out of memory is read, or else the busiest.
 [[nodiscard]] TENURE_API TraceFile read_trace_file(const std::filesystem::path& path,
                                                    std::string_view device);
 

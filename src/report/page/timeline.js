@@ -13,6 +13,8 @@ function makeTimeline(onChoose) {
     { name: "resident", colour: "--type-2", shape: "line",
       steps: measured.map((cycle) => [cycle.start, cycle.resident]) },
     { name: "floor", colour: "--ink", shape: "line dashed", steps: level(report.floor_bytes) },
+    { name: "most reserved", colour: "--type-2", shape: "line dashed",
+      steps: level(report.reserved_bytes) },
     { name: "budget", colour: "--warning", shape: "line dashed", steps: level(report.budget_bytes) },
   ].filter(({ steps }) => steps.some(([, bytes]) => bytes > 0));
   const most = series.flatMap(({ steps }) => steps).reduce((a, [, bytes]) => Math.max(a, bytes), 1);

@@ -93,7 +93,7 @@ class EventAssembler
     return ascend();
   }
 
-  bool Key(const char* letters, unsigned size, bool /*is_temporary*/) {
+  [[gnu::flatten]] bool Key(const char* letters, unsigned size, bool /*is_temporary*/) {
     const std::string_view text(letters, size);
     source_.note_value();
     if (is_below_list(1)) {

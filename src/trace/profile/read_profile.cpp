@@ -62,7 +62,8 @@ TraceFile read_profile(InputFile file, std::string_view device) {
       pair_events(std::move(chosen.events), devices.front() == kCpuDevice, pairer);
   Trace trace = std::move(pairer).finish();
   operators.apply(std::move(births), trace);
-  return {std::move(trace), std::move(devices)};
+  trace.allocator.reserved_bytes = static_cast<std::size_t>(chosen.most_reserved_bytes);
+  return {.trace = std::move(trace), .devices = std::move(devices), .is_profile = true};
 }
 
 }  // namespace tenure::detail

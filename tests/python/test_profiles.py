@@ -7,7 +7,7 @@ import pytest
 from torch.profiler import ProfilerActivity, profile, schedule
 
 import torch
-from support import MIB, python, run
+from support import DRIVER, MIB, STAND_IN, python, run, run_code
 from torch import nn
 
 STEPS = 8
@@ -59,6 +59,26 @@ def test_a_retained_graph_is_one_finding(tmp_path):
     [growth] = [finding for finding in findings if finding["topic"] == "growth"]
     assert growth["cause"] == "graph"
     assert "made by aten::tanh" in growth["detail"]
+
+
+@pytest.mark.skipif(
+    not (STAND_IN and torch.version.cuda), reason="needs the stand-in, and PyTorch's build for GPUs"
+)
+def test_a_gpus_reserved_bytes_are_pytorchs_own(tmp_path):
+    code = f"""
+        import torch
+        from torch.profiler import ProfilerActivity, profile
+        model = torch.empty(3 << 20, device="cuda")
+        with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+            for mebibytes in (30, 40, 50):
+                torch.empty(mebibytes << 20, dtype=torch.uint8, device="cuda")
+        profiler.export_chrome_trace({str(tmp_path / "p.json")!r})
+        print(torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved())
+    """
+    floor, reserved = map(int, run_code(code, **DRIVER).stdout.split())
+    report = report_on(tmp_path / "p.json")
+    assert (report["floor_bytes"], report["reserved_bytes"]) == (floor, reserved)
+    assert reserved > 2 * floor
 
 
 def test_an_export_without_memory_says_how_to_get_it(tmp_path):

@@ -93,6 +93,7 @@ class EventAssembler
     return ascend();
   }
 
+  /// Flattened, so that comparing with the known keys calls nothing.
   [[gnu::flatten]] bool Key(const char* letters, unsigned size, bool /*is_temporary*/) {
     const std::string_view text(letters, size);
     source_.note_value();

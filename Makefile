@@ -17,7 +17,7 @@ STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 .PHONY: build test test-sanitizers soak run bench lint format configure clean
 .PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary bench-run
 .PHONY: bench-memory bench-onnxruntime bench-serving bench-recording soak-run lint-python
-.PHONY: test-pytorch bench-gpu-memory bench-sharing
+.PHONY: test-pytorch bench-gpu-memory bench-sharing bench-record
 .PHONY: wheel test-manylinux test-fetch test-release
 
 build: configure
@@ -162,6 +162,12 @@ bench-gpu-memory: python
 
 bench-recording: python
 	@$(BENCH) bench/torch/recording.py
+
+bench-record: python
+	@tools/install-packages heaptrack
+	@$(PYTHON) -m pip install -q --root-user-action ignore \
+	  memray jax opencv-python-headless pillow pandas scikit-learn xarray 'dask[array]'
+	@$(BENCH) bench/record/compare_recorders.py $(ARGS)
 
 bench-paging: python
 	@tools/install-packages allocators

@@ -78,7 +78,7 @@ endforeach()
 add_test(NAME Soak.KeepsBytesAndMemoryOnEightThreads COMMAND soak 200000)
 add_test(NAME Exit.WithLiveBlocksIsClean COMMAND exit)
 
-tenure_add_tests(trace_tests FOLDERS trace plan report cli
+tenure_add_tests(trace_tests FOLDERS trace plan report job cli
   LINK tenure_objects rapidcheck nlohmann_json::nlohmann_json ZLIB::ZLIB tenure::zstd util)
 target_compile_definitions(trace_tests PRIVATE TENURE_COMMAND="$<TARGET_FILE:tenure_command>")
 add_dependencies(trace_tests tenure_command)

@@ -29,7 +29,8 @@ std::map<std::size_t, Change> changes_in(std::span<const std::size_t> floors) {
   std::size_t level = 0;
   for (std::size_t window = 0; window < floors.size(); ++window) {
     const std::size_t floor = floors[window];
-    if (floor <= level + highest / 128 && floor + level / 4 >= level) continue;
+    if (floor <= level + highest / 64 && floor + std::max(level / 4, highest / 16) >= level)
+      continue;
     changes[window].bytes = static_cast<std::int64_t>(floor - level);
     level = floor;
   }

@@ -24,7 +24,8 @@ void add_row(std::string& text, fmt::format_string<Values...> format, Values&&..
 std::string plain_line(const StackTree& stacks, std::size_t place) {
   const Place& named = stacks.place(place);
   const std::string& more = !named.code.empty() || named.line == 0 ? named.code : named.function;
-  return stacks.name_of(place) + (more.empty() ? "" : "  " + as_one_short_line(more));
+  return fmt::format("{}{}{}", stacks.name_of(place), more.empty() ? "" : "  ",
+                     as_one_short_line(more));
 }
 
 void add_line_rows(std::string& text, const StackTree& stacks, const Breakdown& breakdown,
@@ -67,7 +68,7 @@ std::vector<Finding> findings_of(const Job& job) {
 std::string job_text(const Job& job) {
   constexpr std::size_t kLines = 8;
   std::string text = printable(subject_of(job));
-  for (const Finding& finding : findings_of(job)) text += "\n\n" + to_text(finding);
+  for (const Finding& finding : findings_of(job)) text.append("\n\n").append(to_text(finding));
   if (job.processes.size() > 1) text += "\n\nProcesses, and the most that one had";
   for (const Group& group :
        job.processes.size() > 1 ? std::span(job.groups) : std::span<const Group>()) {
@@ -84,7 +85,7 @@ std::string job_text(const Job& job) {
   add_line_rows(text, job.stacks, end, kLines);
   text += "\n";
   for (const AccountRow& row : end.account) {
-    if (row.bytes != 0U) text += "\n" + to_text(row);
+    if (row.bytes != 0U) text.append("\n").append(to_text(row));
   }
   return text;
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/clock.hpp"
+#include "device/machine.hpp"
 
 namespace tenure::detail::journal {
 namespace {
@@ -166,12 +167,8 @@ void Recorder::note_ending(Ending ending, int status) noexcept {
 }
 
 void Recorder::remove_if_small() noexcept {
-  const Header& header = file_.header();
-  const auto is_notable = [](const Sample& sample) {
-    return in_bytes(sample.anonymous) >= kLeastNotableBytes;
-  };
-  if (header.peak_bytes < kLeastNotableBytes &&
-      std::ranges::none_of(header.samples.windows(), is_notable))
+  const ProcessMemory memory = process_memory();
+  if (memory.peak_bytes != 0 && memory.peak_bytes < memory.file_bytes + kLeastNotableBytes)
     file_.remove();
 }
 

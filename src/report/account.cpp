@@ -121,9 +121,9 @@ std::string to_text(const Finding& finding) {
 std::string to_text(const Account& account) {
   std::string text = printable(account.subject);
   for (const AccountRow& row : rows_of(account)) {
-    if (row.bytes) text += "\n" + to_text(row);
+    if (row.bytes) text.append("\n").append(to_text(row));
   }
-  for (const Finding& finding : account.findings) text += "\n\n" + to_text(finding);
+  for (const Finding& finding : account.findings) text.append("\n\n").append(to_text(finding));
   return text;
 }
 

@@ -5,7 +5,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND TENURE_SANITIZE MATCHES address)
 endif()
 add_custom_target(fuzzers)
 
-foreach(name trace profile snapshot sizes context shape idx workspace pager freezer)
+foreach(name journal trace profile snapshot sizes context shape idx workspace pager freezer)
   add_executable(fuzz_${name} ${name}.cpp)
   target_include_directories(fuzz_${name} PRIVATE ..)
   target_link_libraries(fuzz_${name} PRIVATE tenure_objects)

@@ -6,4 +6,4 @@ target_include_directories(paging_objects PRIVATE ..)
 target_link_libraries(paging_objects PUBLIC tenure_objects)
 target_link_options(paging_objects INTERFACE LINKER:--wrap=pread,--wrap=pwrite)
 
-tenure_add_tests(paging_tests FOLDERS . ../remap ../share ../limit LINK paging_objects tenure_objects)
+tenure_add_tests(paging_tests FOLDERS . ../remap ../share ../limit ../record LINK paging_objects tenure_objects)

@@ -2,6 +2,7 @@
 
 import csv
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -138,4 +139,31 @@ def test_a_snapshot_shows_its_failure_and_what_was_reserved(
     assert "ran out of memory when asked for 1.0 TiB" in browser.text("#findings")
     assert "124.0 MiB" in browser.text("#account")
     assert "most reserved" in browser.text("#lines")
+    assert browser.errors == []
+
+
+def test_a_jobs_page_opens_with_its_end_and_shows_each_group(
+    browser: Browser, tmp_path: Path
+) -> None:
+    script = tmp_path / "job.py"
+    script.write_text(
+        "import os\n"
+        f"kept = b'x' * 2**24  # {MARKUP}\n"
+        "if os.fork() == 0:\n"
+        "    more = b'y' * 2**25\n"
+        "    os.kill(os.getpid(), 9)\n"
+        "os.wait()\n"
+    )
+    command = ["tenure", "run", "--record", str(tmp_path), "--", sys.executable, str(script)]
+    subprocess.run(command, check=True)
+    browser.open(page_of(tmp_path, tmp_path))
+    assert "signal 9" in browser.text("#findings li")
+    assert MARKUP in browser.text("#at_end")
+    assert "job.py:2" in browser.text("#flames")
+    browser.evaluate("document.querySelectorAll('#groups button')[1].click()")
+    assert "32.0 MiB" in browser.text("#at_end tbody tr")
+    assert "job.py:2" not in browser.text("#flames")
+    browser.evaluate("document.querySelector('#flames .own').click()")
+    browser.mouse("mouseMoved", "#job-plot", 0.8, 0.5)
+    assert "python job.py" in browser.text("#tooltip")
     assert browser.errors == []

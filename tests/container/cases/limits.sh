@@ -138,3 +138,22 @@ case_share_and_page() {
     'container_load rest 200 4 & container_load rest 200 4 && wait $!'
   said 'sharing saved'
 }
+
+# The report is made outside the container, after it has gone.
+case_record() {
+  box 150 tenure run --record /disk/alone -- container_load blocks 100000 4
+  exited_with 137
+  said=$(tenure report /disk/alone | tr '\n' ' ')
+  said 'killed, most likely for lack of memory.*limit of 150.0 MiB.*part, 1[2-5][0-9.]* MiB, was made at [a-z_:]*(make_blocks|numbered_block|run)'
+  box 150 tenure run --record /disk/worker -- sh -c 'container_load hold 200; exit 5'
+  exited_with 5
+  said=$(tenure report /disk/worker | tr '\n' ' ')
+  said 'container_load .* was killed for lack of memory.*part, 200.0 MiB'
+}
+
+case_record_full_disk() {
+  mkdir /disk/small
+  mount -t tmpfs -o size=100k tmpfs /disk/small
+  finishes 150 tenure run --record /disk/small -- sh -c 'container_load hold 20 && echo done'
+  said 'is not recorded.*No space.*done'
+}

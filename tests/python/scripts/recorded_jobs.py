@@ -92,7 +92,12 @@ def freed_by_main():
 def graph():
     import torch
 
-    layers = [torch.nn.Linear(256, 256), torch.nn.GELU(), torch.nn.Linear(256, 256), torch.nn.Tanh()]
+    layers = [
+        torch.nn.Linear(256, 256),
+        torch.nn.GELU(),
+        torch.nn.Linear(256, 256),
+        torch.nn.Tanh(),
+    ]
     model = torch.nn.Sequential(*layers)
     for _ in steps(3 * STEPS):
         kept.append(model(torch.ones(256, 256)).mean())  # leak

@@ -89,7 +89,7 @@ void register_fork_handlers_once() noexcept {
                             : can_serve   ? Program::Served
                                           : Program::WithOwnMalloc;
     if (start_cap(program) && !pin_buffers_of_stdio()) process_cap->rule_out_frames();
-    if (!has_sanitizer) start_recording(add_insight_of_cap);
+    if (!has_sanitizer) start_recording(can_serve, add_insight_of_cap);
   } else {
     say_if_cap_is_asked_for();
   }

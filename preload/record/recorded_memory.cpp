@@ -50,8 +50,7 @@ void record_mapping(void* mapped, std::size_t bytes, int protection, int flags,
   }
   const detail::Extent pages = mapped_pages(mapped, bytes);
   const bool is_to_be_filled = (protection & PROT_WRITE) != 0 && (flags & MAP_NORESERVE) == 0;
-  // The caller may be an allocator that holds its own lock, so no thread may start.
-  const RecorderVisit recorder(/*makes_journal=*/bytes >= kLeastRecordedBytes);
+  const RecorderVisit recorder(/*makes_journal=*/bytes >= kLeastRecordedBytes, caller);
   if (recorder) recorder->add_mapping(pages, is_to_be_filled ? pages.bytes : 0, caller, {});
 }
 

@@ -19,6 +19,7 @@
 #include "base/fatal.hpp"
 #include "device/machine.hpp"
 #include "os/uninterrupted.hpp"
+#include "preload/core/large_blocks.hpp"
 #include "preload/core/loaded_object.hpp"
 #include "preload/core/process_state.hpp"
 #include "preload/core/variables.hpp"
@@ -41,7 +42,7 @@ struct RecordingSettings {
   std::optional<detail::journal::PythonStack> python;
   AddInsight add_insight = nullptr;
   LoadedObject libc = LoadedObject::at(gnu_get_libc_version());
-  LoadedObject loader = LoadedObject::at(_r_debug.r_brk);
+  bool is_served = false;
 };
 constinit const RecordingSettings* recording = nullptr;
 
@@ -107,13 +108,15 @@ std::optional<Seconds> poll_recorder(const detail::Observation& seen) noexcept {
 constinit detail::Releaser::Chore recorder_chore{poll_recorder,
                                                  []() noexcept { is_being_sampled = false; }};
 
-/// glibc and the loader allocate under the locks that starting a thread would need.
-void start_watching(const void* caller) noexcept {
-  if (caller == nullptr || recording->libc.contains(caller) || recording->loader.contains(caller) ||
-      is_being_sampled.exchange(true))
-    return;
+void start_watching() noexcept {
+  if (is_being_sampled.exchange(true)) return;
   detail::Releaser::ask();
   detail::Releaser::wake_if_asked();
+}
+
+/// glibc, the loader and a program's own malloc call us under locks that starting a thread needs.
+bool may_start_thread_for(const void* caller) noexcept {
+  return caller != nullptr && serves(caller) && !recording->libc.contains(caller);
 }
 
 void freeze_journal() noexcept {
@@ -162,19 +165,21 @@ RecorderVisit::~RecorderVisit() {
   if (!is_inside_) return;
   if (recorder_ != nullptr && recorder_->is_sample_due() && is_own_process())
     sample_process(*recorder_);
-  if (recorder_ != nullptr && !is_being_sampled && recorder_->is_worth_watching())
-    start_watching(caller_);
+  if (recorder_ != nullptr && !is_being_sampled && recorder_->is_worth_watching() &&
+      may_start_thread_for(caller_))
+    start_watching();
   pthread_setcancelstate(cancel_state_, nullptr);
   errno = errno_before_;
   detail::may_hold_locks = false;
 }
 
-void start_recording(AddInsight add_insight) noexcept try {
+void start_recording(bool is_served, AddInsight add_insight) noexcept try {
   if (*variable_or_empty("TENURE_RECORD") == '\0') return;
   auto settings = std::make_unique<RecordingSettings>(
       RecordingSettings{.folder = variable_or_empty("TENURE_RECORD"),
                         .title = process_title(),
-                        .add_insight = add_insight});
+                        .add_insight = add_insight,
+                        .is_served = is_served});
   join_run(*settings);
   settings->python = hook_python();
   recording = settings.release();
@@ -183,7 +188,9 @@ void start_recording(AddInsight add_insight) noexcept try {
   on_exit([](int status, void*) { note_ending_of_process(detail::journal::Ending::Exit, status); },
           nullptr);
   thread_local const JournalFreezer freezer;
-  const RecorderVisit first_visit(/*makes_journal=*/is_leader());
+  const RecorderVisit first_visit(/*makes_journal=*/is_leader() || !is_served);
+  // Nothing tells of the growth of a malloc of its own.
+  if (first_visit && !is_served) start_watching();
 } catch (const std::bad_alloc&) {
   return;
 }
@@ -203,6 +210,8 @@ void record_in_child(bool is_bare) noexcept {
     inherited_bytes = detail::anonymous_resident_bytes();
   }
   const RecorderVisit first_visit(/*makes_journal=*/inherited_bytes >= kLeastBytesOfAWorker);
+  // It can grow without a call, by copying pages or by filling a mapping of its parent's.
+  if (first_visit && recording->is_served) start_watching();
 }
 
 /// A signal handler may call it, so it takes no lock.

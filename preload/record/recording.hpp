@@ -19,7 +19,7 @@ using detail::journal::Recorder;
 using AddInsight = void (*)(Recorder::Insight&) noexcept;
 
 /// Call at the start.
-void start_recording(AddInsight add_insight) noexcept;
+void start_recording(bool is_served, AddInsight add_insight) noexcept;
 /// Call in a forked child, once it can allocate. `is_bare` is for one that may not.
 void record_in_child(bool is_bare) noexcept;
 /// Call before `_exit`, and before `exec`. If that fails, call the next.

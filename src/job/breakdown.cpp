@@ -45,8 +45,8 @@ Breakdown::Breakdown(const StackTree& stacks, std::span<const Process* const> pr
       const StackTree::Node& node = stacks.node(site.node);
       Line& line = by_place[node.line];
       line.place = node.line, line.bytes += bytes, line.blocks += blocks;
-      if (bytes > largest_site[node.line])
-        largest_site[node.line] = bytes, line.maker = node.maker, line.kind = site.kind;
+      if (bytes > largest_site[node.line]) largest_site[node.line] = bytes, line.maker = node.maker;
+      line.kinds.add(site.kind, bytes);
       bytes_by_node[site.node] += bytes;
       own_bytes += bytes;
     }

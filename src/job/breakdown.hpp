@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <map>
 #include <span>
@@ -12,15 +14,27 @@ namespace tenure::detail::job {
 
 enum class Moment { Peak, End };
 
+class BytesByKind {
+ public:
+  void add(journal::Kind kind, std::size_t bytes) {
+    bytes_.at(static_cast<std::size_t>(kind)) += bytes;
+  }
+  [[nodiscard]] journal::Kind largest() const {
+    return static_cast<journal::Kind>(std::ranges::max_element(bytes_) - bytes_.begin());
+  }
+
+ private:
+  std::array<std::size_t, journal::kKinds> bytes_{};
+};
+
 /// What some processes had live together, each at its own peak or end.
 struct Breakdown {
   struct Line {
     std::size_t place = 0;
     std::size_t bytes = 0;
     std::size_t blocks = 0;
-    /// These two are of its largest site.
-    std::size_t maker = 0;
-    journal::Kind kind = journal::Kind::Large;
+    std::size_t maker = 0;  ///< of its largest site
+    BytesByKind kinds;
   };
 
   Breakdown(const StackTree& stacks, std::span<const Process* const> processes, Moment moment);

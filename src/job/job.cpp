@@ -15,6 +15,8 @@ namespace {
 using journal::Ending;
 
 constexpr std::size_t kPointsInTime = 400;
+/// Processes that end within this end together.
+constexpr Milliseconds kTimeToEnd = 2000;
 
 /// Only if it is alive in the middle of a step, so that a worker and its successor do not add up.
 void add_over_time(const Process& process, Milliseconds length, std::vector<std::size_t>& sums) {
@@ -104,14 +106,11 @@ const Process& Job::leader() const {
   return found != processes.rend() ? *found : processes.front();
 }
 
-/// Small helpers, such as multiprocessing's, end a moment after the command.
+/// Helpers, such as multiprocessing's, end a moment after the command.
 bool Job::is_running() const {
-  std::size_t largest = 0;
-  for (const Process& process : processes)
-    largest = std::max(largest, process.highest().own_bytes());
-  return leader().journal.is_running || std::ranges::any_of(processes, [&](const Process& one) {
-           return one.journal.is_running && one.highest().own_bytes() >= largest / 2;
-         });
+  const bool has_outlasted = leader().journal.is_running || length > leader().end + kTimeToEnd;
+  return has_outlasted &&
+         std::ranges::any_of(processes, [](const Process& one) { return one.journal.is_running; });
 }
 
 std::vector<std::size_t> Job::bytes_over_time_of(const Process& process) const {
@@ -145,7 +144,6 @@ std::vector<const Process*> Job::alive_at_peak(std::span<const Group> some) cons
 }
 
 std::vector<const Process*> Job::alive_at_end(std::span<const Group> some) {
-  constexpr Milliseconds kTimeToEnd = 2000;
   Milliseconds end = 0;
   for (const Group& group : some) {
     for (const Process* const process : group.processes) end = std::max(end, process->end);

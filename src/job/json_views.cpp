@@ -64,7 +64,8 @@ void add_moments(Json& json, const Job& job, std::span<const Group> groups, bool
         moment);
     Json& lines = json[key] = Json::array();
     for (const Breakdown::Line& line : breakdown.lines) {
-      Json& entry = lines.emplace_back(line_json(job.stacks, line.place, line.maker, line.kind));
+      Json& entry =
+          lines.emplace_back(line_json(job.stacks, line.place, line.maker, line.kinds.largest()));
       entry["bytes"] = line.bytes;
       entry["blocks"] = line.blocks;
     }

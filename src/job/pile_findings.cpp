@@ -55,6 +55,9 @@ std::string describe_heap(const Job& job, const Heap& heap) {
   const auto [worst, rise] = heap.worst();
   std::string text = fmt::format("The largest part is {}, made {}. ", name_of(largest.kind),
                                  whereabouts_of(job.stacks, largest));
+  if (largest.kind == journal::Kind::Mapping && largest.maker != largest.place)
+    text +=
+        "That is where a library's own allocator needed more, so what is kept may be made nearby. ";
   std::set<std::size_t> named{0, largest.place};
   for (const Pile* const pile : heap.piles) {
     if (named.size() <= kMostLines && pile->rise.bytes >= largest.rise.bytes / 20 &&

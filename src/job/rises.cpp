@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/align.hpp"
+#include "job/breakdown.hpp"
 #include "report/trend.hpp"
 
 namespace tenure::detail::job {
@@ -55,6 +56,12 @@ std::size_t highest_floor_of(const SiteRecord* site) {
   return site->floors.count != 0 ? in_bytes(std::ranges::max(site->floors.windows())) : 0;
 }
 
+journal::Kind main_kind_of(const Sites& sites) {
+  BytesByKind bytes;
+  for (const SiteRecord* const site : sites) bytes.add(site->kind, highest_floor_of(site));
+  return bytes.largest();
+}
+
 /// Whether its few blocks are replaced by ever longer ones.
 bool is_lengthening(const Process& process, const SiteRecord& site) {
   const std::size_t blocks = std::max(site.at_peak(process.header()).blocks, site.live.blocks);
@@ -66,8 +73,8 @@ bool is_lengthening(const Process& process, const SiteRecord& site) {
 
 /// Nothing tells what holds the blocks, so it goes by what the line does.
 Cause cause_of(const Pile& pile, const SiteRecord& largest, std::string_view code) {
-  constexpr auto kCollecting =
-      std::to_array<std::string_view>({".append(", ".extend(", "push_back(", "emplace_back("});
+  constexpr auto kCollecting = std::to_array<std::string_view>(
+      {".append(", ".extend(", "+=", "push_back(", "emplace_back("});
   constexpr auto kCaching = std::to_array<std::string_view>({"] = ", "setdefault(", "cache"});
   const auto is_in_code = [&](std::string_view word) { return code.find(word) != code.npos; };
   if (pile.rise.has_stopped) return Cause::Stopped;
@@ -118,7 +125,7 @@ std::vector<Pile> piles_in(const StackTree& stacks, const Process& process) {
         continue;
       }
       Pile& pile = piles.emplace_back(Pile{&process, place, stacks.node(largest.node).maker,
-                                           largest.kind, Cause::Unknown, *rise});
+                                           main_kind_of(sites), Cause::Unknown, *rise});
       pile.cause = cause_of(pile, largest, stacks.place(place).code);
     }
   }
@@ -139,10 +146,11 @@ std::optional<Rise> rise_in_samples(const Process& process, Measure measure) {
     least.back() = std::min(least.back(), bytes);
   }
   if (least.empty()) return std::nullopt;
-  // What it has had from its start is no rise.
+  // No stack tells what is loaded at the start, so only the last two thirds count.
+  const std::int64_t loaded = least[least.size() / 3];
   std::vector<std::size_t> floors(least.size());
   std::ranges::transform(least, floors.begin(), [&](std::int64_t bytes) {
-    return std::max<std::int64_t>(bytes - least.front(), 0);
+    return std::max<std::int64_t>(bytes - loaded, 0);
   });
   return rise_of(std::move(floors), stride * history.window_ms(), has_exited(process));
 }

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "base/align.hpp"
+#include "device/mapped_allocator.hpp"
 #include "journal/format.hpp"
 
 namespace tenure::detail::journal {
@@ -26,20 +27,19 @@ class LiveBlocks {
   /// Every `free` asks this, so it takes no lock. It is seldom wrong, and never about a recorded
   /// block.
   [[nodiscard, gnu::always_inline]] static bool may_have(const void* block) noexcept {
-    return count_for(address_of(block)).load(std::memory_order_relaxed) != 0;
+    const std::size_t slot = slot_of(address_of(block));
+    return (marks[slot / 64].load(std::memory_order_relaxed) >> slot % 64 & 1) != 0;
   }
 
   /// A forked child does not count what its parent has allocated.
   static void forget_all() noexcept {
-    for (std::atomic<std::uint8_t>& count : counts) {
-      if (count.load(std::memory_order_relaxed) != 0) count.store(0, std::memory_order_relaxed);
-    }
+    for (std::atomic<std::uint64_t>& word : marks) word.store(0, std::memory_order_relaxed);
   }
 
   /// There must be none at that address. Throws std::bad_alloc.
   void add(std::uintptr_t block, Charge charge) {
     charges_.emplace(block, charge);
-    step(count_for(block), 1);
+    step(slot_of(block), 1);
   }
 
   /// 0 if there is none.
@@ -53,26 +53,31 @@ class LiveBlocks {
     if (found == charges_.end()) return std::nullopt;
     const Charge charge = found->second;
     charges_.erase(found);
-    step(count_for(block), -1);
+    step(slot_of(block), -1);
     return charge;
   }
 
  private:
-  static constexpr int kCountBits = 19;
+  static constexpr int kSlotBits = 19;
+  static constexpr std::size_t kSlots = std::size_t{1} << kSlotBits;
 
-  /// Neighbours have neighbouring counts, so a run of frees reads few lines of the cache.
-  [[gnu::always_inline]] static std::atomic<std::uint8_t>& count_for(
-      std::uintptr_t block) noexcept {
-    return counts[(block >> 4 ^ block >> (4 + kCountBits)) % counts.size()];
+  /// Neighbours have neighbouring slots, so a run of frees reads few lines of the cache.
+  [[gnu::always_inline]] static std::size_t slot_of(std::uintptr_t block) noexcept {
+    return (block >> 4 ^ block >> (4 + kSlotBits)) % kSlots;
   }
 
   /// A count that has reached its end stays there.
-  static void step(std::atomic<std::uint8_t>& count, int change) noexcept {
-    const std::uint8_t old = count.load(std::memory_order_relaxed);
-    if (old != UINT8_MAX) count.store(old + change, std::memory_order_relaxed);
+  void step(std::size_t slot, int change) noexcept {
+    if (counts_[slot] != UINT8_MAX) counts_[slot] += change;
+    std::atomic<std::uint64_t>& word = marks[slot / 64];
+    const std::uint64_t bit = std::uint64_t{1} << slot % 64;
+    const std::uint64_t others = word.load(std::memory_order_relaxed) & ~bit;
+    word.store(counts_[slot] != 0 ? others | bit : others, std::memory_order_relaxed);
   }
 
-  static inline constinit std::array<std::atomic<std::uint8_t>, 1 << kCountBits> counts{};
+  /// A bit for each slot whose count is not 0.
+  static inline constinit std::array<std::atomic<std::uint64_t>, kSlots / 64> marks{};
+  MappedVector<std::uint8_t> counts_ = MappedVector<std::uint8_t>(kSlots);
   std::unordered_map<std::uintptr_t, Charge> charges_;
 };
 

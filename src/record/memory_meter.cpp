@@ -27,8 +27,8 @@ MemoryMeter::MemoryMeter(bool is_forked) noexcept {
 }
 
 std::optional<MemoryMeter::Reading> MemoryMeter::read() noexcept {
-  // Each of these two takes a fifth of a percent of the time. The first walks all page tables.
-  constexpr int kTimesItsCost = 500;
+  // Each of these two takes at most half a percent of the time. The first walks all page tables.
+  constexpr int kTimesItsCost = 200;
   const ProcessMemory process = process_memory();
   if (process.peak_bytes == 0) return std::nullopt;
   share_counts_.run_if_due(

@@ -86,5 +86,18 @@ TEST(Rises, LoadsFullCachesAndEpochsAreNone) {
   }
 }
 
+TEST(Rises, AForkedWorkerThatCopiesPagesGrowsThoughItsSizeStays) {
+  const auto worker = std::make_unique<Process>();
+  journal::Header& header = worker->journal.header;
+  for (journal::Kibibytes second = 0; second < 100; ++second) {
+    const journal::Sample sample{.anonymous = 900 << 10, .others = (450 - 2 * second) << 10};
+    header.samples.change(std::uint64_t{1000} * second, header.latest, sample);
+    header.latest = sample;
+  }
+  EXPECT_FALSE(unexplained_rise_of(*worker));
+  header.is_forked = 1;
+  EXPECT_NEAR(unexplained_rise_of(*worker).value().bytes_per_second / (1 << 20), 2, 0.3);
+}
+
 }  // namespace
 }  // namespace tenure::detail::job

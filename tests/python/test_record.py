@@ -93,6 +93,10 @@ def test_a_killed_job_still_names_the_line_also_after_the_next_run(tmp_path):
     assert report_on(tmp_path, "--run", 2)["findings"][0] == ending
 
 
+def test_a_worker_that_grows_without_a_call_is_watched(tmp_path):
+    assert record(tmp_path, "copying_worker")["groups"][1]["processes"][0]["peak_bytes"] > 170 * MIB
+
+
 def test_a_parent_tells_how_its_worker_died(tmp_path):
     [worker] = record(tmp_path, "killed_worker")["groups"][1]["processes"]
     assert (worker["ending"], worker["status"]) == ("signal", 9)

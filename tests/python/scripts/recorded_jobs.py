@@ -123,6 +123,16 @@ def killed_worker():
     worker.join()
 
 
+def copying_worker():
+    table = bytearray(b"x" * 300 * MIB)
+    if os.fork() == 0:
+        for first in range(0, len(table), MIB):
+            ctypes.memset((ctypes.c_char * MIB).from_buffer(table, first), 1, MIB)
+            time.sleep(0.015)
+        os._exit(0)
+    os.wait()
+
+
 def until_told():
     """Goes on leaking, more slowly, until its input ends."""
     large()

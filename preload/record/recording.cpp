@@ -50,16 +50,16 @@ constinit std::atomic<Recorder*> process_recorder = nullptr;
 constinit std::atomic<bool> may_make_journal = false;
 constinit std::atomic<bool> is_being_sampled = false;
 constinit std::size_t inherited_bytes = 0;
+constinit Seconds next_sample{};  // the releaser's
 
 bool is_leader() noexcept { return getpid() == recording->leader; }
 
-/// Returns whether the process has changed.
-bool sample_process(Recorder& recorder) noexcept {
+void sample_process(Recorder& recorder) noexcept {
   Recorder::Insight insight{.pool_bytes = detail::resident_bytes_in_workspaces(),
                             .arena_bytes = python_arena_bytes()};
   recording->add_insight(insight);
   allow_looks_at_native_calls();
-  return recorder.take_sample(insight);
+  recorder.take_sample(insight);
 }
 
 [[gnu::noinline]] Recorder* make_recorder() noexcept try {
@@ -89,20 +89,17 @@ bool sample_process(Recorder& recorder) noexcept {
 
 /// A block is touched after its request, so the process is watched between its calls too.
 std::optional<Seconds> poll_recorder(const detail::Observation& seen) noexcept {
+  // Each look holds up a team of threads that has all the cores, and an old process's windows are
+  // long.
   constexpr Seconds kShortestWait{0.1};
   constexpr Seconds kLongestWait{1};
-  static constinit Seconds sampled_at{};
-  static constinit Seconds changed_at{};
   Recorder* const recorder = process_recorder;
   if (!is_being_sampled || recorder == nullptr) return std::nullopt;
-  const auto wait = [&] {
-    return std::clamp((seen.now - changed_at) / 10, kShortestWait, kLongestWait);
-  };
-  if (seen.now >= sampled_at + wait()) {
-    sampled_at = seen.now;
-    if (sample_process(*recorder)) changed_at = seen.now;
+  if (seen.now >= next_sample) {
+    sample_process(*recorder);
+    next_sample = seen.now + std::clamp(recorder->age() / 64, kShortestWait, kLongestWait);
   }
-  return sampled_at + wait() - seen.now;
+  return next_sample - seen.now;
 }
 
 constinit detail::Releaser::Chore recorder_chore{poll_recorder,
@@ -206,6 +203,7 @@ void record_in_child(bool is_bare) noexcept {
       detail::journal::LiveBlocks::forget_all();
     }
     is_being_sampled = false;
+    next_sample = {};
     may_make_journal = !is_bare;
     inherited_bytes = detail::anonymous_resident_bytes();
   }

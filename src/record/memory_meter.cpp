@@ -15,7 +15,7 @@ std::uint64_t count_kills_of_machine() noexcept {
   return number_in(read_kernel_file("/proc/vmstat", text), "\noom_kill ", 0);
 }
 
-MemoryMeter::MemoryMeter(bool is_forked) noexcept {
+MemoryMeter::MemoryMeter(bool is_forked) noexcept : is_forked_(is_forked) {
   const MemoryCgroup cgroup("");
   if (const auto tightest = cgroup.tightest();
       tightest && !cgroup_.emplace(*tightest).shows_usage())
@@ -27,8 +27,9 @@ MemoryMeter::MemoryMeter(bool is_forked) noexcept {
 }
 
 std::optional<MemoryMeter::Reading> MemoryMeter::read() noexcept {
-  // Each of these two takes at most half a percent of the time. The first walks all page tables.
-  constexpr int kTimesItsCost = 200;
+  // Counting shares walks all page tables. Only after a fork do they change much.
+  constexpr int kTimesItsCost = 1000;
+  constexpr int kTimesItsCostAfterFork = 200;
   const ProcessMemory process = process_memory();
   if (process.peak_bytes == 0) return std::nullopt;
   share_counts_.run_if_due(
@@ -37,7 +38,7 @@ std::optional<MemoryMeter::Reading> MemoryMeter::read() noexcept {
         const std::string_view text = read_kernel_file("/proc/self/smaps_rollup", text_);
         others_bytes_ = 1024 * less(number_in(text, "\nRss:", 0), number_in(text, "\nPss:", 0));
       },
-      kTimesItsCost);
+      is_forked_ ? kTimesItsCostAfterFork : kTimesItsCost);
   kill_counts_.run_if_due([&] { machines_kills_ = count_kills_of_machine(); }, kTimesItsCost);
   const double cpu_seconds = read_clock(CLOCK_PROCESS_CPUTIME_ID).count();
   Reading reading{.sample = {.anonymous = in_kibibytes(process.anonymous_bytes),

@@ -33,6 +33,7 @@ class MemoryMeter {
  private:
   void read_limit(Reading& reading) noexcept;
 
+  bool is_forked_;
   std::optional<CgroupMeter> cgroup_;
   std::size_t others_bytes_ = 0;
   std::uint64_t machines_kills_ = 0;

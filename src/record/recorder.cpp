@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <mutex>
 #include <new>
-#include <utility>
 
 #include "base/clock.hpp"
 #include "device/machine.hpp"
@@ -15,7 +14,8 @@ namespace {
 constexpr std::size_t kLeastRegionBytes = std::size_t{16} << 20;
 /// A process with less is a shell or a tool.
 constexpr std::size_t kLeastNotableBytes = std::size_t{4} << 20;
-constexpr std::uint64_t kUsualSampleMs = 100;
+/// For a process that has no thread to take them.
+constexpr std::uint64_t kLongestSampleMs = 1500;
 constexpr std::uint64_t kShortestSampleMs = 4;
 
 }  // namespace
@@ -50,7 +50,7 @@ void Recorder::count(const Charge& old, const Charge& made) noexcept {
   const bool has_grown =
       header.live_bytes == header.peak_bytes &&
       header.live_bytes > in_bytes(header.latest.recorded) / 16 * 17 + kLeastNotableBytes;
-  if (now >= sampled_ms_ + (has_grown ? kShortestSampleMs : 2 * kUsualSampleMs))
+  if (now >= sampled_ms_ + (has_grown ? kShortestSampleMs : kLongestSampleMs))
     is_sample_due_.store(true, std::memory_order_relaxed);
   if (header.live_bytes > 2 * kLeastNotableBytes)
     is_worth_watching_.store(true, std::memory_order_relaxed);
@@ -127,14 +127,14 @@ void Recorder::note_native_call(bool is_known) noexcept try {
   return;
 }
 
-bool Recorder::take_sample(const Insight& insight) noexcept {
+void Recorder::take_sample(const Insight& insight) noexcept {
   const std::unique_lock metering(meter_lock_, std::try_to_lock);
-  if (!metering) return true;
+  if (!metering) return;
   is_sample_due_ = false;
   std::optional<MemoryMeter::Reading> reading = meter_.read();
   const std::lock_guard guard(lock_);
   sampled_ms_ = now_ms();
-  if (!reading || is_frozen()) return false;
+  if (!reading || is_frozen()) return;
   regions_.measure_some(sampled_ms_, insight.has_paged);
 
   Header& header = file_.header();
@@ -151,8 +151,7 @@ bool Recorder::take_sample(const Insight& insight) noexcept {
   header.samples.change(sampled_ms_, header.latest, sample);
   header.updated_ms = std::max(header.updated_ms, sampled_ms_);
   if (in_bytes(sample.anonymous) > 2 * kLeastNotableBytes) is_worth_watching_ = true;
-  return std::exchange(header.latest, sample).resident_bytes() >> 20 !=
-         sample.resident_bytes() >> 20;
+  header.latest = sample;
 }
 
 void Recorder::freeze(Gap reason) noexcept {

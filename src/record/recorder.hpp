@@ -1,6 +1,9 @@
 #pragma once
 
+#include <tenure/base/duration.hpp>
+
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -51,8 +54,9 @@ class Recorder {
 
   /// Whether it has been long since the last sample, or the process has grown much.
   [[nodiscard]] bool is_sample_due() const noexcept { return is_sample_due_; }
-  /// Returns whether the process's size has changed. It does nothing if another thread is at it.
-  bool take_sample(const Insight& insight) noexcept;
+  /// It does nothing if another thread is at it.
+  void take_sample(const Insight& insight) noexcept;
+  [[nodiscard]] Seconds age() const noexcept { return std::chrono::milliseconds(now_ms()); }
   /// Whether it can change by much without a call.
   [[nodiscard]] bool is_worth_watching() const noexcept { return is_worth_watching_; }
 

@@ -52,11 +52,10 @@ Charge Regions::cut_out(Extent pages, std::uint64_t now_ms) {
 
 void Regions::settle(Region& region, std::size_t resident_bytes, std::uint64_t now_ms,
                      bool may_be_paged) noexcept {
-  constexpr std::uint64_t kTimeToFillMs = 1000;
   const Charge old = region.charge;
   resident_bytes = std::min(resident_bytes, region.bytes);
   if (resident_bytes < old.bytes && !region.is_measured) {
-    if (may_be_paged || now_ms < region.made_ms + kTimeToFillMs) return;
+    if (may_be_paged) return;
     if (region.peak_number < file_.header().peak_number)
       counts_.lower_peak(old.site, old.bytes - resident_bytes);
   }
@@ -70,11 +69,14 @@ void Regions::measure_some(std::uint64_t now_ms, bool may_be_paged) noexcept {
   constexpr Seconds kLongestTime{0.5e-3};
   // More is a reservation of addresses, which would keep all others waiting.
   constexpr std::size_t kMostMeasuredBytes = std::size_t{128} << 30;
+  constexpr std::uint64_t kTimeToFillMs = 1000;
   const Seconds until = read_clock(CLOCK_MONOTONIC) + kLongestTime;
   for (auto next = regions_.lower_bound(measured_region_); next != regions_.end(); ++next) {
     if (std::exchange(measured_region_, next->first) != next->first)
       measured_bytes_ = resident_bytes_ = 0;
     Region& region = next->second;
+    const bool counts_in_full = region.charge.bytes == region.bytes;
+    if (counts_in_full && now_ms < region.made_ms + kTimeToFillMs) continue;
     const Extent pages = touched_pages({next->first, std::min(region.bytes, kMostMeasuredBytes)});
     while (measured_bytes_ < pages.bytes) {
       if (read_clock(CLOCK_MONOTONIC) > until) return;

@@ -1,5 +1,6 @@
 #include "record/memory_meter.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/align.hpp"
@@ -22,7 +23,7 @@ MemoryMeter::MemoryMeter(bool is_forked) noexcept : is_forked_(is_forked) {
     cgroup_.reset();
   if (!is_forked) return;
   // Counting that exactly would make each `fork` wait for milliseconds.
-  others_bytes_ = anonymous_resident_bytes();
+  parents_bytes_ = anonymous_resident_bytes();
   skips_share_count_ = true;
 }
 
@@ -32,24 +33,32 @@ std::optional<MemoryMeter::Reading> MemoryMeter::read() noexcept {
   constexpr int kTimesItsCostAfterFork = 200;
   const ProcessMemory process = process_memory();
   if (process.peak_bytes == 0) return std::nullopt;
-  share_counts_.run_if_due(
-      [&] {
-        if (std::exchange(skips_share_count_, false)) return;
-        const std::string_view text = read_kernel_file("/proc/self/smaps_rollup", text_);
-        others_bytes_ = 1024 * less(number_in(text, "\nRss:", 0), number_in(text, "\nPss:", 0));
-      },
-      is_forked_ ? kTimesItsCostAfterFork : kTimesItsCost);
+  share_counts_.run_if_due([&] { count_shares(); },
+                           is_forked_ ? kTimesItsCostAfterFork : kTimesItsCost);
   kill_counts_.run_if_due([&] { machines_kills_ = count_kills_of_machine(); }, kTimesItsCost);
   const double cpu_seconds = read_clock(CLOCK_PROCESS_CPUTIME_ID).count();
   Reading reading{.sample = {.anonymous = in_kibibytes(process.anonymous_bytes),
                              .files = in_kibibytes(process.file_bytes),
                              .shared = in_kibibytes(process.shared_bytes),
-                             .others = in_kibibytes(others_bytes_),
+                             .others = in_kibibytes(parents_bytes_ + others_mapped_bytes_),
                              .cpu_centiseconds = static_cast<std::uint32_t>(
                                  static_cast<std::uint64_t>(100 * cpu_seconds))},
                   .machines_kills = machines_kills_};
   read_limit(reading);
   return reading;
+}
+
+/// What a fork has shared stays with the parent, whose figure a fork therefore does not outdate.
+void MemoryMeter::count_shares() noexcept {
+  if (std::exchange(skips_share_count_, false)) return;
+  const std::string_view text = read_kernel_file("/proc/self/smaps_rollup", text_);
+  const auto bytes = [&](std::string_view key) { return 1024 * number_in(text, key, 0); };
+  const std::size_t anonymous = bytes("\nAnonymous:");
+  const std::size_t own_mapped = less(bytes("\nPss:"), bytes("\nPss_Anon:"));
+  others_mapped_bytes_ = less(bytes("\nRss:"), anonymous + own_mapped);
+  // It only falls, so a fork of its own does not raise it.
+  if (anonymous != 0)
+    parents_bytes_ = std::min(less(anonymous, bytes("\nPrivate_Dirty:")), parents_bytes_);
 }
 
 void MemoryMeter::read_limit(Reading& reading) noexcept {

@@ -31,11 +31,13 @@ class MemoryMeter {
   [[nodiscard]] std::optional<Reading> read() noexcept;
 
  private:
+  void count_shares() noexcept;
   void read_limit(Reading& reading) noexcept;
 
   bool is_forked_;
   std::optional<CgroupMeter> cgroup_;
-  std::size_t others_bytes_ = 0;
+  std::size_t parents_bytes_ = 0;
+  std::size_t others_mapped_bytes_ = 0;
   std::uint64_t machines_kills_ = 0;
   bool skips_share_count_ = false;
   TimeShare share_counts_;

@@ -135,7 +135,7 @@ ExitCode run_with_preload(const RunArguments& arguments) {
   }
 
   if (arguments.memory) unsetenv("TENURE_DETAIL_CHECKED");
-  if (has_cap) set_variable("TENURE_DETAIL_FIRST_PID", std::to_string(getpid()));
+  if (has_cap || records) set_variable("TENURE_DETAIL_FIRST_PID", std::to_string(getpid()));
   if (arguments.keep_warm) set_variable("TENURE_KEEP_WARM", *arguments.keep_warm);
   set_variable("TENURE_SUMMARY_PID", std::to_string(getpid()));
   if (arguments.is_quiet) unsetenv("TENURE_SUMMARY_PID");

@@ -52,12 +52,6 @@ constinit LoadedObject libc_object;
 constinit LoadedObject next_malloc_object;
 constinit std::chrono::steady_clock::time_point started_at;
 
-/// Whether `tenure run` has just become this process, so that nothing of the command has run yet.
-bool is_command_of_tenure_run() noexcept {
-  const char* const number = std::getenv("TENURE_DETAIL_FIRST_PID");
-  return number != nullptr && std::strtol(number, nullptr, 10) == getpid();
-}
-
 void check_directory(const std::filesystem::path& chosen) {
   const std::filesystem::path directory = detail::PageFile::directory_for(chosen);
   // A file of this kind leaves no trace in the folder. An overlay needs a closer look.

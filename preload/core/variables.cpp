@@ -60,6 +60,10 @@ void set_variable(const char* name, const char* value) noexcept try {
   return;  // each of our variables can be done without
 }
 
+bool is_command_of_tenure_run() noexcept {
+  return std::strtol(variable_or_empty("TENURE_DETAIL_FIRST_PID"), nullptr, 10) == getpid();
+}
+
 void direct_libraries_to_malloc() noexcept {
   set_unless_given("ARROW_DEFAULT_MEMORY_POOL", "system");
   set_unless_given("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1");

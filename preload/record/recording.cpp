@@ -2,6 +2,7 @@
 
 #include <gnu/libc-version.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include <exception>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <system_error>
 
 #include "base/clock.hpp"
@@ -43,6 +45,7 @@ struct RecordingSettings {
   AddInsight add_insight = nullptr;
   LoadedObject libc = LoadedObject::at(gnu_get_libc_version());
   bool is_served = false;
+  bool is_command = is_command_of_tenure_run();
 };
 constinit const RecordingSettings* recording = nullptr;
 
@@ -53,6 +56,14 @@ constinit std::size_t inherited_bytes = 0;
 constinit Seconds next_sample{};  // the releaser's
 
 bool is_leader() noexcept { return getpid() == recording->leader; }
+
+/// Where the variable is set for a whole container, each probe and shell begins a run of its own.
+bool leads_notable_run() noexcept {
+  constexpr long kMostKibibytesOfATool = 8 << 10;
+  rusage children{};
+  return is_leader() && (recording->is_command || (getrusage(RUSAGE_CHILDREN, &children) == 0 &&
+                                                   children.ru_maxrss > kMostKibibytesOfATool));
+}
 
 void sample_process(Recorder& recorder) noexcept {
   Recorder::Insight insight{.pool_bytes = detail::resident_bytes_in_workspaces(),
@@ -171,7 +182,10 @@ RecorderVisit::~RecorderVisit() {
 }
 
 void start_recording(bool is_served, AddInsight add_insight) noexcept try {
-  if (*variable_or_empty("TENURE_RECORD") == '\0') return;
+  // Where the variable is set for a whole container, a report must not be about itself.
+  if (*variable_or_empty("TENURE_RECORD") == '\0' ||
+      std::string_view(program_invocation_short_name) == "tenure")
+    return;
   auto settings = std::make_unique<RecordingSettings>(
       RecordingSettings{.folder = variable_or_empty("TENURE_RECORD"),
                         .title = process_title(),
@@ -188,7 +202,7 @@ void start_recording(bool is_served, AddInsight add_insight) noexcept try {
   const RecorderVisit first_visit(/*makes_journal=*/is_leader() || !is_served);
   // Nothing tells of the growth of a malloc of its own.
   if (first_visit && !is_served) start_watching();
-} catch (const std::bad_alloc&) {
+} catch (const std::exception&) {
   return;
 }
 
@@ -217,7 +231,7 @@ void note_ending_of_process(detail::journal::Ending ending, int status) noexcept
   Recorder* const recorder = process_recorder;
   if (recorder == nullptr || (!is_confined && !is_own_process())) return;
   recorder->note_ending(ending, status & 0xFF);
-  if (ending == detail::journal::Ending::Exit && !is_confined && !is_leader())
+  if (ending == detail::journal::Ending::Exit && !is_confined && !leads_notable_run())
     recorder->remove_if_small();
 }
 

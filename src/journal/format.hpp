@@ -101,7 +101,7 @@ struct Header : Status {
   History<Sample, 512, KeepHigher> samples;
 };
 
-enum class RecordType : std::uint16_t { Text = 1, Frame, Node, Site };
+enum class RecordType : std::uint16_t { None, Text, Frame, Node, Site };
 
 /// It starts each record. A text's bytes follow it. Records are padded to eight bytes.
 struct RecordStart {

@@ -25,7 +25,7 @@ template <class Record>
 std::optional<Record> record_in(std::string_view bytes) {
   if (bytes.size() < sizeof(Record)) return std::nullopt;
   Record record{};
-  std::memcpy(&record, bytes.data(), sizeof record);
+  bytes.copy(reinterpret_cast<char*>(&record), sizeof record);
   return record;
 }
 
@@ -52,6 +52,8 @@ class RecordParser {
   /// Returns false for a record that is damaged.
   bool add(Id id, RecordType type, std::string_view bytes) {
     switch (type) {
+      case RecordType::None:
+        return false;
       case RecordType::Text:
         return texts_[id] = bytes.substr(sizeof(RecordStart)), true;
       case RecordType::Frame:
@@ -183,7 +185,8 @@ std::optional<Journal> parse_journal(std::string_view bytes) {
 
 Run read_run(const std::filesystem::path& path, std::size_t number) {
   struct Listed {
-    std::int64_t started_ms = INT64_MAX;
+    std::pair<std::uint64_t, std::uint64_t>
+        rank;  // the bytes of what is running, and its last time
     bool has_killed = false;
     std::vector<std::filesystem::path> paths;
   };
@@ -194,14 +197,16 @@ Run read_run(const std::filesystem::path& path, std::size_t number) {
     run.unreadable_journals += !start && std::filesystem::exists(file) ? 1 : 0;
     if (!start) continue;
     Listed& listed = by_number[start->header.run];
-    listed.started_ms = std::min(listed.started_ms, start->header.started_ms);
+    listed.rank.first += start->is_running ? 1 + start->header.peak_bytes : 0;
+    listed.rank.second =
+        std::max(listed.rank.second, start->header.started_ms + start->header.updated_ms);
     listed.has_killed |= was_killed(*start);
     listed.paths.push_back(file);
   }
   std::vector<Listed> runs;
   runs.reserve(by_number.size());
   for (auto& [key, listed] : by_number) runs.push_back(std::move(listed));
-  std::ranges::sort(runs, std::greater(), &Listed::started_ms);
+  std::ranges::sort(runs, std::greater(), &Listed::rank);
   if (!runs.empty() && (number == 0 || number > runs.size())) {
     throw std::invalid_argument(fmt::format("'{}' has {} run{}; give --run a number up to that",
                                             path.string(), runs.size(),

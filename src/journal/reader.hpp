@@ -51,8 +51,8 @@ struct Run {
   std::size_t killed_run = 0;
 };
 
-/// `path` is a recording's folder, or one journal. The latest run is number 1. Throws
-/// std::invalid_argument.
+/// `path` is a recording's folder, or one journal. Runs count from 1: those that go on, the largest
+/// first, and then those that have ended last. Throws std::invalid_argument.
 [[nodiscard]] Run read_run(const std::filesystem::path& path, std::size_t number);
 
 }  // namespace tenure::detail::journal

@@ -1,12 +1,12 @@
 #include "record/journal_folder.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdio>
 #include <optional>
 #include <tuple>
 #include <vector>
@@ -26,9 +26,10 @@ void for_each_journal(const std::string& folder, std::string_view start, Visit v
   std::array<char, 1024> path{};
   const int listing = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (listing < 0) return;
-  for_each_entry(listing, names, [&](std::string_view name) {
+  for_each_entry(listing, names, [&](const char* entry) {
+    const std::string_view name = entry;
     if (!name.starts_with(start) || !name.ends_with(kSuffix)) return;
-    *fmt::format_to_n(path.data(), path.size() - 1, "{}/{}", folder, name).out = '\0';
+    std::snprintf(path.data(), path.size(), "%s/%s", folder.c_str(), entry);
     visit(path.data());
   });
   close(listing);
@@ -78,7 +79,7 @@ void prune_journals(const std::string& folder) {
 void note_fatal_signal(const std::string& folder, std::uint64_t run, pid_t child,
                        int signal) noexcept {
   std::array<char, 16> start{};
-  fmt::format_to_n(start.data(), start.size() - 1, "{}-", child);
+  std::snprintf(start.data(), start.size(), "%d-", child);
   for_each_journal(folder, start.data(), [&](const char* path) {
     const RegularFile file(path, O_RDWR);
     std::optional<Status> header = read_status(file);

@@ -151,6 +151,8 @@ def test_small_tools_leave_no_journal_and_the_variable_does_as_the_option(tmp_pa
     subprocess.run(
         ["sh", "-c", script], cwd=tmp_path, env=variables, check=True, capture_output=True
     )
+    subprocess.run(["true"], cwd=tmp_path, env=variables, check=True)
+    assert report_on(tmp_path / "relative")["runs"] == 1
     titles = [group["title"] for group in report_on(tmp_path / "relative")["groups"]]
     assert titles == ["sh -c", "python recorded_jobs.py"]
 
@@ -186,6 +188,7 @@ def running(tmp_path):
 
 
 def test_a_running_job_is_reported_on_and_top_is_plain_when_piped(running):
+    tenure_run("--record", running, "--", "true")
     assert report_on(running)["is_running"]
     text = run("tenure", "top", running).stdout
     assert "\x1b" not in text

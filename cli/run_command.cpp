@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -83,7 +84,10 @@ void start_new_recording(const std::string& path) {
         error.message()));
   }
   set_variable("TENURE_RECORD", folder);
-  unsetenv("TENURE_DETAIL_RECORDED_RUN");
+  // The library would begin a run too, but a runtime such as Go's does not pass its variables on.
+  const auto now = std::chrono::system_clock::now().time_since_epoch().count();
+  set_variable("TENURE_DETAIL_RECORDED_RUN",
+               fmt::format("{}:{}:{}", now, getpid(), folder.string()));
 }
 
 void note_not_served(const char* command, std::string_view reason) {

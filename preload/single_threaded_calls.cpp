@@ -11,6 +11,7 @@
 #include "preload/cap/cap_threads.hpp"
 #include "preload/core/next_functions.hpp"
 #include "preload/has_cap.hpp"
+#include "preload/record/recording.hpp"
 #include "workspace/common/releaser.hpp"
 
 namespace tenure::preload {
@@ -19,6 +20,8 @@ namespace {
 template <class... Arguments>
 int without_our_threads(int (*function)(Arguments...), Arguments... arguments) noexcept {
   const int errno_before = errno;
+  // Another user could not make its journal.
+  if constexpr (kHasCap) (void)RecorderVisit(/*makes_journal=*/true);
   const detail::Releaser::Pause pause;
   if constexpr (kHasCap) {
     pause_cap_threads();

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/thread.hpp"
 #include "device/machine.hpp"
 #include "os/process_files.hpp"
 #include "os/uninterrupted.hpp"
@@ -41,7 +42,8 @@ constinit std::atomic<bool> is_watching = false;
 }  // namespace
 
 void start_cap_threads() noexcept {
-  if (is_confined || is_watching || process_cap->limit().is_unlimited()) return;
+  if (is_confined || is_watching || detail::is_inside_loader || process_cap->limit().is_unlimited())
+    return;
   const detail::Uninterrupted uninterrupted;
   // Whoever holds it is starting or stopping them, and may be waiting for this thread.
   const std::unique_lock guard(starting, std::try_to_lock);
@@ -74,7 +76,7 @@ void watch_if_needed(std::size_t more_bytes) noexcept {
 }
 
 void start_sharing_if_allowed() noexcept {
-  if (is_confined || has_main_thread_ended) return;
+  if (is_confined || has_main_thread_ended || detail::is_inside_loader) return;
   const detail::Uninterrupted uninterrupted;
   const std::unique_lock guard(starting, std::try_to_lock);
   if (guard && pauses == 0 && is_own_process()) start_sharing_thread();

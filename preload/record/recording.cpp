@@ -19,6 +19,7 @@
 
 #include "base/clock.hpp"
 #include "base/fatal.hpp"
+#include "base/thread.hpp"
 #include "device/machine.hpp"
 #include "os/uninterrupted.hpp"
 #include "preload/core/large_blocks.hpp"
@@ -124,7 +125,8 @@ void start_watching() noexcept {
 
 /// glibc, the loader and a program's own malloc call us under locks that starting a thread needs.
 bool may_start_thread_for(const void* caller) noexcept {
-  return caller != nullptr && serves(caller) && !recording->libc.contains(caller);
+  return caller != nullptr && serves(caller) && !recording->libc.contains(caller) &&
+         !detail::is_inside_loader;
 }
 
 void freeze_journal() noexcept {

@@ -12,6 +12,10 @@
 
 namespace tenure::detail {
 
+/// Set while the thread is known to hold a lock of the loader's. Starting a thread could then wait
+/// for another that is in `dlopen`, and is waiting for this one.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local bool is_inside_loader = false;
+
 /// `pthread_create` for a thread that blocks all signals, so that the program's handlers never run
 /// on it. `attributes` may be null, and their stack size is replaced: the stack is smaller than a
 /// huge page, because with huge pages on `always` its first touch could otherwise cost 2 MiB.

@@ -38,9 +38,12 @@ Breakdown::Breakdown(const StackTree& stacks, std::span<const Process* const> pr
   Sums sums;
   for (const Process* const process : processes) {
     std::size_t own_bytes = 0;
+    // One that is killed, or still running, may be filling a block that is yet to make a peak.
+    const journal::Header& header = process->header();
+    const bool is_end = moment == Moment::End || (header.ending != journal::Ending::Exit &&
+                                                  header.live_bytes > header.peak_bytes);
     for (const journal::SiteRecord& site : process->journal.sites) {
-      const auto [bytes, blocks] =
-          moment == Moment::Peak ? site.at_peak(process->header()) : site.live;
+      const auto [bytes, blocks] = is_end ? site.live : site.at_peak(header);
       if (bytes == 0) continue;
       const StackTree::Node& node = stacks.node(site.node);
       Line& line = by_place[node.line];

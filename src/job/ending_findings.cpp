@@ -35,9 +35,10 @@ bool is_request_to_end(int signal) {
 bool was_cut_short(const Job& job, const Process& process) {
   const std::string_view ending = ending_of(process);
   if (ending == "signal") return !is_request_to_end(process.header().status);
-  // Nobody may have waited for a worker that its parent has ended.
-  return ending.ends_with("out_of_memory") ||
-         (ending == "unknown" && ending_of(job.leader()) == "unknown");
+  if (ending != "unknown") return ending.ends_with("out_of_memory");
+  // Nobody may have waited for a small helper that was ended in the ordinary way.
+  return ending_of(job.leader()) == "unknown" ||
+         process.highest().own_bytes() >= job.leader().highest().own_bytes();
 }
 
 int gravity_of(const Process& process) {
@@ -70,8 +71,11 @@ Finding judge_death(const Job& job, const std::vector<const Process*>& dead) {
       : ending == "likely_out_of_memory" ? "was killed, most likely for lack of memory,"
       : ending == "signal" ? fmt::format("was ended by signal {} ({})", victim.header().status,
                                          strsignal(victim.header().status))
-                           : "was ended by a signal";
+                           : "was most likely ended by a signal";
   std::string detail = describe_holdings(job, victim);
+  const auto is_python = [](const journal::Journal::Frame& frame) { return frame.line != 0; };
+  if (ending == "unknown" && std::ranges::none_of(victim.journal.frames, is_python))
+    detail += " A program that exits without libc, as Go's do, looks the same.";
   if (dead.size() > 1)
     detail += fmt::format(" {} other process{} cut short too.", dead.size() - 1,
                           dead.size() == 2 ? " was" : "es were");
@@ -141,6 +145,11 @@ std::vector<Finding> judge_recording(const Job& job) {
         {"recording", Finding::Tone::Note,
          fmt::format("{} of the folder's journals cannot be read.", job.unreadable_journals),
          "A journal that is cut short or damaged in its header is left out."});
+  }
+  if (job.may_be_pruned) {
+    findings.push_back(
+        {"recording", Finding::Tone::Note, "Older processes may be missing.",
+         "The folder was full. It has kept the latest, the largest and those that were killed."});
   }
   if (job.killed_run != 0) {
     findings.push_back({"runs", Finding::Tone::Note, "Another run in this folder was killed.",

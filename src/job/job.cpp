@@ -63,6 +63,7 @@ Job::Job(journal::Run run, Symbols& symbols, std::int64_t now_ms)
     : runs_in_folder(run.runs_in_folder),
       killed_run(run.killed_run),
       unreadable_journals(run.unreadable_journals),
+      may_be_pruned(run.may_be_pruned),
       started_ms(run.journals.front().header.started_ms) {
   if (!std::ranges::all_of(run.journals, is_only_a_step))
     std::erase_if(run.journals, is_only_a_step);
@@ -135,7 +136,7 @@ std::vector<const Process*> Job::alive_at_peak(std::span<const Group> some) cons
   for (const Group& group : some) {
     for (const Process* const process : group.processes) {
       if (process->start <= time && time <= process->end) alive.push_back(process);
-      if (process->header().peak_bytes > largest->header().peak_bytes) largest = process;
+      if (process->highest().own_bytes() > largest->highest().own_bytes()) largest = process;
     }
   }
   // It can have lived between two points.

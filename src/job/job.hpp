@@ -58,6 +58,7 @@ struct Job {
   std::size_t runs_in_folder;
   std::size_t killed_run;
   std::size_t unreadable_journals;
+  bool may_be_pruned;
   std::int64_t started_ms;
   Milliseconds length = 1;
   StackTree stacks;

@@ -209,9 +209,10 @@ bool has_rested_since(const Process& process, Milliseconds time) {
   const auto& history = process.header().samples;
   const std::size_t window = time / history.window_ms();
   if (window >= history.count) return false;
-  const Milliseconds busy = Milliseconds{10} * (process.header().latest.cpu_centiseconds -
-                                                history.values[window].cpu_centiseconds);
-  return busy < less(process.header().updated_ms, time) / 10;
+  const double before = history.values[window].cpu_centiseconds;
+  const double since = process.header().latest.cpu_centiseconds - before;
+  return 20 * since * static_cast<double>(time) <
+         before * static_cast<double>(less(process.header().updated_ms, time));
 }
 
 }  // namespace tenure::detail::job

@@ -42,7 +42,7 @@ struct Pile {
 [[nodiscard]] std::optional<Rise> unexplained_rise_of(const Process& process);
 [[nodiscard]] std::optional<Rise> shared_rise_of(const Process& process);
 
-/// Whether it has used next to no processor time since then.
+/// Whether it has been far less busy since then than before.
 [[nodiscard]] bool has_rested_since(const Process& process, Milliseconds time);
 
 }  // namespace tenure::detail::job

@@ -20,6 +20,8 @@ namespace tenure::detail::journal {
 static_assert(std::endian::native == std::endian::little);
 
 inline constexpr std::string_view kSuffix = ".journal";
+/// An empty file beside them, with the time at which some were last deleted.
+inline constexpr std::string_view kPrunedMark = "pruned";
 inline constexpr std::array<char, 16> kMagic{"tenure journal\n"};
 inline constexpr std::uint32_t kVersion = 1;
 inline constexpr std::size_t kMostBytes = std::size_t{16} << 20;
@@ -90,13 +92,13 @@ struct Status {
   std::uint64_t limit_bytes;
   std::uint64_t machines_kills;  ///< for lack of memory, at the last look
   std::uint64_t inherited_bytes;
+
+  std::uint64_t live_bytes;
+  std::uint64_t peak_bytes;   ///< without blocks that may have been untouched
+  std::uint64_t peak_number;  ///< how often that has risen
 };
 
 struct Header : Status {
-  std::uint64_t live_bytes;
-  std::uint64_t peak_bytes;
-  std::uint64_t peak_number;  ///< how often that has risen
-
   Sample latest;
   History<Sample, 512, KeepHigher> samples;
 };

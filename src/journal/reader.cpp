@@ -229,6 +229,9 @@ Run read_run(const std::filesystem::path& path, std::size_t number) {
   std::ranges::sort(run.journals, {}, [](const Journal& one) {
     return std::pair(one.header.started_ms, one.header.process);
   });
+  struct stat mark {};
+  run.may_be_pruned = stat((path / kPrunedMark).c_str(), &mark) == 0 &&
+                      mark.st_mtime >= run.journals.front().header.started_ms / 1000;
   return run;
 }
 

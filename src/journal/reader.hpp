@@ -47,6 +47,7 @@ struct Run {
   std::vector<Journal> journals;  ///< in the order of their starts
   std::size_t runs_in_folder = 1;
   std::size_t unreadable_journals = 0;
+  bool may_be_pruned = false;
   /// The latest other run with a process that did not end by itself, counted as below, or 0.
   std::size_t killed_run = 0;
 };

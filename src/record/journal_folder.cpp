@@ -8,7 +8,8 @@
 #include <csignal>
 #include <cstdio>
 #include <optional>
-#include <tuple>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "base/clock.hpp"
@@ -55,8 +56,14 @@ void prune_journals(const std::string& folder) {
   }
   if (paths.size() <= kMostEndedJournals && bytes <= kMostEndedBytes) return;
 
-  // The most worth keeping come first.
-  std::vector<std::tuple<bool, std::int64_t, std::size_t, const char*>> ended;
+  struct Ended {
+    bool is_special;
+    std::int64_t ended_ms;
+    std::uint64_t peak_bytes;
+    std::size_t file_bytes;
+    const char* path;
+  };
+  std::vector<Ended> ended;
   for (const std::string& path : paths) {
     const RegularFile file(path.c_str());
     const std::optional<Status> header = read_status(file);
@@ -64,16 +71,29 @@ void prune_journals(const std::string& folder) {
     const bool was_killed = header->ending == Ending::OutOfMemory ||
                             (header->ending == Ending::Unknown && header->is_leader != 0) ||
                             (header->ending == Ending::Signal && header->status != SIGTERM);
-    ended.emplace_back(was_killed, header->started_ms + header->updated_ms, file.bytes(),
-                       path.c_str());
+    ended.push_back({was_killed, header->started_ms + static_cast<std::int64_t>(header->updated_ms),
+                     header->peak_bytes, file.bytes(), path.c_str()});
   }
-  std::ranges::sort(ended, std::greater());
+  constexpr std::size_t kLargestKept = 8;
+  std::ranges::sort(ended, std::greater(),
+                    [](const Ended& one) { return std::pair(one.peak_bytes, one.ended_ms); });
+  for (Ended& large : std::span(ended).first(std::min(ended.size(), kLargestKept)))
+    large.is_special = true;
+  std::ranges::sort(ended, std::greater(),
+                    [](const Ended& one) { return std::pair(one.is_special, one.ended_ms); });
+
   // It makes room for many, so that the next processes need not look so closely.
   std::size_t count = bytes = 0;
-  for (const auto& [was_killed, ended_ms, file_bytes, path] : ended) {
-    bytes += file_bytes;
-    if (++count > kMostEndedJournals / 4 * 3 || bytes > kMostEndedBytes / 4 * 3) unlink(path);
+  bool has_deleted = false;
+  for (const Ended& one : ended) {
+    bytes += one.file_bytes;
+    if (++count > kMostEndedJournals / 4 * 3 || bytes > kMostEndedBytes / 4 * 3)
+      has_deleted |= unlink(one.path) == 0;
   }
+  if (!has_deleted) return;
+  const std::string mark = std::string(folder).append("/").append(kPrunedMark);
+  mknod(mark.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
+  utimensat(AT_FDCWD, mark.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
 }
 
 void note_fatal_signal(const std::string& folder, std::uint64_t run, pid_t child,

@@ -14,8 +14,8 @@ namespace tenure::detail::journal {
 inline constexpr std::size_t kMostEndedJournals = 256;
 inline constexpr std::size_t kMostEndedBytes = std::size_t{256} << 20;
 
-/// Deletes the oldest beyond that. Those of processes that were killed go last. Throws
-/// std::bad_alloc.
+/// Deletes the oldest beyond that. Those of the largest processes, and of killed ones, go last.
+/// Throws std::bad_alloc.
 void prune_journals(const std::string& folder);
 
 /// Notes in a child's journal that a signal has just ended it. A signal handler may call it.

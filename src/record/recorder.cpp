@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 #include <new>
+#include <string_view>
 
 #include "base/clock.hpp"
 #include "device/machine.hpp"
@@ -23,7 +24,7 @@ constexpr std::uint64_t kShortestSampleMs = 4;
 Recorder::Recorder(const std::string& folder, const Header& first,
                    std::optional<PythonStack> python)
     : started_ms_(milliseconds_of(CLOCK_MONOTONIC_COARSE)),
-      python_(python),
+      python_(std::string_view(first.title.data()).starts_with("python") ? python : std::nullopt),
       meter_(first.is_forked != 0),
       file_(folder, first),
       sites_(file_, python) {}
@@ -39,6 +40,7 @@ bool Recorder::is_frozen() noexcept {
     const bool is_running = python_->is_running();
     is_frozen_ = has_python_run_ && !is_running;
     has_python_run_ = is_running;
+    if (is_frozen_) file_.header().updated_ms = now_ms();
   }
   return is_frozen_;
 }
@@ -48,7 +50,7 @@ void Recorder::count(const Charge& old, const Charge& made) noexcept {
   counts_.replace(old, made, now);
   const Header& header = file_.header();
   const bool has_grown =
-      header.live_bytes == header.peak_bytes &&
+      header.live_bytes >= header.peak_bytes &&
       header.live_bytes > in_bytes(header.latest.recorded) / 16 * 17 + kLeastNotableBytes;
   if (now >= sampled_ms_ + (has_grown ? kShortestSampleMs : kLongestSampleMs))
     is_sample_due_.store(true, std::memory_order_relaxed);
@@ -58,7 +60,8 @@ void Recorder::count(const Charge& old, const Charge& made) noexcept {
 
 Charge Recorder::take_block_locked(std::uintptr_t block) noexcept {
   const Charge charge = blocks_.take(block).value_or(Charge());
-  return charge.bytes >= kLeastRegionBytes ? regions_.take(block).value_or(Charge()) : charge;
+  return charge.bytes >= kLeastRegionBytes ? regions_.take(block, now_ms()).value_or(Charge())
+                                           : charge;
 }
 
 void Recorder::add_block(Kind kind, Extent block, std::size_t counted_bytes, const void* caller,
@@ -80,6 +83,7 @@ void Recorder::add_block(Kind kind, Extent block, std::size_t counted_bytes, con
 
 Charge Recorder::take_block(std::uintptr_t block, bool keeps_count) noexcept {
   const std::lock_guard guard(lock_);
+  if (!is_frozen()) regions_.confirm_filled(now_ms());
   const Charge charge = take_block_locked(block);
   if (charge.site != 0 && !keeps_count && !is_frozen()) count(charge, {});
   return charge;
@@ -113,6 +117,7 @@ void Recorder::add_mapping(Extent pages, std::size_t counted_bytes, const void* 
 Charge Recorder::take_mappings(Extent pages, bool keeps_count) noexcept try {
   const std::lock_guard guard(lock_);
   if (is_frozen()) return {};
+  regions_.confirm_filled(now_ms());
   const Charge charge = regions_.cut_out(pages, now_ms());
   if (charge.site != 0 && !keeps_count) count(charge, {});
   return charge;
@@ -135,6 +140,7 @@ void Recorder::take_sample(const Insight& insight) noexcept {
   const std::lock_guard guard(lock_);
   sampled_ms_ = now_ms();
   if (!reading || is_frozen()) return;
+  regions_.confirm_filled(sampled_ms_);
   regions_.measure_some(sampled_ms_, insight.has_paged);
 
   Header& header = file_.header();
@@ -161,6 +167,7 @@ void Recorder::freeze(Gap reason) noexcept {
 }
 
 void Recorder::note_ending(Ending ending, int status) noexcept {
+  if (!is_frozen_) file_.header().updated_ms = now_ms();
   file_.header().status = status;
   file_.header().ending = ending;
 }

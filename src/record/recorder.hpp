@@ -75,7 +75,7 @@ class Recorder {
   void count(const Charge& old, const Charge& made) noexcept;
 
   std::int64_t started_ms_;
-  std::optional<PythonStack> python_;
+  std::optional<PythonStack> python_;  // if the process ends with it, unlike one that embeds it
   std::atomic<bool> is_sample_due_ = true;
   std::atomic<bool> is_worth_watching_ = false;
 
@@ -88,7 +88,7 @@ class Recorder {
   SiteCounts counts_{file_};
   LiveBlocks blocks_;
   Regions regions_{file_, counts_};
-  bool is_frozen_ = false;
+  std::atomic<bool> is_frozen_ = false;
   bool has_python_run_ = false;
   std::uint64_t sampled_ms_ = 0;
 };

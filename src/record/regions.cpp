@@ -12,14 +12,65 @@
 
 namespace tenure::detail::journal {
 
-void Regions::add(Extent memory, const Charge& charge, std::uint64_t now_ms) {
-  regions_[memory.address] = {memory.bytes, charge, now_ms, file_.header().peak_number};
-  if (memory.address == measured_region_) measured_bytes_ = resident_bytes_ = 0;
+namespace {
+
+bool is_middle_resident(Extent memory) noexcept {
+  unsigned char state = 0;
+  const std::uintptr_t page = align_down(memory.address + memory.bytes / 2, kernel_page_bytes());
+  return syscall(SYS_mincore, page, 1L, &state) == 0 && state % 2 != 0;
 }
 
-std::optional<Charge> Regions::take(std::uintptr_t address) noexcept {
+}  // namespace
+
+void Regions::doubt_unless_filled(std::uintptr_t address, const Region& region) {
+  constexpr std::size_t kLeastDoubtedBytes = std::size_t{1} << 20;
+  if (region.is_measured || region.charge.bytes < kLeastDoubtedBytes ||
+      is_middle_resident({address, region.bytes}))
+    return;
+  doubtful_.insert(address);
+  counts_.add_doubt(static_cast<std::ptrdiff_t>(region.charge.bytes));
+}
+
+bool Regions::end_doubt(std::uintptr_t address, const Region& region) noexcept {
+  if (doubtful_.erase(address) == 0) return false;
+  counts_.add_doubt(-static_cast<std::ptrdiff_t>(region.charge.bytes));
+  return true;
+}
+
+void Regions::note_end(std::uintptr_t address, const Region& region,
+                       std::uint64_t now_ms) noexcept {
+  if (address == measured_region_) measured_bytes_ = resident_bytes_ = 0;
+  if (end_doubt(address, region) && !is_middle_resident({address, region.bytes}))
+    counts_.retract(region.charge.site, region.charge.bytes, region.made_ms, region.peak_number,
+                    now_ms);
+}
+
+void Regions::add(Extent memory, const Charge& charge, std::uint64_t now_ms) {
+  if (const std::optional<Charge> stale = take(memory.address, now_ms))
+    counts_.replace(*stale, {}, now_ms);
+  const Region region{memory.bytes, charge, now_ms, file_.header().peak_number};
+  regions_[memory.address] = region;
+  doubt_unless_filled(memory.address, region);
+}
+
+std::optional<Charge> Regions::take(std::uintptr_t address, std::uint64_t now_ms) noexcept {
   const auto taken = regions_.extract(address);
-  return taken ? std::optional(taken.mapped().charge) : std::nullopt;
+  if (!taken) return std::nullopt;
+  note_end(address, taken.mapped(), now_ms);
+  return taken.mapped().charge;
+}
+
+/// Each free can afford a few looks, and goes on where the last has stopped.
+void Regions::confirm_filled(std::uint64_t now_ms) noexcept {
+  constexpr std::size_t kMostLooks = 8;
+  if (file_.header().live_bytes <= file_.header().peak_bytes) return;
+  for (std::size_t looks = std::min(doubtful_.size(), kMostLooks); looks != 0; --looks) {
+    const auto next = doubtful_.upper_bound(last_doubted_);
+    last_doubted_ = next != doubtful_.end() ? *next : *doubtful_.begin();
+    const Region& region = regions_.find(last_doubted_)->second;
+    if (is_middle_resident({last_doubted_, region.bytes})) end_doubt(last_doubted_, region);
+  }
+  counts_.replace({}, {}, now_ms);
 }
 
 /// What is left of a region keeps its share of the count, until it is measured again.
@@ -34,7 +85,7 @@ Charge Regions::cut_out(Extent pages, std::uint64_t now_ms) {
     if (lost.bytes == 0 || file_.at<SiteRecord>(old.charge.site).kind != Kind::Mapping) continue;
     counts_.replace(std::exchange(cut, old.charge), {}, now_ms);
     regions_.erase(whole.address);
-    if (whole.address == measured_region_) measured_bytes_ = resident_bytes_ = 0;
+    note_end(whole.address, old, now_ms);
     for (const Extent rest : {Extent{whole.address, lost.address - whole.address},
                               Extent{lost.end(), whole.end() - lost.end()}}) {
       if (rest.bytes == 0) continue;
@@ -45,23 +96,22 @@ Charge Regions::cut_out(Extent pages, std::uint64_t now_ms) {
       part.charge.bytes = std::min(
           cut.bytes, static_cast<std::size_t>(share * static_cast<double>(old.charge.bytes)));
       cut.bytes -= part.charge.bytes;
+      doubt_unless_filled(rest.address, part);
     }
   }
   return cut;
 }
 
-void Regions::settle(Region& region, std::size_t resident_bytes, std::uint64_t now_ms,
-                     bool may_be_paged) noexcept {
+void Regions::settle(std::uintptr_t address, Region& region, std::size_t resident_bytes,
+                     std::uint64_t now_ms, bool may_be_paged) noexcept {
   const Charge old = region.charge;
   resident_bytes = std::min(resident_bytes, region.bytes);
-  if (resident_bytes < old.bytes && !region.is_measured) {
-    if (may_be_paged) return;
-    if (region.peak_number < file_.header().peak_number)
-      counts_.lower_peak(old.site, old.bytes - resident_bytes);
-  }
+  end_doubt(address, region);
+  if (resident_bytes < old.bytes && !region.is_measured && !may_be_paged)
+    counts_.retract(old.site, old.bytes - resident_bytes, region.made_ms, region.peak_number,
+                    now_ms);
   region.is_measured = true;
-  if (resident_bytes == old.bytes || (resident_bytes < old.bytes && may_be_paged)) return;
-  region.charge.bytes = resident_bytes;
+  region.charge.bytes = may_be_paged ? std::max(resident_bytes, old.bytes) : resident_bytes;
   counts_.replace(old, region.charge, now_ms);
 }
 
@@ -90,7 +140,7 @@ void Regions::measure_some(std::uint64_t now_ms, bool may_be_paged) noexcept {
       }
       measured_bytes_ += bytes;
     }
-    settle(region, resident_bytes_, now_ms, may_be_paged);
+    settle(next->first, region, resident_bytes_, now_ms, may_be_paged);
   }
   measured_region_ = 0;
 }

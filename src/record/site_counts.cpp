@@ -27,8 +27,9 @@ void SiteCounts::replace(const Charge& old, const Charge& made, std::uint64_t no
   change(old.site, -static_cast<std::int64_t>(old.bytes), -std::int64_t{old.blocks}, now_ms);
   Header& header = file_.header();
   header.updated_ms = std::max(header.updated_ms, now_ms);
-  if (header.live_bytes <= header.peak_bytes) return;
-  header.peak_bytes = header.live_bytes;
+  const std::size_t certain = less(header.live_bytes, doubtful_bytes_);
+  if (certain <= header.peak_bytes) return;
+  header.peak_bytes = certain;
   ++header.peak_number;
 }
 
@@ -40,11 +41,16 @@ void SiteCounts::note_length(Id id, std::size_t bytes) noexcept {
   ++site.lengthenings;
 }
 
-void SiteCounts::lower_peak(Id id, std::size_t bytes) noexcept {
+void SiteCounts::retract(Id id, std::size_t bytes, std::uint64_t since_ms, std::uint64_t since_peak,
+                         std::uint64_t now_ms) noexcept {
   SiteRecord& site = saved_site(id);
-  bytes = std::min<std::size_t>(bytes, site.saved.bytes);
-  site.saved.bytes -= bytes;
-  file_.header().peak_bytes -= bytes;
+  if (since_peak < file_.header().peak_number) site.saved.bytes = less(site.saved.bytes, bytes);
+  site.floors.advance(now_ms, in_kibibytes(site.live.bytes));
+  for (std::size_t window = since_ms / site.floors.window_ms() + 1; window < site.floors.count;
+       ++window) {
+    Kibibytes& floor = site.floors.values[window];
+    floor -= std::min(floor, in_kibibytes(bytes));
+  }
 }
 
 }  // namespace tenure::detail::journal

@@ -38,6 +38,7 @@ def warnings_in(report):
         ("small", "small", "unknown", 58),
         ("mappings", "mappings", "unknown", 100),
         ("one_mapping", "mappings", "unknown", 200),
+        ("filled_buffer", "large", "unknown", 200),
         ("longer_copies", "large", "cache", 100),
         ("resized", "large", "kept", 53),
         ("in_thread", "large", "kept", 100),
@@ -155,6 +156,18 @@ def test_small_tools_leave_no_journal_and_the_variable_does_as_the_option(tmp_pa
     assert report_on(tmp_path / "relative")["runs"] == 1
     titles = [group["title"] for group in report_on(tmp_path / "relative")["groups"]]
     assert titles == ["sh -c", "python recorded_jobs.py"]
+
+
+@pytest.mark.parametrize("option", [["--record", "."], ["--memory", "256MiB"]])
+def test_no_thread_is_started_under_the_loaders_lock(option, tmp_path, monkeypatch, disk):
+    monkeypatch.chdir(tmp_path)
+    run("g++", "-pthread", SCRIPTS / "allocates_in_loader.cpp", "-o", "program", "-ldl")
+    tenure_run(*option, "--", "timeout", "-s", "KILL", "60", "./program", TMPDIR=disk)
+
+
+def test_the_length_of_a_job_that_only_waits_is_right(tmp_path):
+    tenure_run("--record", tmp_path, "--", sys.executable, "-c", "import time; time.sleep(1)")
+    assert report_on(tmp_path)["seconds"] > 0.9
 
 
 def test_without_room_the_job_goes_on(tmp_path):

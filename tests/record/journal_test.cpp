@@ -188,23 +188,26 @@ TEST_F(Journals, AMappingCountsByItsResidentPagesAlsoAfterAHoleIsCutInIt) {
   munmap(first, 16 * kMebi);
 }
 
-TEST_F(Journals, AFolderKeepsTheLivingTheKilledAndTheLatest) {
+TEST_F(Journals, AFolderKeepsTheLivingTheKilledTheLargestAndTheLatest) {
   const JournalFile living(path, *header_for(1));
   folder.write("notes.journal", "the user's own");
   auto ended = header_for();
   ended->magic = kMagic, ended->version = kVersion;
   for (std::size_t number = 0; number < 2 * kMostEndedJournals; ++number) {
     ended->started_ms = static_cast<std::int64_t>(2 + number);
+    ended->peak_bytes = number == 1 ? kMebi : 0;
     ended->ending = number == 0 ? Ending::OutOfMemory : Ending::Exit;
     folder.write(std::to_string(number) + ".journal",
                  {reinterpret_cast<const char*>(ended.get()), sizeof(Header)});
     prune_journals(path);
-    ASSERT_LE(folder.file_count(), kMostEndedJournals);
+    ASSERT_LE(folder.file_count(), kMostEndedJournals + 1);
   }
   EXPECT_EQ(folder.read("notes.journal"), "the user's own");
   const auto run = read_run(path, 1);
   EXPECT_TRUE(run.journals[0].is_running);
   EXPECT_EQ(run.journals[1].header.ending, Ending::OutOfMemory);
+  EXPECT_EQ(run.journals[2].header.peak_bytes, kMebi);
+  EXPECT_TRUE(run.may_be_pruned);
   EXPECT_EQ(run.journals.back().header.started_ms, ended->started_ms);
 }
 

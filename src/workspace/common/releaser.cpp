@@ -169,7 +169,8 @@ Releaser::Pause::~Pause() { resume_releaser(); }
 void Releaser::wake() noexcept {
   std::unique_lock guard(releaser.lock);
   // A thread that a child of `vfork` started would die at its `exec`, with the parent's locks.
-  if (releaser.holds != 0 || releaser.process != getpid()) return;  // it stays asked
+  if (releaser.holds != 0 || releaser.process != getpid() || is_inside_loader)
+    return;  // it stays asked
   if (!is_asked.exchange(false)) return;
   ++releaser.wakes;
   if (std::exchange(releaser.is_running, true)) return futex_wake_all(releaser.wakes);

@@ -63,6 +63,15 @@ def one_mapping():
         region.write(b"x" * MIB)
 
 
+def filled_buffer():
+    import numpy
+
+    buffer = numpy.zeros(1024 * MIB, "u1")  # leak
+    kept.append(buffer)
+    for step in steps(4 * STEPS):
+        buffer[step * MIB // 2 : (step + 1) * MIB // 2] = 1
+
+
 def longer_copies():
     text = b""
     for _ in steps():
@@ -171,8 +180,10 @@ def epochs():
 
 
 def untouched():
+    len(b"x" * (100 * MIB))  # leak
+    len(bytes(2048 * MIB))
     kept.append(bytes(1024 * MIB))
-    kept.append(b"x" * 32 * MIB)  # leak
+    kept.append(b"x" * 32 * MIB)
     for _ in steps(2 * STEPS):
         pass
 

@@ -7,7 +7,6 @@
 #include <csignal>
 #include <cstring>
 
-#include "base/align.hpp"
 #include "job/breakdown.hpp"
 #include "job/findings.hpp"
 
@@ -15,16 +14,6 @@ namespace tenure::detail::job {
 namespace {
 
 using journal::Ending;
-using journal::in_bytes;
-
-/// With the blocks that it had been given, and may have been filling.
-bool was_near_limit(const Process& process) {
-  const journal::Header& header = process.header();
-  const std::size_t coming = less(header.live_bytes, std::min(in_bytes(header.latest.anonymous),
-                                                              in_bytes(header.latest.recorded)));
-  return header.limit != journal::Limit::Cap && header.limit_bytes != 0 &&
-         in_bytes(header.latest.job) + coming >= header.limit_bytes / 10 * 9;
-}
 
 /// A parent ends its workers with these in the ordinary way.
 bool is_request_to_end(int signal) {
@@ -94,7 +83,7 @@ std::string_view ending_of(const Process& process) {
       std::to_array<std::string_view>({"unknown", "exit", "exec", "signal", "out_of_memory"});
   if (process.journal.is_running) return "running";
   const Ending ending = process.header().ending;
-  if (ending == Ending::Unknown && was_near_limit(process)) return "likely_out_of_memory";
+  if (ending == Ending::Unknown && process.has_run_out()) return "likely_out_of_memory";
   return kEndings.at(static_cast<std::size_t>(ending));
 }
 

@@ -55,6 +55,17 @@ journal::Sample Process::highest() const {
   return found;
 }
 
+/// It counts the blocks that it had been given, and may have been filling.
+bool Process::has_run_out() const {
+  const journal::Header& last = header();
+  if (journal.is_running || last.ending != Ending::Unknown)
+    return last.ending == Ending::OutOfMemory;
+  const std::size_t coming = less(
+      last.live_bytes, journal::in_bytes(std::min(last.latest.anonymous, last.latest.recorded)));
+  return last.limit != journal::Limit::Cap && last.limit_bytes != 0 &&
+         journal::in_bytes(last.latest.job) + coming >= last.limit_bytes / 10 * 9;
+}
+
 std::string Process::name() const {
   return fmt::format("{} (process {})", as_one_short_line(journal.title), header().process);
 }

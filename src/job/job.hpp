@@ -22,6 +22,8 @@ struct Process {
   [[nodiscard]] const journal::Header& header() const noexcept { return journal.header; }
   /// Its sample with the most memory.
   [[nodiscard]] journal::Sample highest() const;
+  /// Whether it is known, or likely, to have been killed for lack of memory.
+  [[nodiscard]] bool has_run_out() const;
   /// Such as "python train.py (process 12)".
   [[nodiscard]] std::string name() const;
 };

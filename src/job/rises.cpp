@@ -86,13 +86,13 @@ Cause cause_of(const Pile& pile, const SiteRecord& largest, std::string_view cod
 
 /// Kept outputs come from one operator of a model, and a kept graph from several.
 void mark_graph(const StackTree& stacks, const Process& process, const Sites& sites,
-                std::span<Pile> piles) {
+                bool has_run_out, std::span<Pile> piles) {
   std::set<std::size_t> makers;
   std::set<std::size_t> lines;
   for (const SiteRecord* const site : sites) {
     const StackTree::Node& node = stacks.node(site->node);
     if (!node.is_in_module || is_lengthening(process, *site)) continue;
-    if (const auto rise = rise_at(process, {site}); rise && !rise->has_stopped)
+    if (const auto rise = rise_at(process, {site}); rise && (!rise->has_stopped || has_run_out))
       makers.insert(node.maker), lines.insert(node.line);
   }
   for (Pile& pile : piles) {
@@ -101,7 +101,16 @@ void mark_graph(const StackTree& stacks, const Process& process, const Sites& si
   }
 }
 
-std::vector<Pile> piles_in(const StackTree& stacks, const Process& process) {
+/// Before the kernel kills, a job crawls for a while, as even its code is evicted.
+bool has_stalled_at_limit(const Process& process, const Rise& rise) {
+  const journal::Header& header = process.header();
+  const std::size_t window = rise.stopped_at / header.samples.window_ms();
+  const journal::Sample& then =
+      window < header.samples.count ? header.samples.values[window] : header.latest;
+  return in_bytes(then.job) >= header.limit_bytes / 10 * 9;
+}
+
+std::vector<Pile> piles_in(const StackTree& stacks, const Process& process, bool has_run_out) {
   Sites all;
   for (const SiteRecord& site : process.journal.sites) {
     if (!stacks.node(site.node).is_in_import && highest_floor_of(&site) != 0) all.push_back(&site);
@@ -126,10 +135,11 @@ std::vector<Pile> piles_in(const StackTree& stacks, const Process& process) {
       }
       Pile& pile = piles.emplace_back(Pile{&process, place, stacks.node(largest.node).maker,
                                            main_kind_of(sites), Cause::Unknown, *rise});
+      if (has_run_out && has_stalled_at_limit(process, *rise)) pile.rise.has_stopped = false;
       pile.cause = cause_of(pile, largest, stacks.place(place).code);
     }
   }
-  mark_graph(stacks, process, all, piles);
+  mark_graph(stacks, process, all, has_run_out, piles);
   return piles;
 }
 
@@ -182,9 +192,10 @@ std::optional<Rise> rise_of(std::vector<std::size_t> floors, Milliseconds window
 }
 
 std::vector<Pile> piles_of(const Job& job) {
+  const bool has_run_out = std::ranges::any_of(job.processes, &Process::has_run_out);
   std::vector<Pile> piles;
   for (const Process& process : job.processes)
-    std::ranges::copy(piles_in(job.stacks, process), std::back_inserter(piles));
+    std::ranges::copy(piles_in(job.stacks, process, has_run_out), std::back_inserter(piles));
   std::ranges::stable_sort(piles, std::greater(), [](const Pile& pile) { return pile.rise.bytes; });
   return piles;
 }

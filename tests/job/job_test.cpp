@@ -51,6 +51,12 @@ TEST(Journal, OneThatIsDamagedLeavesTheOthersToReportOn) {
       testing::AllOf(testing::HasSubstr("keeps growing"), testing::HasSubstr("1 of the folder's")));
 }
 
+TEST(Rises, ALeakThatCrawledAtTheLimitBeforeItsKillHasNotStopped) {
+  EXPECT_THAT(JobReport(TENURE_FIXTURES "/stalled-at-limit", 1).text(),
+              testing::AllOf(testing::HasSubstr("killed for lack of memory"),
+                             testing::HasSubstr("in a growing cache")));
+}
+
 /// From mebibytes in each of 24 windows of a second, which waver by a few samples.
 std::optional<Rise> rise_with(const std::function<std::size_t(std::size_t)>& level, unsigned seed,
                               bool has_exited = false) {

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -70,6 +71,13 @@ void add_to_preloads(const std::filesystem::path& library) {
   set_variable("LD_PRELOAD", preloads);
 }
 
+/// The library would begin a job too, but a static command does not load it, and Go's runtime does
+/// not pass its variables on. Their children would then each be a job.
+std::uint64_t new_job_number() {
+  const auto time = std::chrono::system_clock::now().time_since_epoch().count();
+  return static_cast<std::uint64_t>(time) << 22 | getpid();
+}
+
 /// So that a job does not run for hours before it turns out that nothing was recorded.
 void start_new_recording(const std::string& path) {
   const std::filesystem::path folder = std::filesystem::absolute(path);
@@ -84,10 +92,8 @@ void start_new_recording(const std::string& path) {
         error.message()));
   }
   set_variable("TENURE_RECORD", folder);
-  // The library would begin a run too, but a runtime such as Go's does not pass its variables on.
-  const auto now = std::chrono::system_clock::now().time_since_epoch().count();
   set_variable("TENURE_DETAIL_RECORDED_RUN",
-               fmt::format("{}:{}:{}", now, getpid(), folder.string()));
+               fmt::format("{}:{}:{}", new_job_number(), getpid(), folder.string()));
 }
 
 void note_not_served(const char* command, std::string_view reason) {
@@ -138,7 +144,13 @@ ExitCode run_with_preload(const RunArguments& arguments) {
     add_to_preloads(library);  // a static command's children can still be served
   }
 
-  if (arguments.memory) unsetenv("TENURE_DETAIL_CHECKED");
+  if (arguments.memory) {
+    unsetenv("TENURE_DETAIL_CHECKED");
+    set_variable("TENURE_DETAIL_CAPPED_JOB",
+                 fmt::format("{}:{}", new_job_number(), *arguments.memory));
+  }
+  if (shares && variable("TENURE_DETAIL_SHARING_JOB").empty())
+    set_variable("TENURE_DETAIL_SHARING_JOB", fmt::format("{}:", new_job_number()));
   if (has_cap || records) set_variable("TENURE_DETAIL_FIRST_PID", std::to_string(getpid()));
   if (arguments.keep_warm) set_variable("TENURE_KEEP_WARM", *arguments.keep_warm);
   set_variable("TENURE_SUMMARY_PID", std::to_string(getpid()));

@@ -84,14 +84,16 @@ std::size_t parse_size(std::string_view size, std::string_view what) {
                   format_bytes(bytes), detail::mebibytes(kLeastBytes)));
 }
 
-/// The first process with some settings begins a job, to which its descendants belong.
-std::uint64_t number_of_job(const char* variable, bool is_first) {
-  if (is_first || *variable_or_empty(variable) == '\0') {
-    const auto time = std::chrono::steady_clock::now().time_since_epoch().count();
-    set_variable(variable,
-                 std::to_string(static_cast<std::uint64_t>(time) << 22 | getpid()).c_str());
-  }
-  return std::strtoull(variable_or_empty(variable), nullptr, 10);
+/// `tenure run` begins a job, or else the first process with some setting does. Its descendants
+/// belong to that for as long as they have the same. The variable reads "NUMBER:SETTING".
+std::uint64_t number_of_job(const char* variable, std::string_view setting) {
+  char* rest = nullptr;
+  const std::uint64_t known = std::strtoull(variable_or_empty(variable), &rest, 10);
+  if (*rest == ':' && setting == rest + 1) return known;
+  const auto time = std::chrono::steady_clock::now().time_since_epoch().count();
+  const std::uint64_t number = static_cast<std::uint64_t>(time) << 22 | getpid();
+  set_variable(variable, fmt::format("{}:{}", number, setting).c_str());
+  return number;
 }
 
 /// Only the first process with these settings checks them, and speaks of them.
@@ -107,7 +109,7 @@ std::unique_ptr<Cap> cap_from_environment(Program program) noexcept {
         .bytes =
             std::string_view(settings.memory) == "auto" ? 0 : parse_size(settings.memory, "a cap"),
         .disk_bytes = *settings.disk != '\0' ? parse_size(settings.disk, "a --disk") : SIZE_MAX,
-        .job = number_of_job("TENURE_DETAIL_CAPPED_JOB", is_first)};
+        .job = number_of_job("TENURE_DETAIL_CAPPED_JOB", settings.memory)};
     auto cap = std::make_unique<Cap>(limit, settings.directory,
                                      *variable_or_empty("TENURE_DETAIL_QUIET") != '\0');
     const std::size_t bytes = cap->limit().bytes();
@@ -133,6 +135,12 @@ std::unique_ptr<Cap> cap_from_environment(Program program) noexcept {
     if (is_first) say_that_cap_is_off(in_words_of_command(error).data());
     return nullptr;
   }
+}
+
+std::uint64_t number_of_sharing_job() noexcept try {
+  return number_of_job("TENURE_DETAIL_SHARING_JOB", "");
+} catch (const std::exception&) {
+  return getpid();
 }
 
 /// Sharing needs all that a cap knows of the process.
@@ -232,8 +240,7 @@ bool start_cap(Program program) noexcept {
   std::unique_ptr<Cap> cap = cap_from_environment(program);
   const bool wants_sharing = CapSettings::from_environment().wants_sharing();
   const bool shares = wants_sharing && program == Program::Served;
-  const std::uint64_t job =
-      wants_sharing ? number_of_job("TENURE_DETAIL_SHARING_JOB", /*is_first=*/false) : 0;
+  const std::uint64_t job = wants_sharing ? number_of_sharing_job() : 0;
   if (cap == nullptr && shares) cap = cap_without_limit(job);
   if (cap == nullptr) return false;
   const bool has_limit = !cap->limit().is_unlimited();

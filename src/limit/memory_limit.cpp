@@ -1,13 +1,10 @@
 #include "limit/memory_limit.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstdio>
 #include <string>
 
@@ -40,31 +37,11 @@ bool is_launcher(pid_t process) noexcept {
   return false;
 }
 
-/// Two commands that start together in a container must not each make a table. The wait has an end,
-/// because the holder may have been stopped.
-class FolderLock {
- public:
-  explicit FolderLock(std::string_view path)
-      : folder_(open(std::string(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
-    constexpr int kMostMilliseconds = 1000;
-    for (int waited = 0; waited < kMostMilliseconds; ++waited) {
-      if (flock(folder_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
-      usleep(1000);
-    }
-  }
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock() { close(folder_); }
-
-  [[nodiscard]] SharedSegment::Key key() const noexcept {
-    struct stat status {};
-    fstat(folder_, &status);
-    return {status.st_dev, status.st_ino};
-  }
-
- private:
-  int folder_;
-};
+SharedSegment::Key key_of_folder(std::string_view path) {
+  struct stat status {};
+  stat(std::string(path).c_str(), &status);
+  return {status.st_dev, status.st_ino};
+}
 
 }  // namespace
 
@@ -81,8 +58,7 @@ MemoryLimit::MemoryLimit(const Settings& settings)
     bytes_ = tightest->limit_bytes;
     is_of_container_ = true;
     if (!cgroup_.emplace(*tightest).shows_usage()) cgroup_.reset();
-    const FolderLock lock(tightest->folder);
-    ledger_.emplace(lock.key());
+    ledger_.emplace(key_of_folder(tightest->folder));
   } else if (bytes_ != 0) {
     ledger_.emplace(SharedSegment::Key{UINT64_MAX, settings.job});
   }

@@ -1,10 +1,13 @@
 #include "os/shared_segment.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdint>
 #include <new>
 
@@ -12,6 +15,25 @@ namespace tenure::detail {
 namespace {
 
 constexpr int kOwnerOnly = 0600;
+
+/// Processes that start together must not each make a segment. They lock a folder that they all
+/// have. The wait has an end, because the holder may have been stopped.
+class MakersTurn {
+ public:
+  MakersTurn() noexcept {
+    constexpr int kMostMilliseconds = 1000;
+    for (int waited = 0; waited < kMostMilliseconds; ++waited) {
+      if (flock(folder_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
+      usleep(1000);
+    }
+  }
+  MakersTurn(const MakersTurn&) = delete;
+  MakersTurn& operator=(const MakersTurn&) = delete;
+  ~MakersTurn() { close(folder_); }
+
+ private:
+  int folder_ = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+};
 
 }  // namespace
 
@@ -23,6 +45,9 @@ struct alignas(64) SharedSegment::Label {
 };
 
 SharedSegment::SharedSegment(Key key, std::size_t bytes) : bytes_(sizeof(Label) + bytes) {
+  label_ = attach_existing({.key = key});
+  if (label_ != nullptr) return;
+  const MakersTurn turn;
   label_ = attach_existing({.key = key});
   if (label_ == nullptr) label_ = attach_new({.key = key});
   if (label_ != nullptr) return;

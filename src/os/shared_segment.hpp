@@ -19,7 +19,7 @@ class SharedSegment {
     friend bool operator==(const Key&, const Key&) = default;
   };
 
-  /// Of those that may come at once, each must hold a lock. Throws std::bad_alloc.
+  /// Throws std::bad_alloc.
   SharedSegment(Key key, std::size_t bytes);
   SharedSegment(const SharedSegment&) = delete;
   SharedSegment& operator=(const SharedSegment&) = delete;

@@ -171,8 +171,10 @@ std::size_t CopyFiles::charged_bytes() const {
                          [](auto& file) { return file != 0; });
   std::ranges::sort(held);
   std::size_t bytes = 0;
-  for (const auto& [number, file] : files_)
-    bytes += file.bytes / (1 + std::ranges::equal_range(held, number).size());
+  for (const auto& [number, file] : files_) {
+    const auto [first, end] = std::equal_range(held.begin(), held.end(), number);
+    bytes += file.bytes / static_cast<std::size_t>(1 + (end - first));
+  }
   return bytes;
 }
 

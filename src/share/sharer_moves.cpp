@@ -71,8 +71,8 @@ std::size_t Sharer::most_bytes_in_a_stop() const noexcept {
 
 void Sharer::plan_copy(std::span<Piece*> pieces) {
   // Whole frames go first, and so lie on the copy's frames.
-  std::ranges::stable_partition(pieces,
-                                [](const Piece* one) { return one->pages.bytes == kFrameBytes; });
+  std::stable_partition(pieces.begin(), pieces.end(),
+                        [](const Piece* one) { return one->pages.bytes == kFrameBytes; });
   if (moved_bytes_ >= most_bytes_in_a_stop()) move_all();
   std::vector<Piece*> claimed;
   std::size_t bytes = 0;

@@ -107,3 +107,27 @@ def test_copies_leave_a_cap_room_to_page(workers, disk):
     done = tenure_run(*options, *workers, "fork", WANTED_MIB=0)
     assert max(mapped for _, mapped, _ in json.loads(done.stdout)) < 80
     figures(done)
+
+
+def test_the_children_of_a_static_launcher_are_one_job(tmp_path):
+    launcher = """#include <sys/wait.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            for (int n = 0; n < 2; ++n) if (fork() == 0) return execv(words[1], words + 1);
+            while (wait(0) > 0) {}
+        }"""
+    (tmp_path / "launcher.c").write_text(launcher)
+    run("gcc", "-static", tmp_path / "launcher.c", "-o", tmp_path / "launcher")
+    worker = """
+        import os, random, time
+        table = random.Random(1).randbytes(2**24)
+        def is_shared():
+            return "tenure-share" in open("/proc/self/maps").read()
+        deadline = time.monotonic() + 60
+        while not is_shared() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        os.write(1, b"%d" % is_shared())
+        time.sleep(2)
+    """
+    command = [tmp_path / "launcher", sys.executable, "-c", textwrap.dedent(worker)]
+    assert tenure_run("--share", *command).stdout == "11"

@@ -247,7 +247,10 @@ void Governor::look_after_store(const Standing& standing, Seconds now) noexcept 
   const std::size_t anonymous = meter_.status().anonymous_bytes;
   anonymous_at_survey_ = std::min(anonymous_at_survey_, anonymous);
   const bool is_large = anonymous > standing.ceiling / 64 + kFrameBytes;
-  if (!has_stopped_ && is_large) return run_errand(Errand::Rehearse, now);
+  // The first stop is slow, and several large processes would all grow through each other's.
+  const bool is_near = standing.used > standing.ceiling / 4 * 3 ||
+                       standing.others.figures.pageable_bytes > standing.pageable / 2;
+  if (!has_stopped_ && is_large && is_near) return run_errand(Errand::Rehearse, now);
   if (has_time) meter_.recount_inherited();
   if (has_time && anonymous > anonymous_at_survey_ + standing.ceiling / 16) {
     const std::lock_guard guard(remap_lock_);

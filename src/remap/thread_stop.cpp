@@ -279,11 +279,11 @@ bool ThreadStop::is_left_in_call(int folder, pid_t thread, bool& is_running) {
   if (call == nullptr) return false;
 
   // The thread may have woken since. It cannot get further than its next wait, so this still holds.
-  constexpr std::size_t kReach = 2048;
+  constexpr std::size_t kReachOfCall = 2048;
   const Written written = call->written;
   const std::array storage{call->errno_address, call->thread_pointer, call->control_block};
   if (call->thread != thread) return false;
-  append(in_use_, {stack - kReach, 2 * kReach});
+  append(in_use_, {stack - kReachOfCall, 2 * kReachOfCall});
   append_storage(in_use_, storage[0], storage[1], storage[2]);
   for (const std::span<const Extent> list : written) {
     for (const Extent memory : list) append(in_use_, memory);

@@ -140,19 +140,26 @@ std::size_t Job::peak_bytes() const {
 std::vector<const Process*> Job::alive_at_peak(std::span<const Group> some) const {
   const std::vector<std::size_t> sums = summed_over_time(some);
   const auto point = static_cast<std::size_t>(std::ranges::max_element(sums) - sums.begin());
-  const Milliseconds time =
-      (length * point / kPointsInTime + length * (point + 1) / kPointsInTime) / 2;
+  Milliseconds time = (length * point / kPointsInTime + length * (point + 1) / kPointsInTime) / 2;
+  // A process can have had more by itself, between two points.
+  std::size_t most = sums[point];
+  for (const Group& group : some) {
+    for (const Process* const process : group.processes) {
+      const auto& history = process->header().samples;
+      for (std::size_t window = 0; window < history.count; ++window) {
+        if (history.values[window].own_bytes() <= most) continue;
+        most = history.values[window].own_bytes();
+        time = std::min(process->start + window * history.window_ms(), process->end);
+      }
+    }
+  }
   std::vector<const Process*> alive;
-  const Process* largest = some.front().processes.front();
   for (const Group& group : some) {
     for (const Process* const process : group.processes) {
       if (process->start <= time && time <= process->end) alive.push_back(process);
-      if (process->highest().own_bytes() > largest->highest().own_bytes()) largest = process;
     }
   }
-  // It can have lived between two points.
-  return alive.empty() || largest->highest().own_bytes() > sums[point] ? std::vector{largest}
-                                                                       : alive;
+  return alive.empty() ? some.front().processes : alive;
 }
 
 std::vector<const Process*> Job::alive_at_end(std::span<const Group> some) {

@@ -159,6 +159,7 @@ def test_a_jobs_page_opens_with_its_end_and_shows_each_group(
     browser.open(page_of(tmp_path, tmp_path))
     assert "signal 9" in browser.text("#findings li")
     assert MARKUP in browser.text("#at_end")
+    browser.evaluate("document.querySelector('#flames-at_end').click()")
     assert "job.py:2" in browser.text("#flames")
     browser.evaluate("document.querySelectorAll('#groups button')[1].click()")
     assert "32.0 MiB" in browser.text("#at_end tbody tr")

@@ -71,6 +71,7 @@ std::size_t Sharer::most_bytes_in_a_stop() const noexcept {
 
 void Sharer::plan_copy(std::span<Piece*> pieces) {
   // Whole frames go first, and so lie on the copy's frames.
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): it goes by their sizes
   std::stable_partition(pieces.begin(), pieces.end(),
                         [](const Piece* one) { return one->pages.bytes == kFrameBytes; });
   if (moved_bytes_ >= most_bytes_in_a_stop()) move_all();

@@ -11,8 +11,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <string_view>
 
 #include "preload/capped/capped.hpp"
 
@@ -242,7 +244,11 @@ void expect_aio_reads(SystemCall call, char* buffer) {
       call(SYS_io_getevents, {static_cast<long>(context), kReads, kReads, word(events.data())}),
       kReads);
   for (const io_event& event : events) EXPECT_EQ(event.res, kReadBytes);
-  EXPECT_EQ(std::memcmp(other.get(), other.get() + 1, 2 * kCap - 1), 0);
+  const std::string_view filling(other.get(), 2 * kCap);
+  EXPECT_EQ(std::memcmp(other.get(), other.get() + 1, 2 * kCap - 1), 0)
+      << "in the block at " << static_cast<void*>(other.get()) << ", from byte "
+      << filling.find_first_not_of(' ') << " to " << filling.find_last_not_of(' ') << ", with "
+      << std::ranges::count(filling, 0) << " zeros";
   EXPECT_TRUE(is_filled(buffer, kReadBytes));
   usleep(300'000);
 }

@@ -11,14 +11,10 @@ SITE := $(CURDIR)/build/$(PRESET)/site
 # Without cached bytecode, each of the many fresh interpreters would compile PyTorch again.
 PYTHON_PATHS := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" PATH="$(CURDIR)/$(BIN):$$PATH"
 PYTHON := $(PYTHON_PATHS) "$(PYTHON_ENV)/bin/python"
-BENCH := $(PYTHON_PATHS) PYTHONPATH="$(SITE):$(CURDIR)/bench" "$(PYTHON_ENV)/bin/python"
 STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
-.PHONY: build test test-sanitizers soak run bench lint format configure clean
-.PHONY: python test-python test-wheels test-gpu bench-torch bench-paging bench-ordinary bench-run
-.PHONY: bench-memory bench-onnxruntime bench-serving bench-recording soak-run lint-python
-.PHONY: test-pytorch bench-gpu-memory bench-sharing bench-record
-.PHONY: wheel test-manylinux test-fetch test-release
+.PHONY: build test test-sanitizers soak soak-run run lint lint-python format configure clean
+.PHONY: python test-python test-pytorch test-gpu wheel test-manylinux test-wheels test-fetch test-release
 
 build: configure
 	@cmake --build --preset $(PRESET)
@@ -58,14 +54,6 @@ soak-run: python
 run: configure
 	@cmake --build --preset $(PRESET) --target train
 	@$(BIN)/train --report build/$(PRESET)/report.html $(ARGS)
-
-# Single operations, and then the traces in the folder TRACES under each allocator.
-TRACES ?= bench/traces
-bench: configure
-	@tools/install-packages allocators
-	@cmake --build --preset $(PRESET) --target micro replay
-	@$(BIN)/micro
-	@$(BIN)/replay "$(TRACES)" $(ARGS)
 
 # The Python package, made from this preset's objects, in $(SITE). What CMake has cached may be
 # about another environment.
@@ -151,58 +139,7 @@ test-gpu: build/gpu-kit
 build/gpu-kit:
 	@tools/gpu-kit $@
 
-bench-torch: python
-	@tools/install-packages allocators
-	@$(BENCH) bench/torch/compare.py $(ARGS)
-
-# The memory of the GPU benchmark, which the stand-in driver can measure.
-bench-gpu-memory: python
-	@cmake --build --preset $(PRESET) --target cudart_stand_in
-	@LD_PRELOAD="$(CURDIR)/build/$(PRESET)/stand_in/libcudart_stand_in.so" $(BENCH) bench/torch/gpu.py
-
-bench-recording: python
-	@$(BENCH) bench/torch/recording.py
-
-bench-record: python
-	@tools/install-packages heaptrack
-	@$(PYTHON) -m pip install -q --root-user-action ignore \
-	  memray jax opencv-python-headless pillow pandas scikit-learn xarray 'dask[array]'
-	@$(BENCH) bench/record/compare_recorders.py $(ARGS)
-
-bench-paging: python
-	@tools/install-packages allocators
-	@$(BENCH) bench/torch/paging.py $(ARGS)
-
-bench-memory: python
-	@$(PYTHON) -m pip install -q --root-user-action ignore pandas pyarrow polars duckdb faiss-cpu
-	@$(BENCH) bench/memory/compare_caps.py $(ARGS)
-
-bench-sharing: python
-	@tools/install-packages allocators
-	@$(PYTHON) -m pip install -q --root-user-action ignore ctranslate2 faiss-cpu scikit-learn
-	@$(BENCH) bench/sharing/compare_workers.py $(ARGS)
-
-bench-ordinary: python
-	@tools/install-packages allocators
-	@$(PYTHON) -m pip install -q --root-user-action ignore pandas pyarrow scikit-learn 'dask[array]'
-	@$(BENCH) bench/ordinary/never_worse.py $(ARGS)
-	@$(BENCH) bench/ordinary/pauses.py
-
-bench-run: python
-	@tools/install-packages allocators
-	@$(PYTHON) -m pip install -q --root-user-action ignore \
-	  jax opencv-python-headless pillow pandas scikit-learn xarray 'dask[array]'
-	@cmake --build --preset $(PRESET) --target preload_costs
-	@$(BIN)/preload_costs
-	@$(BENCH) bench/hosts/compare_hosts.py $(ARGS)
-
-bench-onnxruntime: python
-	@tools/install-packages allocators
-	@$(BENCH) bench/hosts/compare_sessions.py $(ARGS)
-
-bench-serving: python
-	@tools/install-packages allocators
-	@$(BENCH) bench/serving/compare_servers.py $(ARGS)
+include bench/targets.mk
 
 lint-python: python
 	@$(PYTHON) -m ruff check --quiet

@@ -68,6 +68,8 @@ TEST(Kernel, SeesTheFloorUnderAnAddressLimit) {
 TEST(Kernel, GetsAddressesBackFromBetweenLiveBlocks) {
   SKIP_IF_SANITIZED();
   in_child([] {
+    // The releaser may be the one to give them back, and glibc would map 64 MiB for its heap.
+    mallopt(M_ARENA_MAX, 1);
     const std::size_t before = mapped_bytes();
     set_limit(RLIMIT_AS, before + 600 * kMiB);
     Workspace workspace;

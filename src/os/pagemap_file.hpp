@@ -32,8 +32,6 @@ struct PageStates {
   PageSet dirty;     ///< in RAM, and in no file
   PageSet clean;     ///< of a file or of shared memory, and mapped in
   PageSet unshared;  ///< mapped by this process alone
-  /// Some are in the kernel's swap, are being moved, or are guards that must not be read.
-  bool has_unreadable = false;
 };
 
 /// What the kernel says of single pages. It refuses a process that has changed its user, unless
@@ -42,14 +40,21 @@ class PagemapFile : public KeptFile {
  public:
   constexpr PagemapFile() noexcept : KeptFile("/proc/thread-self/pagemap") {}
 
-  /// Of whole pages, at most a frame of them.
+  /// Of whole pages, at most a frame of them. A page that is neither dirty nor clean has no bytes
+  /// of its own, so there is no answer while one is in the kernel's swap, is being moved, or is a
+  /// guard. That can begin at any time, also while all threads are stopped.
   [[nodiscard]] std::optional<PageStates> read(Extent pages) noexcept;
+
+  /// Whether a page is in RAM, and mapped by this process alone.
+  [[nodiscard]] std::optional<bool> is_unshared(std::uintptr_t page) noexcept;
 
   /// An address before which the range has no page in RAM, or none that is dirty. From Linux 6.7 on
   /// it is that of the first such page, or the range's end.
   [[nodiscard]] std::uintptr_t skip_absent(Extent pages, bool wants_clean) noexcept;
 
  private:
+  [[nodiscard]] bool read_entries(Extent pages) noexcept;
+
   std::array<std::uint64_t, kFrameBytes / kPageBytes> entries_{};
 };
 

@@ -70,7 +70,7 @@ void FrameStore::empty_foreign(PagedFrame& frame, const Mapping& mapping) noexce
   const bool is_stored = mapping.file == file_.id() && mapping.offset % kFrameBytes == 0;
   if (mapping.pages.bytes != kFrameBytes || (!is_stored && !mapping.is_anonymous())) return;
   const std::optional<PageStates> states = process_files.pagemap.read(frame.extent());
-  if (!states || states->dirty.any() || states->has_unreadable) return;
+  if (!states || states->dirty.any()) return;
   frame.contents = is_stored ? Contents::Saved : Contents::Zeros;
   frame.copy = {.offset = mapping.offset, .end = kFrameBytes};
   if (is_stored) hold_place(frame.copy, true);

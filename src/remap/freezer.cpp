@@ -154,7 +154,7 @@ std::optional<std::size_t> Freezer::page_out_next(VictimQueue::Turns now) noexce
     if (!wants_dirty && !wants_clean) continue;
     guard_.for_each_touchable_part(mapping.within(frame), [&](const Mapping& part) {
       const std::optional<PageStates> states = pagemap_.read(part.pages);
-      if (!states || states->has_unreadable) return;
+      if (!states) return;
       if (wants_clean && states->clean.any()) {
         for_each_run(part.pages, all_of(part.pages) & ~states->dirty,
                      [](Extent run) { advise(run, MADV_DONTNEED); });

@@ -134,9 +134,8 @@ void Sharer::move_in_stop(const RemapGuard& guard) noexcept {
 Sharer::Move::Result Sharer::replace(const RemapGuard& guard, const Move& move) noexcept {
   const Piece& piece = *move.piece;
   const Extent pages = piece.pages;
-  const std::optional<PageStates> states =
-      guard.may_replace(pages) ? pagemap_.read(pages) : std::nullopt;
-  if (!states || states->has_unreadable) return Move::Result::Refused;
+  // A guard page would fault in the comparison.
+  if (!guard.may_replace(pages) || !pagemap_.read(pages)) return Move::Result::Refused;
   if (!piece.is_shared() && !piece.is_fully_keyed &&
       keys_.sample_key(pages).value != piece.key.value)
     return Move::Result::Outdated;

@@ -144,8 +144,8 @@ Extent FileStore::canary_of(std::size_t zone) const noexcept {
 
 /// Where the kernel does not tell, any fork seals it for good.
 bool FileStore::is_sealed(std::size_t zone) noexcept {
-  const std::optional<PageStates> states = pagemap_.read(canary_of(zone));
-  return states ? states->unshared.none() : zones_[zone].forks_before != forks_;
+  return !pagemap_.is_unshared(canary_of(zone).address)
+              .value_or(zones_[zone].forks_before == forks_);
 }
 
 bool FileStore::can_rewrite(const Mapping& mapping) noexcept {

@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 
 #include "remap/frozen_memory.hpp"
@@ -35,10 +36,13 @@ class StoreRig final : detail::DiskQuota {
   ~StoreRig() { DiskFaults::period = 0; }
 
   std::atomic<std::size_t> disk_bytes = SIZE_MAX;
+  /// It runs after the pages to write have been chosen, and before they are written.
+  std::function<void()> on_reserve;
   detail::FileStore store{"/var/tmp", *this};
 
  private:
   bool allows(std::size_t stored_bytes, std::size_t more_bytes) noexcept override {
+    if (on_reserve) on_reserve();
     return stored_bytes + more_bytes <= disk_bytes;
   }
 };

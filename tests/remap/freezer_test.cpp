@@ -77,6 +77,20 @@ TEST_F(Freezing, LeavesHeldAndLockedPagesAndTakesTheirNeighbours) {
   EXPECT_EQ(dirty_pages(memory), 3U);
 }
 
+// The kernel shows a guard as it shows a page that it is moving or has swapped out, which it can
+// begin to do at any time.
+TEST_F(Freezing, LeavesAFrameOfWhichTheKernelTakesAPageMeanwhile) {
+  constexpr int kInstallGuard = 102;  // from Linux 6.13 on
+  std::byte* const memory = rig.map(0, kFrame);
+  const detail::Extent page{detail::address_of(memory), detail::kernel_page_bytes()};
+  if (!detail::advise(page, kInstallGuard))
+    GTEST_SKIP() << "this kernel has no guard pages; the container case `swapping` covers it";
+  mark(rig.map(0, kFrame), kFrame, 1);
+  rig.disk.on_reserve = [&] { detail::advise(page, kInstallGuard); };
+  EXPECT_EQ(rig.freeze(), 0U);
+  EXPECT_FALSE(detail::has_frozen_pages({page.address, kFrame}));
+}
+
 TEST_F(Freezing, KeepsTheProtection) {
   std::byte* const memory = rig.map(0, kFrame);
   mark(memory, kFrame, 1);

@@ -1,13 +1,17 @@
-# Tenure's traffic beside that of the kernel's swap, for the same program under the same limit.
+# Tenure beside the kernel's swap: their traffic for the same program, and both at once.
+
+turn_swap_on() {
+  fallocate --length 2GiB swap
+  chmod 600 swap
+  mkswap --quiet swap
+  swapon swap
+}
 
 # moves_percent_of_swap PERCENT LIMIT_MIB COMMAND...
 moves_percent_of_swap() {
   local percent=$1 limit_mib=$2 most_mib
   shift 2
-  fallocate --length 2GiB swap
-  chmod 600 swap
-  mkswap --quiet swap
-  swapon swap
+  turn_swap_on
   box "$limit_mib" "$@"
   swapoff swap
   rm swap
@@ -24,4 +28,12 @@ case_random_writes() { moves_percent_of_swap 150 100 container_load scatter 200 
 # The loop's peak is 492 MiB. With knowledge of the future, one could move about half as much as swap.
 case_training_trace() {
   moves_percent_of_swap 100 197 container_replay "$SOURCE/bench/traces/gpt-train.csv" 2
+}
+
+# No byte is lost if the kernel takes a page just as that is being frozen.
+case_swapping() {
+  turn_swap_on
+  trap 'swapoff swap' EXIT
+  finishes 400 tenure run --memory 40MiB -- container_load sweep-while-swapped 80 4
+  wrote_at_least 200
 }

@@ -3,6 +3,9 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,6 +20,7 @@
 
 #include "container/workloads/numbered_pages.hpp"
 #include "support/require.hpp"
+#include "support/without_libc.hpp"
 
 namespace tenure::test {
 namespace {
@@ -49,6 +53,35 @@ void make_file(const std::string& path, std::size_t bytes) {
 void sweep(std::size_t bytes, std::size_t passes) {
   NumberedPages block = numbered_block(bytes);
   for (std::size_t pass = 0; pass < passes; ++pass) block.change_all();
+}
+
+/// Has the kernel swap pages of the parent out and in again, as its reclaim and its compaction take
+/// any page for a moment.
+[[noreturn]] void swap_pages_of_parent(std::byte* block, std::size_t bytes) {
+  REQUIRE(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+  const auto word = [](const iovec* vector) { return reinterpret_cast<long>(vector); };
+  const long parent = syscall(SYS_pidfd_open, getppid(), 0);
+  for (std::mt19937_64 random(1);;) {
+    const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(block) + random() % bytes;
+    const iovec page{reinterpret_cast<void*>(address & -NumberedPages::kPageBytes), 1};
+    char byte = 0;
+    const iovec copy{&byte, 1};
+    REQUIRE(syscall(SYS_process_madvise, parent, &page, 1, MADV_PAGEOUT, 0) >= 0 || errno == ESRCH);
+    // Through libc, this would wait until the parent's threads run again.
+    call_without_libc(SYS_process_vm_readv, {getppid(), word(&copy), 1, word(&page), 1});
+  }
+}
+
+void sweep_while_swapped(std::size_t bytes, std::size_t passes) {
+  auto* const start = static_cast<std::byte*>(
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  REQUIRE(start != MAP_FAILED);
+  const pid_t child = fork();
+  if (child == 0) swap_pages_of_parent(start, bytes);
+  NumberedPages block(start, bytes);
+  block.fill();
+  for (std::size_t pass = 0; pass < passes; ++pass) block.change_all();
+  REQUIRE(waitpid(child, nullptr, WNOHANG) == 0);
 }
 
 /// Keeps a block long enough for whatever watches the process to see it.
@@ -149,6 +182,8 @@ void run(const std::string& command, const std::vector<std::string>& arguments) 
   } else if (command == "sweep-and-die") {  // MIB PASSES
     sweep(number(0) * kMiB, number(1));
     std::raise(SIGKILL);
+  } else if (command == "sweep-while-swapped") {  // MIB PASSES
+    sweep_while_swapped(number(0) * kMiB, number(1));
   } else if (command == "gather") {  // MIB LOOKUPS
     numbered_block(number(0) * kMiB).check_at_random(number(1));
   } else if (command == "scatter") {  // MIB LOOKUPS

@@ -55,16 +55,20 @@ Finding judge_death(const Job& job, const std::vector<const Process*>& dead) {
     return std::pair(gravity_of(*one), one->header().live_bytes);
   });
   const std::string_view ending = ending_of(victim);
+  // A program that exits without libc, as Go's do, leaves no word either. Python never does that.
+  const auto is_python = [](const journal::Journal::Frame& frame) { return frame.line != 0; };
+  const bool may_have_exited =
+      ending == "unknown" && std::ranges::none_of(victim.journal.frames, is_python);
   const std::string fate =
       ending == "out_of_memory"          ? "was killed for lack of memory"
       : ending == "likely_out_of_memory" ? "was killed, most likely for lack of memory,"
       : ending == "signal" ? fmt::format("was ended by signal {} ({})", victim.header().status,
                                          strsignal(victim.header().status))
+      : may_have_exited    ? "ended"
                            : "was most likely ended by a signal";
   std::string detail = describe_holdings(job, victim);
-  const auto is_python = [](const journal::Journal::Frame& frame) { return frame.line != 0; };
-  if (ending == "unknown" && std::ranges::none_of(victim.journal.frames, is_python))
-    detail += " A program that exits without libc, as Go's do, looks the same.";
+  if (may_have_exited)
+    detail += " Either a signal ended it, or it exited without libc, as Go's programs do.";
   if (dead.size() > 1)
     detail += fmt::format(" {} other process{} cut short too.", dead.size() - 1,
                           dead.size() == 2 ? " was" : "es were");

@@ -94,6 +94,17 @@ def test_a_killed_job_still_names_the_line_also_after_the_next_run(tmp_path):
     assert report_on(tmp_path, "--run", 2)["findings"][0] == ending
 
 
+def test_an_exit_without_libc_is_not_taken_for_a_kill(tmp_path):
+    (tmp_path / "bare.c").write_text(
+        "#include <sys/syscall.h>\n#include <unistd.h>\nint main() { syscall(SYS_exit, 0); }\n"
+    )
+    run("gcc", tmp_path / "bare.c", "-o", tmp_path / "bare")
+    tenure_run("--record", tmp_path, "--", tmp_path / "bare")
+    ending = report_on(tmp_path)["findings"][0]
+    assert re.search(r"\) ended after", ending["headline"])
+    assert "exited without libc" in ending["detail"]
+
+
 def test_a_worker_that_grows_without_a_call_is_watched(tmp_path):
     assert record(tmp_path, "copying_worker")["groups"][1]["processes"][0]["peak_bytes"] > 170 * MIB
 

@@ -63,9 +63,9 @@ std::optional<Finding> judge_heap(const CycleFigures& now) {
       blames_onednn ? "oneDNN, which runs convolutions, caches kernels and buffers for each shape. "
                       "Set ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY to a small "
                       "number, such as 8, before the program starts, or pad to fewer shapes."
-                    : "No line can be named for that. Look for objects or autograd graphs that are "
-                      "kept, for tensors that are made "
-                      "outside the workspace, and for a cache or a leak in native code."};
+                    : "`tenure run --record` names the lines for that. Look for objects or "
+                      "autograd graphs that are kept, for tensors that are made outside the "
+                      "workspace, and for a cache or a leak in native code."};
 }
 
 std::vector<AccountRow> rows_of(const Account& account) {

@@ -85,8 +85,8 @@ std::optional<Finding> judge_children(const Analysis& analysis) {
                            : fmt::format("{} of them held at least {} that no other process shared",
                                          now.child_processes, format_bytes(now.child_bytes));
   detail +=
-      ", and a leak there would not show here. If they are DataLoader workers, record once with "
-      "`num_workers=0`.";
+      ", and a leak there would not show here. `tenure run --record` names its line in any "
+      "process.";
   return Finding{"children", Finding::Tone::Note, "Child processes ran, and were not recorded.",
                  std::move(detail)};
 }

@@ -8,11 +8,12 @@ tenure_add_runtime(python_runtime SHARED)
 set_target_properties(python_runtime PROPERTIES OUTPUT_NAME tenure)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/*.c)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources} ../src/record/python_stack.cpp)
+target_include_directories(_core PRIVATE ../src)
 # Its sources are not ours to warn about or to lint.
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-target_link_libraries(_core PRIVATE python_runtime Python::NumPy
+target_link_libraries(_core PRIVATE python_runtime Python::NumPy ${CMAKE_DL_LIBS}
   $<TARGET_NAME_IF_EXISTS:onnxruntime::headers>)
 target_compile_definitions(_core PRIVATE TENURE_VERSION="${PROJECT_VERSION}"
   TENURE_HAS_ONNXRUNTIME=$<TARGET_EXISTS:onnxruntime::headers>)

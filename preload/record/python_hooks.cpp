@@ -122,6 +122,20 @@ void free_arena(void* context, void* arena, std::size_t bytes) {
   arena_source.free(context, arena, bytes);
 }
 
+void hook_objects() noexcept {
+  call_python("PyMem_GetAllocator", Domain::Objects, &pymalloc);
+  for (const Domain domain : {Domain::Memory, Domain::Objects}) {
+    ObjectAllocator old{};
+    call_python("PyMem_GetAllocator", domain, &old);
+    ObjectAllocator hooks{old.context, allocate_object, allocate_zeroed_object, resize_object,
+                          free_object};
+    if (old.malloc == pymalloc.malloc) call_python("PyMem_SetAllocator", domain, &hooks);
+  }
+  call_python("PyObject_GetArenaAllocator", &arena_source);
+  ArenaAllocator arena_hooks{arena_source.context, allocate_arena, free_arena};
+  call_python("PyObject_SetArenaAllocator", &arena_hooks);
+}
+
 // Calls of native code, which an extension announces by letting go of the GIL.
 
 constexpr int kLooksAtOnce = 256;
@@ -144,17 +158,8 @@ void* note_and_release_gil() {
 std::optional<detail::journal::PythonStack> hook_python() noexcept {
   const auto python = detail::journal::PythonStack::of_interpreter(find_in_process);
   if (!python || python->is_running()) return python;
-  call_python("PyMem_GetAllocator", Domain::Objects, &pymalloc);
-  for (const Domain domain : {Domain::Memory, Domain::Objects}) {
-    ObjectAllocator old{};
-    call_python("PyMem_GetAllocator", domain, &old);
-    ObjectAllocator hooks{old.context, allocate_object, allocate_zeroed_object, resize_object,
-                          free_object};
-    if (old.malloc == pymalloc.malloc) call_python("PyMem_SetAllocator", domain, &hooks);
-  }
-  call_python("PyObject_GetArenaAllocator", &arena_source);
-  ArenaAllocator arena_hooks{arena_source.context, allocate_arena, free_arena};
-  call_python("PyObject_SetArenaAllocator", &arena_hooks);
+  // Without a GIL, the collector finds objects in its own mimalloc, which shows as mappings.
+  if (!python->is_free_threaded()) hook_objects();
   constexpr const char* kName = "PyEval_SaveThread";
   release_gil = reinterpret_cast<ReleaseGil>(
       redirect_function(LoadedObject::at(find_in_process(kName)), kName,

@@ -8,7 +8,7 @@
 #include <unordered_set>
 
 #include "bindings.hpp"
-#include "frames.h"
+#include "variables.h"
 
 namespace tenure::python {
 namespace {

@@ -2,20 +2,26 @@
 
 #include <tenure/workspace/host_recording.hpp>
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <filesystem>
+#include <optional>
 #include <string_view>
 #include <tuple>
 #include <utility>
 
+#include "base/source_owner.hpp"
 #include "before_exit.hpp"
 #include "bindings.hpp"
-#include "frames.h"
+#include "record/python_stack.hpp"
 
 namespace tenure::python {
 namespace {
+
+using detail::journal::PythonStack;
 
 /// A file that some frame has run. Threads without the GIL find and add these, so they take no lock
 /// and are never destroyed.
@@ -29,19 +35,15 @@ struct CodeFile : detail::SourceFile {
 
 std::array<std::atomic<CodeFile*>, 256> code_files;
 std::atomic<bool> has_unread_files = false;
-/// Set once, before the first frame is read.
-const std::vector<std::string>* library_marks = nullptr;
+// These two are set once, before the first frame is read.
+const std::vector<std::string>* library_folders = nullptr;
+std::optional<PythonStack> python_stack;
 
+/// This interpreter's own commands are known, so any other is the user's.
 bool is_users_path(std::string_view path) {
-  // Libraries give the code that they generate a name in angle brackets. So do the prompts.
-  constexpr auto kTyped = std::to_array<std::string_view>(
-      {"<string>", "<stdin>", "<stdin-", "<python-input-", "<ipython-input-", "<timed "});
-  if (path.starts_with('<')) {
-    return std::ranges::any_of(kTyped, [&](auto start) { return path.starts_with(start); });
-  }
-  return std::ranges::none_of(*library_marks, [&](const std::string& mark) {
-    return path.find(mark) != std::string_view::npos;
-  });
+  return detail::owner_of_source(path) >= detail::SourceOwner::Unsure &&
+         std::ranges::none_of(*library_folders,
+                              [&](const std::string& folder) { return path.starts_with(folder); });
 }
 
 /// Empty if it has no spelling in UTF-8. Python's own conversion needs the GIL.
@@ -68,7 +70,7 @@ const CodeFile& code_file_named(PyObject* name) {
   auto made = std::make_unique<CodeFile>();
   made->key = key;
   made->path = path_of(name);
-  made->is_users = !made->path.empty() && is_users_path(made->path);
+  made->is_users = is_users_path(made->path);
   made->listing = new detail::SourceListing{made->path.substr(made->path.rfind('/') + 1)};
   CodeFile* const file = made.release();
   file->next = bucket;
@@ -81,38 +83,40 @@ const CodeFile& code_file_named(PyObject* name) {
 /// Finding a line takes time in proportion to the code before it, and one call of a model makes
 /// many blocks. So the last answer is kept, but only for long code: the short statements of a
 /// prompt are often compiled to the same address.
-int line_at(const CodeFile& file, PyCodeObject* code, int offset) {
+int line_at(const CodeFile& file, const PyCodeObject* code, const PythonStack::Frame& frame) {
   constexpr int kLongCodeBytes = 512;
-  using Place = std::tuple<const CodeFile*, PyCodeObject*, int, int>;
+  using Place = std::tuple<const CodeFile*, const PyCodeObject*, int, int>;
   static thread_local std::pair<Place, int> last;
-  const Place place(&file, code, code->co_firstlineno, offset);
-  if (offset < kLongCodeBytes || place != last.first)
-    last = {place, PyCode_Addr2Line(code, offset)};
+  const Place place(&file, code, code->co_firstlineno, frame.offset);
+  if (frame.offset < kLongCodeBytes || place != last.first)
+    last = {place, static_cast<int>(python_stack->line_of(frame))};
   return last.second;
 }
 
-int stop_at_users_frame(PyCodeObject* code, int offset, void* found) noexcept try {
-  const CodeFile& file = code_file_named(code->co_filename);
-  if (!file.is_users) return 0;
-  *static_cast<detail::SourceLine*>(found) = {&file, std::max(line_at(file, code, offset), 0)};
-  return 1;
-} catch (const std::bad_alloc&) {
-  return 1;
-}
-
-detail::SourceLine find_users_line() noexcept {
+detail::SourceLine find_users_line() noexcept try {
   detail::SourceLine found;
-  if (const BeforeExit in_time; in_time) tenure_walk_frames(stop_at_users_frame, &found);
+  const BeforeExit in_time;
+  if (!in_time || !python_stack) return found;
+  python_stack->for_each_frame([&](const PythonStack::Frame& frame) {
+    const auto* const code = reinterpret_cast<const PyCodeObject*>(frame.code);
+    const CodeFile& file = code_file_named(code->co_filename);
+    if (file.is_users) found = {&file, line_at(file, code, frame)};
+    return !file.is_users;
+  });
   return found;
+} catch (const std::bad_alloc&) {
+  return {};
 }
 
 }  // namespace
 
 void record_source_lines() {
-  if (library_marks != nullptr) return;
-  const nb::object marks = nb::module_::import_("tenure._sources").attr("library_marks")();
-  if (library_marks != nullptr) return;  // that call has let another thread get here first
-  library_marks = new auto(nb::cast<std::vector<std::string>>(marks));
+  if (library_folders != nullptr) return;
+  const nb::object folders = nb::module_::import_("tenure._sources").attr("library_folders")();
+  if (library_folders != nullptr) return;  // that call has let another thread get here first
+  library_folders = new auto(nb::cast<std::vector<std::string>>(folders));
+  python_stack =
+      PythonStack::of_interpreter([](const char* name) { return dlsym(RTLD_DEFAULT, name); });
   BeforeExit::install();
   detail::find_source_lines_with(find_users_line);
 }

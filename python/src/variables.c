@@ -1,8 +1,7 @@
-/* Python's public calls for frames make objects, which takes the GIL. So this reads the
- * interpreter's own structures, as torch.compile does. Their headers are written for C. */
+/* It reads the interpreter's own structures, whose headers are written for C. */
 
 #define Py_BUILD_CORE_MODULE
-#include "frames.h"
+#include "variables.h"
 
 #define IS_BEFORE(minor) (PY_MAJOR_VERSION == 3 && PY_MINOR_VERSION < (minor))
 
@@ -21,13 +20,11 @@ typedef PyFrameObject Frame;
 #define INNERMOST_FRAME(thread) ((thread)->frame)
 #define CALLER_OF(frame) ((frame)->f_back)
 #define HAS_STARTED(frame) 1
-#define INSTRUCTION_OF(frame) ((frame)->f_lasti)
 #define VARIABLE_OF(frame, index) ((frame)->f_localsplus[index])
 #else
 typedef _PyInterpreterFrame Frame;
 #define CALLER_OF(frame) ((frame)->previous)
 #define HAS_STARTED(frame) (!_PyFrame_IsIncomplete(frame))
-#define INSTRUCTION_OF(frame) _PyInterpreterFrame_LASTI(frame)
 #if IS_BEFORE(13)
 #define INNERMOST_FRAME(thread) ((thread)->cframe->current_frame)
 #else
@@ -46,21 +43,8 @@ typedef _PyInterpreterFrame Frame;
 #define CODE_OF(frame) _PyFrame_GetCode(frame)
 #endif
 
-static Frame* innermost_frame(void) {
-  PyThreadState* const thread = PyGILState_GetThisThreadState();
-  return thread != NULL ? INNERMOST_FRAME(thread) : NULL;
-}
-
-void tenure_walk_frames(tenure_frame_visitor visit, void* context) {
-  const int instruction_bytes = 2;
-  for (Frame* frame = innermost_frame(); frame != NULL; frame = CALLER_OF(frame)) {
-    if (!HAS_STARTED(frame)) continue;
-    if (visit(CODE_OF(frame), INSTRUCTION_OF(frame) * instruction_bytes, context)) return;
-  }
-}
-
 void tenure_walk_variables(visitproc visit, void* context) {
-  for (Frame* frame = innermost_frame(); frame != NULL; frame = CALLER_OF(frame)) {
+  for (Frame* frame = INNERMOST_FRAME(PyThreadState_Get()); frame != NULL; frame = CALLER_OF(frame)) {
     if (!HAS_STARTED(frame)) continue;
     for (int index = 0; index < CODE_OF(frame)->co_nlocals; ++index) {
       PyObject* const value = VARIABLE_OF(frame, index);
@@ -71,7 +55,6 @@ void tenure_walk_variables(visitproc visit, void* context) {
 
 #else
 
-void tenure_walk_frames(tenure_frame_visitor visit, void* context) {}
 void tenure_walk_variables(visitproc visit, void* context) {}
 
 #endif

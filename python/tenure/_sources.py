@@ -6,17 +6,10 @@ import sysconfig
 from pathlib import Path
 
 
-def library_marks() -> list[str]:
-    """A file is a library's if its path has one of these in it."""
+def library_folders() -> list[str]:
+    """Those of this interpreter and this package, which need not have the usual names."""
     folders = {sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "scripts")}
-    folders.add(str(Path(__file__).parent))
-    # torch.compile writes its code into a folder with the last of these names.
-    return [
-        *(f"{folder}/" for folder in folders),
-        "/site-packages/",
-        "/dist-packages/",
-        "/torchinductor_",
-    ]
+    return [f"{folder}/" for folder in (*folders, Path(__file__).parent)]
 
 
 def listing_of(path: str) -> tuple[str, list[str]]:

@@ -6,7 +6,7 @@
 #include <array>
 #include <string_view>
 
-#include "journal/files.hpp"
+#include "base/source_owner.hpp"
 #include "trace/short_line.hpp"
 
 namespace tenure::detail::job {
@@ -35,7 +35,7 @@ std::size_t StackTree::number_of(const Place& place) {
   if (!is_new) return entry->second;
   places_.push_back(place);
   // The system's libraries have lines too if their debug files are installed, under relative paths.
-  const bool is_own = place.line != 0 && journal::is_users_file(place.file) &&
+  const bool is_own = place.line != 0 && is_users_source(place.file) &&
                       (!place.is_native || place.file.starts_with('/'));
   roles_.push_back(is_plumbing(place) ? Role::Plumbing : is_own ? Role::Users : Role::Library);
   return entry->second;

@@ -82,7 +82,7 @@ void add_lines(const std::string& binary,
                 .line = static_cast<std::uint32_t>(std::strtoul(&where[colon + 1], nullptr, 10)),
                 .is_native = true};
     if (place.line == 0) continue;
-    if (journal::is_users_file(place.file))
+    if (is_users_source(place.file))
       place.code = journal::RegularFile(place.file.c_str()).line(place.line);
     std::erase_if(*places, [](const Place& other) { return other.line == 0; });
     places->insert(places->begin(), std::move(place));

@@ -85,16 +85,4 @@ class RegularFile {
   std::size_t bytes_ = 0;
 };
 
-/// Whether a source file is the program's own, rather than a library's or the system's.
-inline bool is_users_file(std::string_view path) noexcept {
-  constexpr auto kMarks = std::to_array<std::string_view>(
-      {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "/torchinductor_",
-       "/usr/include/", "/include/c++/", "/rustc/", "/.cargo/", "/sysdeps/"});
-  const std::size_t name = path.rfind('/') + 1;
-  const bool is_launcher =
-      path.substr(0, name).ends_with("/bin/") && path.find('.', name) == path.npos;
-  return !path.empty() && !path.starts_with('<') && !is_launcher &&
-         std::ranges::none_of(kMarks, [&](auto mark) { return path.find(mark) != path.npos; });
-}
-
 }  // namespace tenure::detail::journal

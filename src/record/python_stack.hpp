@@ -8,9 +8,9 @@
 
 namespace tenure::detail::journal {
 
-/// Reads the Python frames of the calling thread, in an interpreter that this library was not built
-/// for, and without the GIL. That is safe because a thread's frames hold still, and keep their code
-/// alive, while it is inside a call.
+/// Reads the Python frames of the calling thread, in an interpreter that this library need not be
+/// built for. It does not take the GIL, which could deadlock inside an allocator. That is safe
+/// because a thread's frames hold still, and keep their code alive, while it is inside a call.
 class PythonStack {
  public:
   struct Frame {
@@ -19,11 +19,21 @@ class PythonStack {
   };
 
   /// `find` gives the address of one of the interpreter's symbols, or null. Nothing unless it is
-  /// CPython 3.9 to 3.15, with a GIL.
+  /// a final release of CPython 3.9 to 3.15.
   [[nodiscard]] static std::optional<PythonStack> of_interpreter(
       void* (*find)(const char*)) noexcept;
 
   [[nodiscard]] bool is_running() const noexcept { return is_initialized_() != 0; }
+
+  [[nodiscard]] bool is_free_threaded() const noexcept;
+
+  /// Calls `visit(frame)` from the innermost on, for as long as that returns true.
+  template <class Visit>
+  void for_each_frame(Visit visit) const {
+    for (const std::byte* frame = innermost(); frame != nullptr; frame = caller_of(frame)) {
+      if (const std::optional<Frame> found = frame_at(frame); found && !visit(*found)) return;
+    }
+  }
 
   /// Fills `frames` from the innermost on, and returns how many it has. Stacks with the same `hash`
   /// are the same, even if some code has been freed and other code has taken its address.
@@ -37,6 +47,10 @@ class PythonStack {
   struct Layout;
 
   PythonStack() = default;
+  [[nodiscard]] const std::byte* innermost() const noexcept;
+  [[nodiscard]] const std::byte* caller_of(const std::byte* frame) const noexcept;
+  [[nodiscard]] const std::byte* instructions_of(const std::byte* frame,
+                                                 const std::byte* code) const noexcept;
   [[nodiscard]] std::optional<Frame> frame_at(const std::byte* frame) const noexcept;
   [[nodiscard]] std::string text_of(const std::byte* string) const;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/source_owner.hpp"
 #include "journal/files.hpp"
 
 namespace tenure::detail::journal {
@@ -45,7 +46,7 @@ Id StackTable::frame_of(const PythonStack& python, const PythonStack::Frame& fra
                      .function = text_of(python.function_of(frame)),
                      .line = python.line_of(frame)};
   return interned(python_frames_, std::tuple(record.file, record.function, record.line), [&] {
-    if (is_users_file(path) && file_.header().gap == Gap::None)
+    if (is_users_source(path) && file_.header().gap == Gap::None)
       record.code = text_of(RegularFile(path.c_str()).line(record.line));
     return file_.append(RecordType::Frame, record);
   });
@@ -92,7 +93,7 @@ Id StackTable::node_of(const PythonStack& python, std::span<const PythonStack::F
   Id node = 0;
   if (is_short_of_room()) {
     const auto users = std::ranges::find_if(
-        frames, [&](const auto& frame) { return is_users_file(python.file_of(frame)); });
+        frames, [&](const auto& frame) { return is_users_source(python.file_of(frame)); });
     if (users != frames.end() && users != frames.begin())
       node = extended(0, frame_of(python, *users));
     frames = frames.first(1);

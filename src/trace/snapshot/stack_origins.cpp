@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <initializer_list>
 
 #include "trace/passes.hpp"
 #include "trace/short_line.hpp"
@@ -13,12 +12,6 @@ namespace {
 
 /// Only so much of a path or a function's name is looked at.
 constexpr std::size_t kMostFrameBytes = 512;
-
-bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::any_of(parts.begin(), parts.end(), [&](std::string_view part) {
-    return text.find(part) != std::string_view::npos;
-  });
-}
 
 /// The word between the two, if that is how the text starts.
 std::string_view word_between(std::string_view text, std::string_view before,
@@ -47,28 +40,18 @@ std::string_view pass_of(std::string_view path, std::string_view function) {
   return {};
 }
 
-}  // namespace
-
-// The snapshot comes from another machine, so libraries are known by the usual names of folders.
-StackOrigins::Owner StackOrigins::owner_of(std::string_view path, std::string_view function) {
-  if (path.starts_with('<')) {  // a prompt, a notebook's cell, or code that a library generated
-    return contains_any(path, {"<string>", "<stdin", "<python-input-", "<ipython-input-", "<timed ",
-                               "<command-"})
-               ? Owner::User
-               : Owner::Framework;
-  }
-  if (!path.ends_with(".py")) {
-    if (function != "<module>") return Owner::Native;
-    return contains_any(path, {"/bin/"}) ? Owner::Framework : Owner::User;
-  }
-  if (contains_any(path, {"-packages/torch/", "/torchinductor_", "/torch/_", "/torch/autograd/",
-                          "/torch/nn/", "/torch/optim/"})) {
-    return Owner::Framework;
-  }
-  if (contains_any(path, {"/site-packages/", "/dist-packages/"})) return Owner::Package;
-  return contains_any(path, {"/lib/python3", "/lib64/python3", "/Lib/"}) ? Owner::Framework
-                                                                         : Owner::User;
+/// Nothing for a frame of C++. PyTorch is in every stack, so it counts as the system.
+std::optional<SourceOwner> owner_of_frame(std::string_view path, std::string_view function) {
+  if (!path.starts_with('<') && !path.ends_with(".py") && function != "<module>")
+    return std::nullopt;
+  const SourceOwner owner = owner_of_source(path);
+  const bool is_of_pytorch = contains_any(
+      path, {"-packages/torch/", "/torch/_", "/torch/autograd/", "/torch/nn/", "/torch/optim/"});
+  const bool is_command = owner == SourceOwner::Unsure && !path.starts_with('<');
+  return is_of_pytorch || is_command ? SourceOwner::System : owner;
 }
+
+}  // namespace
 
 const StackOrigins::Frame& StackOrigins::frame(Pickle::Id id) {
   const auto [entry, is_new] = frames_.try_emplace(id);
@@ -81,10 +64,10 @@ const StackOrigins::Frame& StackOrigins::frame(Pickle::Id id) {
   std::replace(path.begin(), path.end(), '\\', '/');
   const std::string_view function =
       pickle_.text(pickle_.field(id, "name")).substr(0, kMostFrameBytes);
-  frame.owner = owner_of(path, function);
+  frame.owner = owner_of_frame(path, function);
   frame.array_type = pass_of(path, function);
-  if (frame.owner == Owner::Native) frame.label = operator_of(function);
-  if (frame.owner >= Owner::Package) {
+  if (!frame.owner) frame.label = operator_of(function);
+  if (frame.owner >= SourceOwner::Package) {
     frame.source_line = fmt::format("{}:{}", as_one_short_line(path.substr(path.rfind('/') + 1)),
                                     pickle_.integer(pickle_.field(id, "line")).value_or(0));
   }
@@ -112,7 +95,7 @@ StackOrigin StackOrigins::of(Pickle::Id frames) {
   if (found == stacks_.end()) found = stacks_.emplace(frames, judge(frames)).first;
   const Verdict& verdict = found->second;
   return {verdict.line->source_line, verdict.label->label, verdict.array_type,
-          verdict.line->owner != Owner::Native};
+          verdict.line->owner.has_value()};
 }
 
 }  // namespace tenure::detail

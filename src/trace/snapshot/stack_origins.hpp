@@ -2,10 +2,12 @@
 
 // What the stacks of a snapshot tell of its blocks.
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
+#include "base/source_owner.hpp"
 #include "trace/snapshot/pickle.hpp"
 
 namespace tenure::detail {
@@ -28,11 +30,8 @@ class StackOrigins {
   [[nodiscard]] StackOrigin of(Pickle::Id frames);
 
  private:
-  /// Whose code a frame is. Later ones are the better to name.
-  enum class Owner { Native, Framework, Package, User };
-
   struct Frame {
-    Owner owner = Owner::Native;
+    std::optional<SourceOwner> owner;  ///< if it is a frame of Python
     std::string source_line;
     std::string label;
     std::string_view array_type;
@@ -45,7 +44,6 @@ class StackOrigins {
     std::string_view array_type;
   };
 
-  [[nodiscard]] static Owner owner_of(std::string_view path, std::string_view function);
   [[nodiscard]] const Frame& frame(Pickle::Id id);
   [[nodiscard]] Verdict judge(Pickle::Id frames);
 

@@ -27,7 +27,7 @@ def serve_onnxruntime(workspace: _core.Workspace, session_options: Any) -> None:
     if not _core.has_onnxruntime:
         raise RuntimeError(
             "this build of Tenure was made without ONNX Runtime's headers; install it again where "
-            "they can be fetched, as docs/onnxruntime.md describes"
+            "they can be fetched, as docs/serving.md describes"
         )
     require_onnxruntime()
     _core.lend_to_onnxruntime(workspace)

@@ -91,7 +91,7 @@ Json process_json(const Process& process) {
           {"peak_bytes", process.highest().own_bytes()}};
 }
 
-/// Without what is only for the page, this is what docs/recording.md promises to scripts.
+/// Without what is only for the page, this is what docs/reports.md promises to scripts.
 Json whole_json(const Job& job, bool is_for_page) {
   constexpr std::array kLimits = {"machine", "container", "cap"};
   const journal::Header& leader = job.leader().header();

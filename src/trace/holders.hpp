@@ -7,7 +7,7 @@
 
 namespace tenure::detail {
 
-/// What keeps a block alive; docs/leaks.md explains each.
+/// What keeps a block alive; docs/reports.md explains each.
 enum class Holder : std::uint8_t {
   Unknown,
   Graph,

@@ -1,7 +1,7 @@
 #pragma once
 
 /* Has ONNX Runtime's sessions take their CPU memory from a workspace, in C. It needs the header of
- * ONNX Runtime 1.16 or later on the include path. docs/onnxruntime.md has the limits. */
+ * ONNX Runtime 1.16 or later on the include path. docs/serving.md has the limits. */
 
 #include <onnxruntime_c_api.h>
 #include <tenure/adapters/onnxruntime_blocks.h>

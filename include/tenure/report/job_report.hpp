@@ -1,7 +1,7 @@
 #pragma once
 
 // What `tenure report` and `tenure top` say of a recording. Nothing here is promised to other
-// programs; docs/recording.md describes the commands.
+// programs; docs/reports.md describes the commands.
 
 #include <tenure/base/api.h>
 

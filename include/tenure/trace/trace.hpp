@@ -48,7 +48,7 @@ struct Trace {
 
 /// Reads a CSV file with the columns `id,lower,upper,size`; docs/planner.md has the whole format.
 /// It also reads one device of what torch.profiler exports, or of PyTorch's CUDA memory snapshot;
-/// docs/profiles.md says which. Each may be gzip or zstd.
+/// docs/reports.md says which. Each may be gzip or zstd.
 ///
 /// Throws std::system_error if the file cannot be read, and std::invalid_argument, naming the
 /// place, if it is not a trace.

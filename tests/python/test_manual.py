@@ -15,7 +15,7 @@ import torch
 from support import DRIVER, run_code
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")])
 
 FILES = {
     "train.py": "import torch\nnet = torch.nn.Linear(4, 4)\nfor _ in range(20): net(torch.ones(4))",
@@ -110,14 +110,41 @@ def test_the_runners_commands_run(tmp_path):
         assert (done.returncode, "20 cycles" in done.stdout) == (0, True), done.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_and_make_targets_exist(page):
-    text = page.read_text()
-    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+def anchors_of(page):
+    """As GitHub makes them. A comment in a snippet is no heading."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+@each_page
+def test_each_relative_link_leads_to_a_file_and_a_heading(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]*)\)", page.read_text()):
+        name, _, anchor = link.partition("#")
         target = page.parent / name if name else page
-        assert target.exists(), name
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
-    for target in re.findall(r"(?:`|^)make ([a-z][\w/-]*)", text, re.M):
-        assert f"\n{target}:" in (ROOT / "Makefile").read_text()
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(link)
+    assert broken == []
+
+
+@each_page
+def test_each_make_target_exists(page):
+    rules = "\n".join(path.read_text() for path in [ROOT / "Makefile", *ROOT.glob("*/*.mk")])
+    for target in re.findall(r"(?:`|^)make ([a-z][\w/-]*)", page.read_text(), re.M):
+        assert f"\n{target}:" in rules, target
+
+
+def test_each_page_that_the_source_names_exists():
+    named = {
+        page
+        for folder in ["cli", "include", "preload", "python", "src"]
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in {".cpp", ".hpp", ".h", ".py"}
+        for page in re.findall(r"docs/[\w-]+\.md", path.read_text())
+    }
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "os/frame_table.hpp"
+#include "device/address_map.hpp"
 
 namespace tenure::detail {
 
@@ -82,8 +82,8 @@ class FrameGate {
   static constexpr std::uint32_t kCandidate = 1U << 28;
   static constexpr std::uint32_t kPins = kCandidate - 1;
 
-  static FrameTable<FrameGate>& table() noexcept {
-    static constinit FrameTable<FrameGate> gates;
+  static AddressMap<FrameGate>& table() noexcept {
+    static constinit AddressMap<FrameGate> gates;
     return gates;
   }
 

@@ -157,7 +157,7 @@ class FrameStore {
   Staging staging_;
   FileStore& file_;
   DiskQueue queue_;
-  FrameTable<PagedFrame> table_;
+  AddressMap<PagedFrame> table_;
 
   List open_;
   List pinned_;

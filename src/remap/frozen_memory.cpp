@@ -6,10 +6,10 @@
 #include <cerrno>
 #include <cstring>
 
+#include "device/address_map.hpp"
 #include "device/host_region.hpp"
 #include "device/machine.hpp"
 #include "os/direct_mapping.hpp"
-#include "os/frame_table.hpp"
 #include "os/process_files.hpp"
 
 namespace tenure::detail {
@@ -20,7 +20,7 @@ constinit std::array<FileId, 64> store_files{};
 constinit std::atomic<std::size_t> store_file_count = 0;
 
 /// A frame's mark holds until the next review, so a review need not clear a table that can be vast.
-constinit FrameTable<std::atomic<std::uint32_t>> frozen_frames;
+constinit AddressMap<std::atomic<std::uint32_t>> frozen_frames;
 constinit std::atomic<std::uint32_t> reviews = 1;
 constinit std::atomic<std::ptrdiff_t> spare_mappings = 0;
 constinit std::atomic<std::size_t> most_mappings = 0;  // 0 until pages may be replaced

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "os/frame_table.hpp"
+#include "device/address_map.hpp"
 #include "os/storage.hpp"
 
 namespace tenure::detail {
@@ -92,7 +92,7 @@ class VictimQueue {
     return one.due_at != other.due_at ? one.due_at > other.due_at : one.number > other.number;
   }
 
-  FrameTable<Record> records_;
+  AddressMap<Record> records_;
   OwnVector<Entry> heap_;
   std::uint64_t additions_ = 0;
 };

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "os/frame_table.hpp"
+#include "device/address_map.hpp"
 
 namespace tenure::detail {
 
@@ -46,7 +46,7 @@ class SharedBlocks {
     return sizes_[bytes / kPageBytes % sizes_.size()];
   }
 
-  FrameTable<Bits> frames_;
+  AddressMap<Bits> frames_;
   std::array<std::atomic<std::size_t>, 61> sizes_{};  // in pages
 };
 

@@ -28,7 +28,7 @@ struct ScopedOwner final : Owner {
 
 }  // namespace
 
-constinit FrameMap<Owner> frame_owners;
+constinit PointerMap<Owner> frame_owners;
 constinit std::atomic<std::size_t> heap_claim_count = 0;
 
 Owner* heap_owner_of(std::uintptr_t address) noexcept {
@@ -60,7 +60,7 @@ Owner& scoped_owner() noexcept {
 }
 
 void set_frame_owner(const std::byte* first_frame, std::size_t bytes, Owner* owner) {
-  frame_owners.set(address_of(first_frame), bytes, owner);
+  frame_owners.set({address_of(first_frame), bytes}, owner);
 }
 
 void HeapClaim::prepare() { process_wide<HeapClaims>(); }

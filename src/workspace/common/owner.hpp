@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "base/align.hpp"
-#include "workspace/common/frame_map.hpp"
+#include "device/address_map.hpp"
 
 namespace tenure::detail {
 
@@ -38,7 +38,7 @@ class Owner {
 };
 
 // These three are for `owner_of`, which is inline because under `tenure run` every `free` calls it.
-[[gnu::visibility("hidden")]] extern FrameMap<Owner> frame_owners;
+[[gnu::visibility("hidden")]] extern PointerMap<Owner> frame_owners;
 [[gnu::visibility("hidden")]] extern std::atomic<std::size_t> heap_claim_count;
 Owner* heap_owner_of(std::uintptr_t address) noexcept;
 

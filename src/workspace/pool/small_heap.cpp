@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "base/align.hpp"
-#include "workspace/common/frame_map.hpp"
+#include "device/address_map.hpp"
 
 namespace tenure::detail {
 namespace {
 
-constinit FrameMap<SmallHeap::BorrowedFrame> borrowed_frames;
+constinit PointerMap<SmallHeap::BorrowedFrame> borrowed_frames;
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
@@ -87,7 +87,7 @@ bool SmallHeap::borrow_frame(bool is_last_resort, Guard& guard) {
   if (address == 0) return false;
   note_dirty(*frame, PageRange::under(address, step_bytes_), dirty);
   try {
-    borrowed_frames.set(address, kFrameBytes, frame.get());
+    borrowed_frames.set({address, kFrameBytes}, frame.get());
   } catch (...) {
     large_heap_.take_back_frame(address, frame->busy);
     throw;
@@ -189,7 +189,7 @@ void SmallHeap::sweep() noexcept {
 }
 
 FreeResult SmallHeap::return_frame(std::uintptr_t address) noexcept {
-  const std::unique_ptr<BorrowedFrame> frame(borrowed_frames.exchange(address, nullptr));
+  const std::unique_ptr<BorrowedFrame> frame(borrowed_frames.take(address));
   return large_heap_.take_back_frame(address, frame->busy);
 }
 

@@ -6,15 +6,27 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
+#include "device/extent.hpp"
+#include "device/mapped_allocator.hpp"
 #include "device/region.hpp"
+
+// Weak, so that one build serves programs with and without LeakSanitizer.
+// NOLINTBEGIN(readability-identifier-naming): the names are the sanitizer's
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] void __lsan_register_root_region(const void*,
+                                                                           std::size_t);
+}
+// NOLINTEND(readability-identifier-naming)
 
 namespace tenure::detail {
 
-/// A T for each frame of the address space, which starts as zero bytes. Any thread, and a signal
-/// handler, may use it. Memory is taken only for the parts that are used.
+/// A T for each frame of the 48-bit address space, which is all that `mmap` returns unless asked
+/// for more. It starts as zero bytes. Any thread, and a signal handler, may use it. Memory is taken
+/// only for the parts that are used.
 template <class T>
-class FrameTable {
+class AddressMap {
  public:
   /// Null unless `make` has been called for an address near this one.
   [[nodiscard]] T* find(std::uintptr_t address) const noexcept {
@@ -35,6 +47,8 @@ class FrameTable {
     T* none = nullptr;
     if (!leaves_[index].compare_exchange_strong(none, static_cast<T*>(leaf))) {
       munmap(leaf, kLeafBytes);
+    } else if (std::is_pointer_v<T> && __lsan_register_root_region != nullptr) {
+      __lsan_register_root_region(leaf, kLeafBytes);  // it may be all that leads to an object
     }
     return find(address);
   }
@@ -62,6 +76,35 @@ class FrameTable {
   static constexpr std::size_t kLeaves = (std::size_t{1} << 48) / kFrameBytes / kPerLeaf;
 
   std::array<std::atomic<T*>, kLeaves> leaves_{};
+};
+
+/// The same for a pointer that one thread publishes to others. Give it static storage.
+template <class T>
+class PointerMap {
+ public:
+  /// Null unless it has been set.
+  [[nodiscard]] T* at(std::uintptr_t address) const noexcept {
+    T** const slot = slots_.find(address);
+    return slot != nullptr ? std::atomic_ref(*slot).load(std::memory_order_acquire) : nullptr;
+  }
+
+  /// Sets whole frames, all or none. It can throw only for frames that have never been set.
+  void set(Extent frames, T* value) {
+    frames.for_each_frame([&](std::uintptr_t frame) {
+      if (slots_.make(frame) == nullptr) throw_bad_alloc();
+    });
+    frames.for_each_frame([&](std::uintptr_t frame) {
+      std::atomic_ref(*slots_.find(frame)).store(value, std::memory_order_release);
+    });
+  }
+
+  /// Clears the pointer of a frame that has been set, and returns it.
+  T* take(std::uintptr_t frame) noexcept {
+    return std::atomic_ref(*slots_.find(frame)).exchange(nullptr);
+  }
+
+ private:
+  AddressMap<T*> slots_;
 };
 
 }  // namespace tenure::detail

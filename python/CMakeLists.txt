@@ -8,7 +8,9 @@ tenure_add_runtime(python_runtime SHARED)
 set_target_properties(python_runtime PROPERTIES OUTPUT_NAME tenure)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/*.c)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources} ../src/record/python_stack.cpp)
+# The library does not export these.
+set(borrowed ../src/base/background_thread.cpp ../src/base/futex.cpp ../src/record/python_stack.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources} ${borrowed})
 target_include_directories(_core PRIVATE ../src)
 # Its sources are not ours to warn about or to lint.
 target_compile_options(nanobind-static PRIVATE -w)

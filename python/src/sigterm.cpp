@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <semaphore.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -10,8 +9,9 @@
 #include <chrono>
 #include <csignal>
 #include <future>
-#include <thread>
 #include <utility>
+
+#include "base/background_thread.hpp"
 
 namespace tenure::python {
 namespace {
@@ -26,11 +26,12 @@ std::atomic<pid_t> watched_process = 0;
 sem_t has_arrived;
 std::atomic<bool> is_ending = false;
 
+void await_sigterm(void* /*unused*/);
+
 /// The thread that awaits the signal. It is never destroyed, because it runs during exit.
 struct Waiter {
   std::function<void()> last_words;
-  std::thread thread;
-  pid_t thread_id = 0;
+  detail::BackgroundThread thread{"tenure-sigterm", await_sigterm};
   int pauses = 0;
 };
 Waiter* waiter = nullptr;
@@ -61,8 +62,7 @@ void on_sigterm(int /*signal*/) {
   _exit(128 + SIGTERM);
 }
 
-void await_sigterm() {
-  waiter->thread_id = static_cast<pid_t>(syscall(SYS_gettid));
+void await_sigterm(void* /*unused*/) {
   while (sem_wait(&has_arrived) != 0) {
   }
   if (!is_ending) return;    // a pause has begun
@@ -76,41 +76,16 @@ void await_sigterm() {
   end_as_sigterm_would();
 }
 
-/// While this lives, new threads inherit a mask with which they never take a signal of the
-/// program's.
-class AllSignalsBlocked {
- public:
-  AllSignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous_);
-  }
-  AllSignalsBlocked(const AllSignalsBlocked&) = delete;
-  AllSignalsBlocked& operator=(const AllSignalsBlocked&) = delete;
-  ~AllSignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
- private:
-  sigset_t previous_{};
-};
-
 /// If there is no room for a thread, the program runs on, and the signal simply ends it.
-void start_waiter() noexcept try {
-  const AllSignalsBlocked blocked;
-  waiter->thread = std::thread(await_sigterm);
-} catch (const std::exception&) {
+void start_waiter() noexcept {
+  if (waiter->thread.start() == 0) return;
   watched_process = 0;
   if (is_ending) end_as_sigterm_would();
 }
 
 void stop_waiter() {
   sem_post(&has_arrived);
-  waiter->thread.join();
-  // The kernel counts a thread for a moment longer. Its number may be another's by now.
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
-  while (syscall(SYS_tgkill, getpid(), waiter->thread_id, 0) == 0 &&
-         std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::yield();
-  }
+  waiter->thread.await_end();
 }
 
 }  // namespace

@@ -1,13 +1,9 @@
 #pragma once
 
-#include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <csignal>
-#include <cstddef>
 #include <cstdint>
 
 namespace tenure::detail {
@@ -15,29 +11,6 @@ namespace tenure::detail {
 /// Set while the thread is known to hold a lock of the loader's. Starting a thread could then wait
 /// for another that is in `dlopen`, and is waiting for this one.
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local bool is_inside_loader = false;
-
-/// `pthread_create` for a thread that blocks all signals, so that the program's handlers never run
-/// on it. `attributes` may be null, and their stack size is replaced: the stack is smaller than a
-/// huge page, because with huge pages on `always` its first touch could otherwise cost 2 MiB.
-inline int start_thread_without_signals(pthread_t& thread, pthread_attr_t* attributes,
-                                        void* (*run)(void*), void* argument) noexcept {
-  pthread_attr_t defaults;
-  pthread_attr_init(&defaults);
-  if (attributes == nullptr) attributes = &defaults;
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  // A program's thread-local storage is taken from each stack, and may not fit a small one.
-  int error = EINVAL;
-  for (std::size_t mebibytes = 1; error == EINVAL && mebibytes <= 1024; mebibytes *= 4) {
-    pthread_attr_setstacksize(attributes, mebibytes << 20);
-    error = pthread_create(&thread, attributes, run, argument);
-  }
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  pthread_attr_destroy(&defaults);
-  return error;
-}
 
 /// Gives this thread an empty table of descriptors. Those that it opens then never take a number
 /// that the program expects, and are safe from a program that closes all of its own. Kernels before

@@ -14,19 +14,8 @@ DiskQueue::DiskQueue(std::size_t threads) {
 }
 
 int DiskQueue::start_threads() noexcept {
-  const auto run_worker = [](void* argument) -> void* {
-    Worker& worker = *static_cast<Worker*>(argument);
-    worker.queue.work(worker);
-    return nullptr;
-  };
   for (Worker& worker : workers_) {
-    if (worker.thread) continue;
-    pthread_t thread{};
-    // With signals blocked, SIGXFSZ also becomes an error.
-    if (const int error = start_thread_without_signals(thread, nullptr, run_worker, &worker)) {
-      return error;
-    }
-    worker.thread = thread;
+    if (const int error = worker.thread.is_running() ? 0 : worker.thread.start()) return error;
   }
   return 0;
 }
@@ -40,8 +29,7 @@ void DiskQueue::stop_threads() noexcept {
   ++calls_;
   futex_wake_all(calls_);
   for (Worker& worker : workers_) {
-    if (worker.thread && !maker_.is_inherited()) pthread_join(*worker.thread, nullptr);
-    worker.thread.reset();
+    maker_.is_inherited() ? worker.thread.forget() : worker.thread.await_end();
   }
   set_stopping(false);
 }
@@ -52,7 +40,7 @@ void DiskQueue::forget_parent() noexcept {
   lock_.unlock();
   for (Worker& worker : workers_) {
     worker.transferring.unlock();
-    worker.thread.reset();
+    worker.thread.forget();
   }
   maker_ = {};
 }
@@ -106,8 +94,11 @@ void DiskQueue::run(Transfer& transfer) noexcept {
   complete(transfer, error);
 }
 
-void DiskQueue::work(Worker& worker) noexcept {
-  pthread_setname_np(pthread_self(), "tenure-disk");
+void DiskQueue::work(void* worker) noexcept {
+  static_cast<Worker*>(worker)->queue.serve(*static_cast<Worker*>(worker));
+}
+
+void DiskQueue::serve(Worker& worker) noexcept {
   ask_to_run_promptly();
   for (;;) {
     const std::uint32_t calls_seen = calls_;

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <pthread.h>
 #include <tenure/base/duration.hpp>
 
 #include <atomic>
 #include <cstddef>
 #include <deque>
-#include <optional>
 #include <span>
 
+#include "base/background_thread.hpp"
 #include "base/fork.hpp"
 #include "base/futex.hpp"
 #include "base/linked_list.hpp"
@@ -70,12 +69,14 @@ class DiskQueue {
     explicit Worker(DiskQueue& owner) noexcept : queue(owner) {}
 
     DiskQueue& queue;
-    std::optional<pthread_t> thread;
+    // With signals blocked, SIGXFSZ also becomes an error.
+    BackgroundThread thread{"tenure-disk", work, this};
     // Direct I/O into memory that `fork` is making copy-on-write can land in the wrong process.
     ForkSafeLock transferring{LockRank::Transfer};
   };
 
-  void work(Worker& worker) noexcept;
+  static void work(void* worker) noexcept;
+  void serve(Worker& worker) noexcept;
   int move_bytes(const Transfer& transfer) noexcept;
   void complete(Transfer& transfer, int error) noexcept;
 

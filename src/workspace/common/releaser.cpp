@@ -1,7 +1,6 @@
 #include "workspace/common/releaser.hpp"
 
 #include <pthread.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/background_thread.hpp"
 #include "base/fork.hpp"
 #include "base/futex.hpp"
 #include "base/thread.hpp"
@@ -20,16 +20,13 @@
 namespace tenure::detail {
 namespace {
 
-using SteadyClock = std::chrono::steady_clock;
-
 /// The state of the thread. Its lock is never held together with another, and a forked child
 /// starts afresh, so `fork` need not take it.
 struct ReleaserState {
   Mutex lock;
   bool is_running = false;
-  int holds = 0;        // reasons why it must not run, such as a fork that is under way
-  pid_t thread_id = 0;  // of the last thread that ran
-  pid_t process = 0;    // another in a child of `vfork` or `clone`, which run no fork handlers
+  int holds = 0;      // reasons why it must not run, such as a fork that is under way
+  pid_t process = 0;  // another in a child of `vfork` or `clone`, which run no fork handlers
   FutexWord wakes = 0;
   FutexWord stops = 0;
 };
@@ -47,13 +44,11 @@ void mark_as_ended() noexcept {
 bool goes_on(bool is_wanted, std::uint32_t wakes_seen) noexcept {
   const std::lock_guard guard(releaser.lock);
   if (releaser.holds == 0 && (is_wanted || releaser.wakes != wakes_seen)) return true;
-  releaser.thread_id = static_cast<pid_t>(syscall(SYS_gettid));
   mark_as_ended();
   return false;
 }
 
-void* run_releaser(void* /*unused*/) noexcept {
-  pthread_setname_np(pthread_self(), "tenure-release");
+void run_releaser(void* /*unused*/) noexcept {
   use_own_descriptors();
   may_hold_locks = true;
 
@@ -68,7 +63,7 @@ void* run_releaser(void* /*unused*/) noexcept {
       if (const std::optional<Seconds> other = chore->poll(seen))
         wait = std::min(wait.value_or(*other), *other);
     }
-    if (!goes_on(wait.has_value(), wakes_seen)) return nullptr;
+    if (!goes_on(wait.has_value(), wakes_seen)) return;
     futex_wait(releaser.wakes, wakes_seen, wait);
     cgroup_age += wait.value_or(Seconds());
     if (cgroup_age > Seconds(1)) {  // a limit can be changed
@@ -78,15 +73,7 @@ void* run_releaser(void* /*unused*/) noexcept {
   }
 }
 
-bool start_releaser() noexcept {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  pthread_t thread{};
-  const int error = start_thread_without_signals(thread, &attributes, run_releaser, nullptr);
-  pthread_attr_destroy(&attributes);
-  return error == 0;
-}
+constinit BackgroundThread releaser_thread("tenure-release", run_releaser);
 
 /// Returns once the thread has gone. It stays away until the hold is lifted.
 void hold_releaser() noexcept {
@@ -100,16 +87,9 @@ void hold_releaser() noexcept {
     futex_wait(releaser.stops, stops_seen);
     guard.lock();
   }
-  const pid_t thread_id = std::exchange(releaser.thread_id, 0);
+  const bool is_ours = releaser.process == getpid();
   guard.unlock();
-
-  // Python warns about a fork if the kernel still counts the thread. The wait has an end, because
-  // the number may be another thread's by now.
-  const auto deadline = SteadyClock::now() + std::chrono::milliseconds(100);
-  while (thread_id != 0 && syscall(SYS_tgkill, getpid(), thread_id, 0) == 0 &&
-         SteadyClock::now() < deadline) {
-    sched_yield();
-  }
+  if (is_ours) releaser_thread.await_end();
 }
 
 void pause_releaser() noexcept {
@@ -143,6 +123,7 @@ void hold_releaser_when_main_thread_ends() noexcept {
 
 void adopt_this_process() noexcept {
   new (&releaser) ReleaserState{.process = getpid()};
+  releaser_thread.forget();
   hold_releaser_when_main_thread_ends();
 }
 
@@ -175,7 +156,7 @@ void Releaser::wake() noexcept {
   ++releaser.wakes;
   if (std::exchange(releaser.is_running, true)) return futex_wake_all(releaser.wakes);
   guard.unlock();  // starting a thread takes locks of the loader, whose holder may be freeing
-  if (start_releaser()) return;
+  if (releaser_thread.start() == 0) return;
   guard.lock();
   mark_as_ended();
 }

@@ -13,7 +13,7 @@
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/core/job.hpp"
 #include "preload/core/large_blocks.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
 #include "preload/core/process_state.hpp"
 #include "preload/has_cap.hpp"
 #include "preload/record/recording.hpp"
@@ -54,17 +54,14 @@ void prepare_for_confinement(long number, long first, long second, long third) n
 // Under a cap, these two are among the calls that it wraps anyway.
 #if !TENURE_HAS_CAP
 
-TENURE_INTERPOSE int tenure_prctl(int option, long a, long b, long c, long d) noexcept asm("prctl");
-int tenure_prctl(int option, long a, long b, long c, long d) noexcept {
+TENURE_REPLACE(int, prctl, (int option, long a, long b, long c, long d)) {
   prepare_for_confinement(SYS_prctl, option, a, b);
-  return next().prctl(option, a, b, c, d);
+  return call_next<"prctl">(option, a, b, c, d);
 }
 
-TENURE_INTERPOSE long tenure_syscall(long number, long a, long b, long c, long d, long e,
-                                     long f) noexcept asm("syscall");
-long tenure_syscall(long number, long a, long b, long c, long d, long e, long f) noexcept {
+TENURE_REPLACE(long, syscall, (long number, long a, long b, long c, long d, long e, long f)) {
   prepare_for_confinement(number, a, b, c);
-  return next().syscall(number, a, b, c, d, e, f);
+  return call_next<"syscall", long>(number, a, b, c, d, e, f);
 }
 
 #endif

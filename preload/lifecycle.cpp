@@ -16,7 +16,8 @@
 #include "preload/core/job.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/loaded_object.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
+#include "preload/core/next_malloc.hpp"
 #include "preload/core/process_state.hpp"
 #include "preload/core/variables.hpp"
 #include "preload/exit_summary.hpp"
@@ -112,19 +113,19 @@ void finish(Ending ending) noexcept {
 TENURE_INTERPOSE int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(),
                                        void* library) noexcept {
   const bool is_ours = LoadedObject::self().contains(library);
-  if (!has_fork_handlers && !LoadedObject::at(next().malloc).contains(library)) {
-    next().free(next().malloc(1));  // which has the next malloc register its own
+  if (!has_fork_handlers && !LoadedObject::at(next_malloc().malloc).contains(library)) {
+    next_malloc().free(next_malloc().malloc(1));  // which has the next malloc register its own
     if (!is_ours) register_fork_handlers_once();
   }
   // Without a library, ours stay registered while other libraries' destructors run.
-  return next().register_atfork(prepare, parent, child, is_ours ? nullptr : library);
+  return call_next<"__register_atfork">(prepare, parent, child, is_ours ? nullptr : library);
 }
 
 /// Shells end this way.
 TENURE_INTERPOSE void _exit(int status) {
   if constexpr (kHasCap) note_ending_of_process(detail::journal::Ending::Exit, status);
   finish(Ending::AtOnce);
-  next().exit_at_once(status);
+  call_next<"_exit", void>(status);
   __builtin_unreachable();
 }
 

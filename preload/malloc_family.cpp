@@ -11,7 +11,8 @@
 
 #include "base/align.hpp"
 #include "preload/core/glibc_heap.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
+#include "preload/core/next_malloc.hpp"
 #include "preload/core/small_blocks.hpp"
 #include "preload/served_blocks.hpp"
 #include "workspace/common/observation.hpp"
@@ -32,7 +33,7 @@ template <class Call>
 }
 
 [[gnu::always_inline]] inline void free_next(void* block, const void* caller) noexcept {
-  const NextFunctions& functions = next();
+  const NextMalloc& functions = next_malloc();
   count_small_block(-counted_size(block), caller);
   functions.free(block);
 }
@@ -52,7 +53,7 @@ template <class Call>
 /// the next malloc may be able to grow it without a copy, which under a cap it cannot.
 void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noexcept {
   if (is_large(bytes)) {
-    const std::size_t old_bytes = block != nullptr ? next().malloc_usable_size(block) : 0;
+    const std::size_t old_bytes = block != nullptr ? next_malloc().malloc_usable_size(block) : 0;
     if (void* const grown =
             is_large(old_bytes / 2) && !kHasCap ? nullptr : allocate_served({bytes}, caller)) {
       std::copy_n(static_cast<char*>(block), std::min(old_bytes, bytes), static_cast<char*>(grown));
@@ -62,11 +63,11 @@ void* reallocate_foreign(void* block, std::size_t bytes, const void* caller) noe
   }
   note_unserved(bytes, caller);
   const auto call_next = [&] {
-    if (bytes == 0 || can_next_resize(block)) return next().realloc(block, bytes);
-    void* const copy = next().malloc(bytes);
+    if (bytes == 0 || can_next_resize(block)) return next_malloc().realloc(block, bytes);
+    void* const copy = next_malloc().malloc(bytes);
     if (copy == nullptr) return copy;
-    std::memcpy(copy, block, std::min(next().malloc_usable_size(block), bytes));
-    next().free(block);
+    std::memcpy(copy, block, std::min(next_malloc().malloc_usable_size(block), bytes));
+    next_malloc().free(block);
     return copy;
   };
   if (bytes != 0 || block == nullptr) return allocate_next(call_next, counted_size(block));
@@ -82,7 +83,7 @@ void* reallocate_ours(void* block, std::size_t bytes, const void* caller) noexce
   }
   const std::size_t old_bytes = usable_size(block);
   if (old_bytes == 0) return errno = ENOMEM, nullptr;
-  void* const copy = allocate_next([&] { return next().malloc(bytes); });
+  void* const copy = allocate_next([&] { return next_malloc().malloc(bytes); });
   if (copy == nullptr) return bytes <= old_bytes ? block : nullptr;  // shrinking never fails
   std::memcpy(copy, block, std::min(old_bytes, bytes));
   free_served(block);
@@ -104,14 +105,15 @@ void* reallocate_any(void* block, std::size_t bytes, const void* caller) noexcep
 }  // namespace
 
 TENURE_INTERPOSE void* malloc(std::size_t bytes) noexcept {
-  return serve(bytes, 1, false, __builtin_return_address(0), [=] { return next().malloc(bytes); });
+  return serve(bytes, 1, false, __builtin_return_address(0),
+               [=] { return next_malloc().malloc(bytes); });
 }
 
 TENURE_INTERPOSE void* calloc(std::size_t count, std::size_t size) noexcept {
   std::size_t bytes = 0;
-  if (__builtin_mul_overflow(count, size, &bytes)) return next().calloc(count, size);
+  if (__builtin_mul_overflow(count, size, &bytes)) return next_malloc().calloc(count, size);
   return serve(bytes, 1, true, __builtin_return_address(0),
-               [=] { return next().calloc(count, size); });
+               [=] { return next_malloc().calloc(count, size); });
 }
 
 TENURE_INTERPOSE void* realloc(void* block, std::size_t bytes) noexcept {
@@ -126,12 +128,12 @@ TENURE_INTERPOSE void* reallocarray(void* block, std::size_t count, std::size_t 
 
 TENURE_INTERPOSE void* memalign(std::size_t alignment, std::size_t bytes) noexcept {
   return serve(bytes, alignment, false, __builtin_return_address(0),
-               [=] { return next().memalign(alignment, bytes); });
+               [=] { return next_malloc().memalign(alignment, bytes); });
 }
 
 TENURE_INTERPOSE void* aligned_alloc(std::size_t alignment, std::size_t bytes) noexcept {
   return serve(bytes, alignment, false, __builtin_return_address(0),
-               [=] { return next().aligned_alloc(alignment, bytes); });
+               [=] { return next_malloc().aligned_alloc(alignment, bytes); });
 }
 
 TENURE_INTERPOSE int posix_memalign(void** result, std::size_t alignment,
@@ -143,8 +145,9 @@ TENURE_INTERPOSE int posix_memalign(void** result, std::size_t alignment,
     }
   }
   note_unserved(bytes, __builtin_return_address(0));
-  int error = next().posix_memalign(result, alignment, bytes);
-  if (error == ENOMEM && trim_workspace()) error = next().posix_memalign(result, alignment, bytes);
+  int error = next_malloc().posix_memalign(result, alignment, bytes);
+  if (error == ENOMEM && trim_workspace())
+    error = next_malloc().posix_memalign(result, alignment, bytes);
   if (error != 0) return error;
   count_small_block(counted_size(*result), nullptr);
   handed_out(*result, bytes, __builtin_return_address(0));
@@ -153,14 +156,14 @@ TENURE_INTERPOSE int posix_memalign(void** result, std::size_t alignment,
 
 TENURE_INTERPOSE void* valloc(std::size_t bytes) noexcept {
   return serve(bytes, tenure::detail::kernel_page_bytes(), false, __builtin_return_address(0),
-               [=] { return next().valloc(bytes); });
+               [=] { return next_malloc().valloc(bytes); });
 }
 
 TENURE_INTERPOSE void* pvalloc(std::size_t bytes) noexcept {
   // A size that overflows becomes 0, and is thus left to the next.
   return serve(detail::align_up(bytes, tenure::detail::kernel_page_bytes()),
                tenure::detail::kernel_page_bytes(), false, __builtin_return_address(0),
-               [=] { return next().pvalloc(bytes); });
+               [=] { return next_malloc().pvalloc(bytes); });
 }
 
 TENURE_INTERPOSE void free(void* block) noexcept { free_any(block); }
@@ -176,19 +179,19 @@ TENURE_INTERPOSE void free_aligned_sized(void* block, std::size_t /*alignment*/,
 }
 
 TENURE_INTERPOSE std::size_t malloc_usable_size(void* block) noexcept {
-  return is_served(block) ? usable_size(block) : next().malloc_usable_size(block);
+  return is_served(block) ? usable_size(block) : next_malloc().malloc_usable_size(block);
 }
 
 TENURE_INTERPOSE int mallopt(int option, int value) noexcept {
   note_glibc_option(option);
-  return next().mallopt(option, value);
+  return call_next<"mallopt">(option, value);
 }
 
 TENURE_INTERPOSE int malloc_trim(std::size_t kept_bytes) noexcept {
   const std::size_t resident_before = detail::resident_bytes_in_workspaces();
   const bool has_trimmed =
       trim_workspace() && detail::resident_bytes_in_workspaces() < resident_before;
-  return next().malloc_trim(kept_bytes) != 0 || has_trimmed ? 1 : 0;
+  return next_malloc().malloc_trim(kept_bytes) != 0 || has_trimmed ? 1 : 0;
 }
 
 }  // namespace tenure::preload

@@ -11,7 +11,7 @@
 #include "preload/cap/cap.hpp"
 #include "preload/cap/mapping_calls.hpp"
 #include "preload/core/large_blocks.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
 #include "preload/has_cap.hpp"
 
 namespace tenure::preload {
@@ -37,20 +37,21 @@ TENURE_INTERPOSE int madvise(void* first, std::size_t bytes, int advice) noexcep
       detail::owner_of(first) != nullptr) {
     note_fork_advice();
   }
-  return next().madvise(first, bytes, advice);
+  return call_next<"madvise">(first, bytes, advice);
 }
 
 TENURE_INTERPOSE int setrlimit(__rlimit_resource_t resource, const rlimit* limit) noexcept {
   // A copy, because under a cap the kernel may be unable to reach the program's.
   const rlimit copy = *limit;
-  return follow_new_limit(resource, next().setrlimit(resource, &copy));
+  return follow_new_limit(resource, call_next<"setrlimit">(resource, &copy));
 }
 
 TENURE_INTERPOSE int prlimit(pid_t process, __rlimit_resource resource, const rlimit* limit,
                              rlimit* old_limit) noexcept {
   const rlimit copy = limit != nullptr ? *limit : rlimit();
   rlimit old{};
-  const int result = next().prlimit(process, resource, limit != nullptr ? &copy : nullptr, &old);
+  const int result =
+      call_next<"prlimit">(process, resource, limit != nullptr ? &copy : nullptr, &old);
   if (result == 0 && old_limit != nullptr) *old_limit = old;
   return limit != nullptr ? follow_new_limit(resource, result) : result;
 }
@@ -71,7 +72,7 @@ TENURE_INTERPOSE int prlimit64(pid_t process, __rlimit_resource resource, const 
 TENURE_INTERPOSE int mlockall(int flags) noexcept {
   if constexpr (kHasCap) stop_paging("it cannot be paged after `mlockall`");
   stop_serving();
-  return next().mlockall(flags);
+  return call_next<"mlockall">(flags);
 }
 
 }  // namespace tenure::preload

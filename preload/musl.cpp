@@ -2,10 +2,7 @@
 // musl's loader takes whatever defines the two names below for a second C library, and leaves it
 // out. Under glibc they behave as glibc's own.
 
-#include <dlfcn.h>
-
-#include "preload/core/libc_symbols.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are glibc's
 extern "C" {
@@ -15,8 +12,7 @@ extern "C" {
 
 TENURE_INTERPOSE int __libc_start_main(void* main, int count, char** arguments, void* start,
                                        void* finish, void* finish_loader, void* stack_end) {
-  void* const original =
-      tenure::preload::function_before_redirection(dlsym(RTLD_NEXT, "__libc_start_main"));
+  void* const original = tenure::preload::look_up_next("__libc_start_main");
   return reinterpret_cast<decltype(&__libc_start_main)>(original)(main, count, arguments, start,
                                                                   finish, finish_loader, stack_end);
 }

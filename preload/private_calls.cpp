@@ -7,7 +7,8 @@
 #include <utility>
 
 #include "preload/core/libc_symbols.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
+#include "preload/core/next_malloc.hpp"
 #include "preload/served_blocks.hpp"
 
 namespace tenure::preload {
@@ -74,16 +75,16 @@ void* dispatch_private_call(void* block, std::size_t second, std::size_t third,
 
 template <std::size_t... Indices>
 void redirect_private_calls(std::index_sequence<Indices...> /*all*/) noexcept {
-  const LoadedObject next_malloc = LoadedObject::at(next().malloc);
+  const LoadedObject allocator = LoadedObject::at(next_malloc().malloc);
   original_calls = {reinterpret_cast<PrivateCall>(
-      redirect_function(next_malloc, kPrivateCalls[Indices].first,
+      redirect_function(allocator, kPrivateCalls[Indices].first,
                         reinterpret_cast<void*>(dispatch_private_call<Indices>)))...};
 }
 
 }  // namespace
 
 void take_over_private_calls() noexcept {
-  if (!next().is_glibc_malloc)
+  if (!next_malloc().is_glibcs)
     redirect_private_calls(std::make_index_sequence<kPrivateCalls.size()>());
 }
 
@@ -92,12 +93,12 @@ void take_over_private_calls() noexcept {
 
 TENURE_INTERPOSE void __libc_free(void* block) noexcept {
   handed_back(block);
-  is_served(block) ? free_served(block) : next().libc_free(block);
+  is_served(block) ? free_served(block) : next_malloc().libc_free(block);
 }
 
 TENURE_INTERPOSE void* __libc_realloc(void* block, std::size_t bytes) noexcept {
   return is_served(block) || !can_next_resize(block) ? std::realloc(block, bytes)
-                                                     : next().libc_realloc(block, bytes);
+                                                     : next_malloc().libc_realloc(block, bytes);
 }
 
 // NOLINTEND(readability-identifier-naming)

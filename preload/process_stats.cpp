@@ -10,7 +10,7 @@
 #include "preload/cap/cap.hpp"
 #include "preload/cap/sharing.hpp"
 #include "preload/core/large_blocks.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
 #include "preload/has_cap.hpp"
 
 namespace tenure::preload {

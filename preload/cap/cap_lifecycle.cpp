@@ -36,7 +36,8 @@
 #include "preload/core/job.hpp"
 #include "preload/core/libc_symbols.hpp"
 #include "preload/core/loaded_object.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
+#include "preload/core/next_malloc.hpp"
 #include "preload/core/variables.hpp"
 #include "remap/waiting_calls.hpp"
 #include "store/scattered_writer.hpp"
@@ -130,7 +131,7 @@ std::unique_ptr<Cap> cap_from_environment(Program program) noexcept {
   } catch (const std::exception& error) {
     if (is_first && !are_options_good && is_command_of_tenure_run()) {
       detail::complain("tenure: {}", in_words_of_command(error).data());
-      next().exit_at_once(kExitCodeOfBadOptions);
+      call_next<"_exit", void>(kExitCodeOfBadOptions);
     }
     if (is_first) say_that_cap_is_off(in_words_of_command(error).data());
     return nullptr;
@@ -236,7 +237,7 @@ void resume_cap_after_fork(bool is_child) noexcept {
 
 bool start_cap(Program program) noexcept {
   libc_object = LoadedObject::at(gnu_get_libc_version());
-  next_malloc_object = LoadedObject::at(next().malloc);
+  next_malloc_object = LoadedObject::at(next_malloc().malloc);
   std::unique_ptr<Cap> cap = cap_from_environment(program);
   const bool wants_sharing = CapSettings::from_environment().wants_sharing();
   const bool shares = wants_sharing && program == Program::Served;
@@ -337,7 +338,7 @@ void add_insight_of_cap(Recorder::Insight& insight) noexcept {
 bool is_in_libc(const void* code) noexcept { return libc_object.contains(code); }
 
 bool is_in_another_malloc(const void* code) noexcept {
-  return !next().is_glibc_malloc && next_malloc_object.contains(code);
+  return !next_malloc().is_glibcs && next_malloc_object.contains(code);
 }
 
 }  // namespace tenure::preload

@@ -10,7 +10,7 @@
 #include "preload/cap/holds.hpp"
 #include "preload/cap/sharing.hpp"
 #include "preload/core/large_blocks.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_malloc.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -75,7 +75,7 @@ void* resize_capped(void* block, std::size_t bytes, const void* caller) noexcept
 bool must_be_copied(const void* block) noexcept {
   constexpr std::size_t kIsMapped = 2;  // in the word before a block
   return is_cap_on() && !process_cap->limit().is_unlimited() && block != nullptr &&
-         next().is_glibc_malloc && (static_cast<const std::size_t*>(block)[-1] & kIsMapped) != 0;
+         next_malloc().is_glibcs && (static_cast<const std::size_t*>(block)[-1] & kIsMapped) != 0;
 }
 
 void tell_growth(const void* caller) noexcept {

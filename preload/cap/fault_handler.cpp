@@ -9,7 +9,7 @@
 #include "os/uninterrupted.hpp"
 #include "preload/cap/cap.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
-#include "preload/cap/next_call.hpp"
+#include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
 namespace {

@@ -21,11 +21,10 @@
 #include "preload/cap/capped_blocks.hpp"
 #include "preload/cap/holds.hpp"
 #include "preload/cap/mapped_files.hpp"
-#include "preload/cap/next_call.hpp"
 #include "preload/cap/pins.hpp"
 #include "preload/cap/sharing.hpp"
 #include "preload/cap/unseen_access.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
 #include "preload/record/recorded_memory.hpp"
 #include "remap/frozen_memory.hpp"
 
@@ -49,7 +48,7 @@ Extent pages_of(const void* first, std::size_t bytes) noexcept {
 }
 
 int advise_next(Extent pages, int advice) noexcept {
-  return next().madvise(detail::pointer_to(pages.address), pages.bytes, advice);
+  return call_next<"madvise">(detail::pointer_to(pages.address), pages.bytes, advice);
 }
 
 /// Calls `step(part)` for one frame after the other, and returns the first result that is not 0.

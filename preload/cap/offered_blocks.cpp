@@ -8,7 +8,7 @@
 
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/sharing.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
 #include "workspace/common/block_offer.hpp"
 
 namespace tenure::preload {

@@ -10,7 +10,8 @@
 #include <string_view>
 
 #include "base/align.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
+#include "preload/core/next_malloc.hpp"
 #include "preload/core/variables.hpp"
 #include "workspace/common/heap_trim.hpp"
 
@@ -63,8 +64,8 @@ class LargestFreed {
   [[gnu::cold]] static void raise_thresholds(int bytes) noexcept {
     if (are_thresholds_the_users()) return;
     glibc_threshold = bytes;
-    next().mallopt(M_MMAP_THRESHOLD, bytes);
-    next().mallopt(M_TRIM_THRESHOLD, 2 * bytes);
+    call_next<"mallopt">(M_MMAP_THRESHOLD, bytes);
+    call_next<"mallopt">(M_TRIM_THRESHOLD, 2 * bytes);
   }
 
   struct Watched {
@@ -82,11 +83,11 @@ constinit LargestFreed largest_freed;
 class ArenaHandles {
  public:
   void add_for_this_thread() noexcept {
-    void* const handle = next().malloc(kHandleBytes);
+    void* const handle = next_malloc().malloc(kHandleBytes);
     const auto is_beside = [&](const void* other) {
       return detail::address_of(other) / kHeapBytes == detail::address_of(handle) / kHeapBytes;
     };
-    std::ranges::any_of(handles_, is_beside) ? next().free(handle) : keep(handle);
+    std::ranges::any_of(handles_, is_beside) ? next_malloc().free(handle) : keep(handle);
   }
 
   void free_in_each() noexcept {
@@ -94,7 +95,7 @@ class ArenaHandles {
       void* handle = place.exchange(nullptr);
       if (handle == nullptr) continue;
       for (const std::size_t bytes : {kHandleBytes + (64 << 10) + 64, kHandleBytes}) {
-        if (void* const resized = next().realloc(handle, bytes)) handle = resized;
+        if (void* const resized = next_malloc().realloc(handle, bytes)) handle = resized;
       }
       keep(handle);
     }
@@ -110,7 +111,7 @@ class ArenaHandles {
     for (std::atomic<void*>& place : handles_) {
       if (void* none = nullptr; place.compare_exchange_strong(none, handle)) return;
     }
-    next().free(handle);
+    next_malloc().free(handle);
   }
 
   std::array<std::atomic<void*>, 512> handles_{};
@@ -120,9 +121,9 @@ constinit ArenaHandles arena_handles;
 }  // namespace
 
 void tend_glibc_heap(const void* block, std::size_t bytes) noexcept {
-  if (!next().is_glibc_malloc) return;
+  if (!next_malloc().is_glibcs) return;
   largest_freed.watch(block, bytes);
-  detail::trim_heap_if_workspaces_have_grown([] { next().malloc_trim(0); });
+  detail::trim_heap_if_workspaces_have_grown([] { next_malloc().malloc_trim(0); });
 }
 
 void tend_glibc_heap_at_free(const void* block) noexcept { largest_freed.note_free(block); }
@@ -138,11 +139,11 @@ void note_glibc_arena() noexcept { arena_handles.add_for_this_thread(); }
 
 void trim_glibc_heap() noexcept {
   if (glibc_threshold != 0 && !has_option_from_program) {
-    next().mallopt(M_TRIM_THRESHOLD, 0);
+    call_next<"mallopt">(M_TRIM_THRESHOLD, 0);
     arena_handles.free_in_each();
-    next().mallopt(M_TRIM_THRESHOLD, 2 * glibc_threshold);
+    call_next<"mallopt">(M_TRIM_THRESHOLD, 2 * glibc_threshold);
   }
-  next().malloc_trim(0);
+  next_malloc().malloc_trim(0);
 }
 
 }  // namespace tenure::preload

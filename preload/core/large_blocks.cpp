@@ -22,7 +22,7 @@
 #include "preload/core/grown_blocks.hpp"
 #include "preload/core/job.hpp"
 #include "preload/core/loaded_object.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_call.hpp"
 #include "preload/core/process_state.hpp"
 #include "preload/core/small_blocks.hpp"
 #include "workspace/common/releaser.hpp"
@@ -108,7 +108,8 @@ void end_fork_advice(const void* block, std::size_t bytes) noexcept {
   const std::uintptr_t first =
       detail::align_down(detail::address_of(block), detail::kernel_page_bytes());
   for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK}) {
-    next().madvise(detail::pointer_to(first), detail::address_of(block) + bytes - first, advice);
+    call_next<"madvise">(detail::pointer_to(first), detail::address_of(block) + bytes - first,
+                         advice);
   }
 }
 
@@ -117,7 +118,7 @@ void discard_pages(const void* block, std::size_t bytes) noexcept {
   const std::size_t page_bytes = detail::kernel_page_bytes();
   const std::uintptr_t first = detail::align_up(detail::address_of(block), page_bytes);
   const std::uintptr_t end = detail::align_down(detail::address_of(block) + bytes, page_bytes);
-  if (first < end) next().madvise(detail::pointer_to(first), end - first, MADV_DONTNEED);
+  if (first < end) call_next<"madvise">(detail::pointer_to(first), end - first, MADV_DONTNEED);
 }
 
 /// A program that asks for a block on a page may pass its size to `mprotect` or `madvise`, and the

@@ -111,7 +111,7 @@ void report_at_end_of_thread(void* /*unused*/) noexcept {
 }  // namespace
 
 void start_trimming_small_blocks(std::optional<detail::Seconds> keep_warm) noexcept {
-  if (!next().is_glibc_malloc || pthread_key_create(&thread_end_key, report_at_end_of_thread) != 0)
+  if (!next_malloc().is_glibcs || pthread_key_create(&thread_end_key, report_at_end_of_thread) != 0)
     return;
   glibc = LoadedObject::at(gnu_get_libc_version());
   trim_policy = HeapTrimPolicy(keep_warm);

@@ -11,7 +11,7 @@
 #include <optional>
 
 #include "base/align.hpp"
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_malloc.hpp"
 
 namespace tenure::preload {
 
@@ -29,7 +29,7 @@ void report_small_blocks(const void* caller) noexcept;
 
 /// Of a block of the next malloc, which may be null. 0 unless that is glibc's.
 [[gnu::always_inline]] inline std::ptrdiff_t counted_size(const void* block) noexcept {
-  if (block == nullptr || !next_functions.is_glibc_malloc) return 0;
+  if (block == nullptr || !looked_up_malloc.is_glibcs) return 0;
   // The word before a block has its size, and three flags. It never has a memory tag.
   constexpr std::uintptr_t kWithoutTag = UINTPTR_MAX >> 8;
   return reinterpret_cast<const std::ptrdiff_t*>(detail::address_of(block) & kWithoutTag)[-1] & ~7;

@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "preload/cap/calls/pinned_call.hpp"
-#include "preload/cap/next_call.hpp"
+#include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
 

@@ -9,7 +9,7 @@
 #include "base/fork.hpp"
 #include "os/private_file.hpp"
 #include "preload/cap/calls/argument_uses.hpp"
-#include "preload/cap/next_call.hpp"
+#include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
 namespace {

@@ -17,8 +17,8 @@
 #include "preload/cap/calls/pinned_call.hpp"
 #include "preload/cap/cap.hpp"
 #include "preload/cap/holds.hpp"
-#include "preload/cap/next_call.hpp"
 #include "preload/cap/unseen_access.hpp"
+#include "preload/core/next_call.hpp"
 #include "remap/frozen_memory.hpp"
 
 namespace tenure::preload {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/thread.hpp"
-#include "preload/cap/next_call.hpp"
+#include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
 

@@ -25,8 +25,8 @@
 #include "preload/cap/calls/ring_calls.hpp"
 #include "preload/cap/cap.hpp"
 #include "preload/cap/holds.hpp"
-#include "preload/cap/next_call.hpp"
 #include "preload/core/confinement.hpp"
+#include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
 namespace {

@@ -15,8 +15,8 @@
 #include "preload/cap/calls/argument_uses.hpp"
 #include "preload/cap/calls/fault_mask.hpp"
 #include "preload/cap/cap.hpp"
-#include "preload/cap/next_call.hpp"
 #include "preload/core/confinement.hpp"
+#include "preload/core/next_call.hpp"
 #include "preload/record/recording.hpp"
 
 namespace tenure::preload {

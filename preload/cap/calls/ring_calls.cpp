@@ -13,8 +13,8 @@
 #include "preload/cap/calls/uring_abi.hpp"
 #include "preload/cap/calls/windows.hpp"
 #include "preload/cap/cap.hpp"
-#include "preload/cap/next_call.hpp"
 #include "preload/cap/unseen_access.hpp"
+#include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
 namespace {

@@ -10,7 +10,7 @@
 #include "preload/cap/calls/fault_mask.hpp"
 #include "preload/cap/fault_handler.hpp"
 #include "preload/cap/holds.hpp"
-#include "preload/cap/next_call.hpp"
+#include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "preload/cap/calls/windows.hpp"
 #include "preload/cap/holds.hpp"
-#include "preload/cap/next_call.hpp"
+#include "preload/core/next_call.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): the name is glibc's
 extern "C" [[noreturn]] void __chk_fail();

@@ -9,8 +9,8 @@
 #include "base/align.hpp"
 #include "os/uninterrupted.hpp"
 #include "preload/cap/calls/windows.hpp"
-#include "preload/cap/next_call.hpp"
 #include "preload/core/loaded_object.hpp"
+#include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
 namespace {

@@ -14,8 +14,8 @@
 
 #include "preload/cap/calls/pinned_call.hpp"
 #include "preload/cap/holds.hpp"
-#include "preload/cap/next_call.hpp"
 #include "preload/cap/sharing.hpp"
+#include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
 

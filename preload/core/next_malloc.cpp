@@ -1,4 +1,4 @@
-#include "preload/core/next_functions.hpp"
+#include "preload/core/next_malloc.hpp"
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
@@ -8,13 +8,14 @@
 
 #include "preload/core/libc_symbols.hpp"
 #include "preload/core/loaded_object.hpp"
+#include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
 namespace {
 
 template <class Function>
 void look_up(Function*& function, const char* name) noexcept {
-  function = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+  function = reinterpret_cast<Function*>(look_up_next(name));
 }
 
 bool is_bound_to_us(const char* name) noexcept {
@@ -29,11 +30,11 @@ bool is_bound_to_us(const char* name) noexcept {
 
 }  // namespace
 
-constinit NextFunctions next_functions;
+constinit NextMalloc looked_up_malloc;
 
-void look_up_next_functions() noexcept {
+void look_up_next_malloc() noexcept {
   const int saved_errno = errno;
-  NextFunctions& found = next_functions;
+  NextMalloc& found = looked_up_malloc;
   found.is_looked_up = true;
   look_up(found.libc_free, "__libc_free");
   look_up(found.libc_realloc, "__libc_realloc");
@@ -48,36 +49,14 @@ void look_up_next_functions() noexcept {
   look_up(found.pvalloc, "pvalloc");
   look_up(found.malloc_usable_size, "malloc_usable_size");
   look_up(found.malloc_trim, "malloc_trim");
-  look_up(found.register_atfork, "__register_atfork");
-  look_up(found.mallopt, "mallopt");
-  look_up(found.syscall, "syscall");
-  look_up(found.prctl, "prctl");
-  look_up(found.madvise, "madvise");
-  look_up(found.setrlimit, "setrlimit");
-  look_up(found.prlimit, "prlimit");
-  look_up(found.mlockall, "mlockall");
-  look_up(found.unshare, "unshare");
-  look_up(found.setns, "setns");
-  look_up(found.setuid, "setuid");
-  look_up(found.seteuid, "seteuid");
-  look_up(found.setreuid, "setreuid");
-  look_up(found.setresuid, "setresuid");
-  look_up(found.setgid, "setgid");
-  look_up(found.setegid, "setegid");
-  look_up(found.setregid, "setregid");
-  look_up(found.setresgid, "setresgid");
-  look_up(found.setgroups, "setgroups");
-  look_up(found.initgroups, "initgroups");
-  look_up(found.exit_at_once, "_exit");
 
   const LoadedObject libc = LoadedObject::at(gnu_get_libc_version());
   const auto are_libcs = [&](auto*... functions) { return (libc.contains(functions) && ...); };
-  found.is_glibc_malloc =
-      are_libcs(found.malloc, found.calloc, found.free, found.realloc, found.memalign,
-                found.aligned_alloc, found.posix_memalign, found.valloc, found.pvalloc,
-                found.malloc_usable_size, found.malloc_trim);
+  found.is_glibcs = are_libcs(found.malloc, found.calloc, found.free, found.realloc, found.memalign,
+                              found.aligned_alloc, found.posix_memalign, found.valloc,
+                              found.pvalloc, found.malloc_usable_size, found.malloc_trim);
   // Another library may look glibc's up later, in order to wrap them, and must not find ours.
-  if (found.is_glibc_malloc) redirect_malloc_symbols(libc);
+  if (found.is_glibcs) redirect_malloc_symbols(libc);
   errno = saved_errno;
 }
 
@@ -89,11 +68,11 @@ bool is_first_malloc() noexcept { return is_bound_to_us("free") && is_bound_to_u
 // These are hidden from the program, like the rest of our C++ runtime.
 
 void* operator new(std::size_t bytes) {
-  void* const block = tenure::preload::next().malloc(bytes);
+  void* const block = tenure::preload::next_malloc().malloc(bytes);
   if (block == nullptr) throw std::bad_alloc();
   return block;
 }
 
-void operator delete(void* block) noexcept { tenure::preload::next().free(block); }
+void operator delete(void* block) noexcept { tenure::preload::next_malloc().free(block); }
 
 void operator delete(void* block, std::size_t /*bytes*/) noexcept { operator delete(block); }

@@ -1,6 +1,6 @@
 #pragma once
 
-// How the cap takes the place of libc's functions, of which there are too many for `NextFunctions`.
+// How this library takes the place of a function of libc's, and calls the one that it has replaced.
 
 #include <dlfcn.h>
 
@@ -9,6 +9,9 @@
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
+
+/// Marks a function that takes the place of libc's.
+#define TENURE_INTERPOSE extern "C" [[gnu::visibility("default")]]
 
 /// Starts the definition of a function that is exported under a name of libc's. It has another name
 /// in C++, so that it need not agree with whatever libc's headers say of it.

@@ -1,4 +1,4 @@
-#include "preload/cap/next_call.hpp"
+#include "preload/core/next_call.hpp"
 
 #include <gnu/libc-version.h>
 
@@ -57,7 +57,7 @@ bool is_function_of_libc(const void* function) noexcept {
   return libc.contains(function);
 }
 
-/// The linker sends Tenure's own calls of `syscall` here.
+/// Under a cap, the linker sends Tenure's own calls of `syscall` here.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
   return call_next<"syscall", long>(number, a, b, c, d, e, f);

@@ -12,7 +12,7 @@
 #include "os/process_files.hpp"
 #include "os/uninterrupted.hpp"
 #include "preload/cap/bare_calls.hpp"
-#include "preload/cap/holds.hpp"
+#include "preload/cap/long_pins.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/sharing.hpp"
 #include "preload/cap/unseen_access.hpp"
@@ -99,7 +99,7 @@ bool Cap::is_off_limits(std::uintptr_t frame) const noexcept {
 
 /// With what the next poll needs, so that it does not wait for the disk while the program grows.
 void Cap::list_held(detail::OwnVector<Extent>& held) const {
-  list_holds(held);
+  list_long_pins(held);
   held.insert(held.end(), {{detail::address_of(this), sizeof *this}, own_image()});
 }
 
@@ -128,7 +128,7 @@ void Cap::release_idle_memory() noexcept {
 
 void Cap::with_rules_locked(const std::function<void()>& work) noexcept {
   const std::lock_guard files(mapped_files_mutex());
-  const std::lock_guard holds(holds_mutex());
+  const std::lock_guard pins(long_pins_mutex());
   const std::lock_guard rings(rings_mutex());
   work();
 }

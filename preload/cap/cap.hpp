@@ -13,7 +13,8 @@
 
 namespace tenure::preload {
 
-/// Ties the limit that the user has set to this process: its pool, its holds and its mapped files.
+/// Ties the limit that the user has set to this process: its pool, its long pins and its mapped
+/// files.
 class Cap final : detail::GovernedProcess, public detail::PagingLayer {
  public:
   /// Throws std::bad_alloc.

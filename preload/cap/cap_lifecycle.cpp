@@ -28,7 +28,7 @@
 #include "preload/cap/cap.hpp"
 #include "preload/cap/cap_threads.hpp"
 #include "preload/cap/fault_handler.hpp"
-#include "preload/cap/holds.hpp"
+#include "preload/cap/long_pins.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/sharing.hpp"
 #include "preload/cap/unseen_access.hpp"
@@ -184,13 +184,13 @@ void lock_for_fork() noexcept {
   process_cap->governor().mutex().lock();
   process_cap->governor().prepare_fork();
   mapped_files_mutex().lock();
-  holds_mutex().lock();
+  long_pins_mutex().lock();
   rings_mutex().lock();
 }
 
 void unlock_after_fork() noexcept {
   rings_mutex().unlock();
-  holds_mutex().unlock();
+  long_pins_mutex().unlock();
   mapped_files_mutex().unlock();
   process_cap->governor().mutex().unlock();
 }
@@ -204,10 +204,11 @@ void forget_parent(bool has_paused_threads) noexcept {
   detail::forget_aio_ring();
   detail::programs_tracer = 0;
   forget_cap_threads(has_paused_threads);
-  for (detail::RankedMutex* const mutex : {&mapped_files_mutex(), &holds_mutex(), &rings_mutex()})
+  for (detail::RankedMutex* const mutex :
+       {&mapped_files_mutex(), &long_pins_mutex(), &rings_mutex()})
     mutex->reset();
   disown_rings_in_child();
-  keep_only_held_pins();
+  keep_only_long_pins();
   process_cap->start_child();
 }
 

@@ -7,7 +7,7 @@
 #include "preload/cap/cap.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/cap_threads.hpp"
-#include "preload/cap/holds.hpp"
+#include "preload/cap/long_pins.hpp"
 #include "preload/cap/sharing.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/next_malloc.hpp"
@@ -46,20 +46,21 @@ void* allocate_capped(const detail::Request& request, const void* caller) noexce
 }
 
 void free_capped(void* block) noexcept {
-  if (has_holds_on_blocks() && !release_holds({detail::address_of(block), usable_size(block)}))
+  if (has_long_pins_on_blocks() &&
+      !release_long_pins({detail::address_of(block), usable_size(block)}))
     return;
   if (is_sharing_on() && may_be_shared(block)) unshare_block(block);
   free_large(block);
   if (is_cap_on()) process_cap->note_free();
 }
 
-/// A block with a hold must end before its pages are another's, and a shared one is known by its
-/// address.
+/// A block with a long pin must end before its pages are another's, and a shared one is known by
+/// its address.
 void* resize_capped(void* block, std::size_t bytes, const void* caller) noexcept {
   if (!is_cap_on() || detail::may_hold_locks) return resize_large(block, bytes);
   const bool is_shared = is_sharing_on() && may_be_shared(block);
-  const std::size_t old_bytes = is_shared || has_holds_on_blocks() ? usable_size(block) : 0;
-  if (old_bytes == 0 || !(is_shared || has_hold_in({detail::address_of(block), old_bytes}))) {
+  const std::size_t old_bytes = is_shared || has_long_pins_on_blocks() ? usable_size(block) : 0;
+  if (old_bytes == 0 || !(is_shared || has_long_pin_in({detail::address_of(block), old_bytes}))) {
     note_request(bytes, caller);
     void* const resized = resize_large(block, bytes);
     process_cap->note_free();

@@ -19,7 +19,7 @@
 #include "preload/cap/cap.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/capped_blocks.hpp"
-#include "preload/cap/holds.hpp"
+#include "preload/cap/long_pins.hpp"
 #include "preload/cap/mapped_files.hpp"
 #include "preload/cap/pins.hpp"
 #include "preload/cap/sharing.hpp"
@@ -77,7 +77,7 @@ int discard(Extent pages, int advice, bool is_programs) noexcept {
     is_discarded = detail::discard_frozen(pages, is_programs ? origin_in_mapped_files : nullptr);
     // A child that was forked in a `chroot` cannot list its mappings, but a block's are known.
     if (!is_discarded && is_programs && detail::frame_owners.at(pages.address) != nullptr &&
-        detail::frame_owners.at(pages.end() - 1) != nullptr && !has_hold_in(pages))
+        detail::frame_owners.at(pages.end() - 1) != nullptr && !has_long_pin_in(pages))
       is_discarded = detail::map_private(pages, detail::kReadAndWrite, MAP_FIXED) != 0;
   }
   return is_discarded ? result : (errno = EAGAIN, -1);
@@ -115,17 +115,17 @@ void note_if_device(int descriptor) noexcept {
 
 /// A driver keeps memory from children because its device holds the pages. V8 does so with its
 /// whole heap, only to fork faster. That must be paged, though freezing loses the advice.
-void hold_unforked(Extent pages) noexcept {
+void pin_unforked(Extent pages) noexcept {
   static constinit std::atomic<std::size_t> advised_bytes = 0;
   if (!is_cap_on() || has_mapped_a_device || detail::frame_owners.at(pages.address) != nullptr ||
       advised_bytes.fetch_add(pages.bytes) + pages.bytes <= process_cap->limit().bytes() / 8)
-    hold(pages, HoldKind::Kernel);
+    pin_for_long(pages, LongPinKind::Kernel);
 }
 
 template <CallName Name, class... Rest>
 int lock_pages(const void* first, std::size_t bytes, Rest... rest) {
   const Extent memory{detail::address_of(first), bytes};
-  hold(memory, HoldKind::Lock);
+  pin_for_long(memory, LongPinKind::Lock);
   const int result = call_next<Name>(first, bytes, rest...);
   if (result != 0 && !detail::may_hold_locks) release_locks(memory);
   return result;
@@ -138,20 +138,22 @@ template <CallName Name, class... Rest>
   if (!is_programs_call() || !is_on_a_page(first)) return call();
   const Extent pages = pages_of(first, bytes);
   withdraw_mapped_frames(pages);
-  if (detail::frame_owners.at(pages.address) != nullptr) hold(pages, HoldKind::Protection);
-  if (sizeof...(Rest) != 0) hold(pages, HoldKind::Kernel);  // freezing would lose the key
+  if (detail::frame_owners.at(pages.address) != nullptr)
+    pin_for_long(pages, LongPinKind::Protection);
+  if (sizeof...(Rest) != 0)
+    pin_for_long(pages, LongPinKind::Kernel);  // freezing would lose the key
   if ((protection & PROT_WRITE) != 0) count_growth(pages.bytes, __builtin_return_address(0));
   const int result = call();
   // The store's disk may be mounted without leave to execute.
   if (result == 0 || errno != EACCES || !detail::may_be_frozen(pages)) return result;
-  hold_anonymous(pages);
+  pin_as_anonymous(pages);
   return call();
 }
 
 /// Call after the pages have been unmapped or replaced.
 void forget_pages(Extent pages) noexcept {
   unlist_mapped_files(pages);
-  if (detail::frame_owners.at(pages.address) == nullptr) forget_holds(pages);
+  if (detail::frame_owners.at(pages.address) == nullptr) forget_long_pins(pages);
 }
 
 /// Call while nothing can be frozen. What has once been frozen may lie in several mappings.
@@ -182,7 +184,8 @@ void* remap_for_program(void* first, std::size_t old_bytes, std::size_t bytes, i
        {pages, (flags & MREMAP_FIXED) != 0 ? pages_of(target, bytes) : Extent()}) {
     withdraw_mapped_frames(changed);
     forget_ring_mappings(changed);
-    if (detail::frame_owners.at(changed.address) != nullptr) hold(changed, HoldKind::Overlay);
+    if (detail::frame_owners.at(changed.address) != nullptr)
+      pin_for_long(changed, LongPinKind::Overlay);
   }
   void* moved = nullptr;
   int error = 0;
@@ -193,7 +196,7 @@ void* remap_for_program(void* first, std::size_t old_bytes, std::size_t bytes, i
     if (moved != MAP_FAILED) {
       const Extent place{detail::address_of(moved), new_bytes};
       move_mapped_file(pages, place, (flags & MREMAP_DONTUNMAP) != 0);
-      move_holds(pages, place);
+      move_long_pins(pages, place);
     }
   }
   if (moved == MAP_FAILED) return errno = error, moved;
@@ -213,9 +216,9 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
       return is_programs_call() ? discard_for_program(pages, advice)
                                 : discard(pages, advice, /*is_programs=*/false);
     case MADV_DONTFORK:
-      return hold_unforked(pages), std::nullopt;
+      return pin_unforked(pages), std::nullopt;
     case MADV_WIPEONFORK:
-      return hold_anonymous(pages), std::nullopt;
+      return pin_as_anonymous(pages), std::nullopt;
     case MADV_DOFORK:
     case MADV_KEEPONFORK:
     case MADV_HUGEPAGE:
@@ -247,7 +250,8 @@ TENURE_REPLACE(void*, mmap,
     const Extent pages = pages_of(first, bytes);
     withdraw_mapped_frames(pages);
     forget_ring_mappings(pages);
-    if (detail::frame_owners.at(pages.address) != nullptr) hold(pages, HoldKind::Overlay);
+    if (detail::frame_owners.at(pages.address) != nullptr)
+      pin_for_long(pages, LongPinKind::Overlay);
   }
   const bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE && (protection & PROT_WRITE) != 0;
   if (is_private && bytes > detail::kFrameBytes &&
@@ -257,7 +261,7 @@ TENURE_REPLACE(void*, mmap,
   if (mapped == MAP_FAILED) return mapped;
   const Extent pages = pages_of(mapped, bytes);
   if (replaces) forget_pages(pages);
-  if ((flags & (MAP_GROWSDOWN | MAP_LOCKED)) != 0) hold(pages, HoldKind::Kernel);
+  if ((flags & (MAP_GROWSDOWN | MAP_LOCKED)) != 0) pin_for_long(pages, LongPinKind::Kernel);
   if ((flags & MAP_ANONYMOUS) == 0) note_if_device(descriptor);
   if (protection == PROT_NONE) return mapped;
   if ((flags & MAP_ANONYMOUS) == 0) {

@@ -4,7 +4,7 @@
 // call has returned. It then reaches the pages and not their addresses, so paging them
 // would send the bytes elsewhere.
 //
-// A ring that is made through libc's `syscall` is *known*: we see what is submitted to it, and hold
+// A ring that is made through libc's `syscall` is *known*: we see what is submitted to it, and pin
 // those buffers. liburing makes its calls without libc. Such a ring shows only in what the kernel
 // says of the process, which is not paged while it has one.
 

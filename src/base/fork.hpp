@@ -40,7 +40,7 @@ enum class LockRank {
   CapThreads,
   Remap,
   MappedFiles,
-  Holds,
+  LongPins,
   FramePager,
   Rings,
   Store,

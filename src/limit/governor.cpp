@@ -51,56 +51,56 @@ Seconds Governor::poll() noexcept {
   const Seconds now = read_clock(CLOCK_MONOTONIC);
   lateness_ = std::max(now - poll_due_at_.value_or(now), Seconds());
   const std::size_t read_bytes = follow_traffic(now);
-  Standing standing = meter_.measure(now);
+  MemoryStatus memory = meter_.measure(now);
   const std::size_t anonymous = meter_.status().anonymous_bytes;
   has_grown_ = anonymous > std::exchange(anonymous_at_poll_, anonymous);
   cushion_.note_delay(lateness_, now);
-  follow_growth(standing, now);
-  clock_.observe(limit_.ledger().traffic(), standing.ceiling);
-  last_used_ = standing.used;
-  has_ample_room_ = standing.used < standing.ceiling / 2 && !has_paged_;
+  follow_growth(memory, now);
+  clock_.observe(limit_.ledger().traffic(), memory.ceiling);
+  last_used_ = memory.used;
+  has_ample_room_ = memory.used < memory.ceiling / 2 && !has_paged_;
 
   if (next_try_ && now > *next_try_) {
     next_try_.reset();
     meter_.note_immovable(false);
     is_stuck_ = false;
-    standing = meter_.measure(now);
+    memory = meter_.measure(now);
   }
   if (has_given_up_ || (!has_ample_room_ && !is_stuck_ && !open_store())) note_stuck(now);
   if (!has_ample_room_ && !is_stuck_) {
-    follow_frames(read_bytes, standing, now);
-    if (must_give(standing, threshold(standing))) {
-      make_room(standing, now);
+    follow_frames(read_bytes, memory, now);
+    if (must_give(memory, threshold(memory))) {
+      make_room(memory, now);
     } else {
-      look_after_store(standing, now);
+      look_after_store(memory, now);
     }
   }
   if (const std::lock_guard guard(remap_lock_); !is_finished_) {
-    judge(standing, now);
+    judge(memory, now);
     if (has_paged_) notices_.show_rate(now);
   }
   most_promised_bytes_ =
-      do_promises_fit_ ? Cushion::mark_under(standing.ceiling) - unpromised_bytes_ : SIZE_MAX;
-  const Seconds interval = time_to_next_poll(standing, now);
+      do_promises_fit_ ? Cushion::mark_under(memory.ceiling) - unpromised_bytes_ : SIZE_MAX;
+  const Seconds interval = time_to_next_poll(memory, now);
   poll_due_at_ = read_clock(CLOCK_MONOTONIC) + interval;
   return interval;
 }
 
 /// Only growth that nothing bounds needs a cushion. Frames ask before they grow, and the blocks of
 /// the pool cannot outgrow their sizes.
-void Governor::follow_growth(const Standing& standing, Seconds now) noexcept {
+void Governor::follow_growth(const MemoryStatus& memory, Seconds now) noexcept {
   const std::size_t promised = process_.promised_bytes();
   const bool has_promised_more = promised > std::exchange(promised_bytes_, promised) +
-                                                Cushion::least_under(standing.ceiling) / 2;
-  unpromised_bytes_ = std::clamp(unpromised_bytes_,
-                                 standing.used - std::min(standing.used, promised), standing.used);
+                                                Cushion::least_under(memory.ceiling) / 2;
+  unpromised_bytes_ =
+      std::clamp(unpromised_bytes_, memory.used - std::min(memory.used, promised), memory.used);
   const bool do_promises_fit =
-      !has_paged_ && unpromised_bytes_ + promised <= Cushion::mark_under(standing.ceiling);
+      !has_paged_ && unpromised_bytes_ + promised <= Cushion::mark_under(memory.ceiling);
   if (std::exchange(do_promises_fit_, do_promises_fit) != do_promises_fit)
-    cushion_.restart(unbounded_bytes(standing), now);
+    cushion_.restart(unbounded_bytes(memory), now);
   // If the frames have just changed, there is no telling what else has.
   if (!has_frames() || pager_->stats().use.held_bytes == pager_stats_.use.held_bytes)
-    cushion_.observe(unbounded_bytes(standing), now);
+    cushion_.observe(unbounded_bytes(memory), now);
   // A neighbour cannot be stopped, and a process at rest loses little by making room beforehand.
   if (is_at_rest(now) && !has_ample_room_)
     neighbour_counts_.run_if_due([&] { has_neighbours_ = limit_.has_neighbours(); }, 1000);
@@ -112,13 +112,13 @@ void Governor::follow_growth(const Standing& standing, Seconds now) noexcept {
   cushion_.note_threads_per_core(static_cast<double>(threads) / cores_for(threads));
   // The memory that paging has just freed is the quickest to fill again.
   const bool may_refill = has_paged_ && !has_frames() && has_grown_;
-  brake_.follow(
-      cushion_.is_outrun(standing.ceiling, may_refill ? Cushion::kFastestGrowthOfACore : 0), now);
+  brake_.follow(cushion_.is_outrun(memory.ceiling, may_refill ? Cushion::kFastestGrowthOfACore : 0),
+                now);
 }
 
-std::size_t Governor::unbounded_bytes(const Standing& standing) const noexcept {
+std::size_t Governor::unbounded_bytes(const MemoryStatus& memory) const noexcept {
   if (do_promises_fit_) return unpromised_bytes_;
-  return standing.used - std::min(standing.used, pager_stats_.use.held_bytes);
+  return memory.used - std::min(memory.used, pager_stats_.use.held_bytes);
 }
 
 bool Governor::needs_store_for(std::size_t bytes) const noexcept {
@@ -203,56 +203,55 @@ std::size_t Governor::follow_traffic(Seconds now) noexcept {
 }
 
 /// A size that cannot be kept anyway is no reason to thrash.
-std::size_t Governor::threshold(const Standing& standing) const noexcept {
+std::size_t Governor::threshold(const MemoryStatus& memory) const noexcept {
   constexpr std::size_t kAmplePageableBytes = std::size_t{256} << 20;
-  const bool is_hopeless = !limit_.is_of_container() &&
-                           standing.unpageable() > Cushion::mark_under(standing.ceiling) -
-                                                       Cushion::least_under(standing.ceiling);
-  return is_hopeless ? standing.unpageable() + kAmplePageableBytes
-                     : cushion_.threshold(standing.ceiling);
+  const bool is_hopeless =
+      !limit_.is_of_container() && memory.unpageable() > Cushion::mark_under(memory.ceiling) -
+                                                             Cushion::least_under(memory.ceiling);
+  return is_hopeless ? memory.unpageable() + kAmplePageableBytes
+                     : cushion_.threshold(memory.ceiling);
 }
 
 /// The largest processes give. Once the cushion is half gone, so does any that is still growing.
-bool Governor::must_give(const Standing& standing, std::size_t goal) const noexcept {
-  const bool is_urgent =
-      standing.used > threshold(standing) + Cushion::least_under(standing.ceiling) / 2;
-  const bool is_among_largest = standing.pageable >= kFrameBytes &&
-                                2 * standing.pageable >= standing.others.most_pageable_bytes;
-  return standing.used > goal && (is_among_largest || (is_urgent && has_grown_));
+bool Governor::must_give(const MemoryStatus& memory, std::size_t goal) const noexcept {
+  const bool is_urgent = memory.used > threshold(memory) + Cushion::least_under(memory.ceiling) / 2;
+  const bool is_among_largest =
+      memory.pageable >= kFrameBytes && 2 * memory.pageable >= memory.others.most_pageable_bytes;
+  return memory.used > goal && (is_among_largest || (is_urgent && has_grown_));
 }
 
-void Governor::make_room(Standing& standing, Seconds now) noexcept {
+void Governor::make_room(MemoryStatus& memory, Seconds now) noexcept {
   constexpr Seconds kTimeBetweenReviews{0.02};
   if (now > next_review_) {
     limit_.ledger().review(now);
     next_review_ = now + kTimeBetweenReviews;
   }
-  if (!has_frames() && (!has_paged_ || standing.used < Cushion::mark_under(standing.ceiling)))
+  if (!has_frames() && (!has_paged_ || memory.used < Cushion::mark_under(memory.ceiling)))
     process_.release_idle_memory();
-  standing = meter_.measure(now);
-  if (!must_give(standing, threshold(standing))) return;
+  memory = meter_.measure(now);
+  if (!must_give(memory, threshold(memory))) return;
   run_errand(Errand::MakeRoom, now);
   if (lacks_guard_ && !has_frames()) start_frames();
   const Seconds after = read_clock(CLOCK_MONOTONIC);
-  standing = meter_.measure(after);
-  cushion_.restart(unbounded_bytes(standing), after);
-  cushion_.note_paging(standing.used, limit_.ledger().stored_bytes(), standing.ceiling);
+  memory = meter_.measure(after);
+  cushion_.restart(unbounded_bytes(memory), after);
+  cushion_.note_paging(memory.used, limit_.ledger().stored_bytes(), memory.ceiling);
   anonymous_at_poll_ = meter_.status().anonymous_bytes;
 }
 
-void Governor::look_after_store(const Standing& standing, Seconds now) noexcept {
+void Governor::look_after_store(const MemoryStatus& memory, Seconds now) noexcept {
   constexpr Seconds kTimeBetweenCollections{1};
   // This takes milliseconds, in which the program must not reach the threshold.
-  const bool has_time = standing.used + standing.ceiling / 8 < threshold(standing);
+  const bool has_time = memory.used + memory.ceiling / 8 < threshold(memory);
   const std::size_t anonymous = meter_.status().anonymous_bytes;
   anonymous_at_survey_ = std::min(anonymous_at_survey_, anonymous);
-  const bool is_large = anonymous > standing.ceiling / 64 + kFrameBytes;
+  const bool is_large = anonymous > memory.ceiling / 64 + kFrameBytes;
   // The first stop is slow, and several large processes would all grow through each other's.
-  const bool is_near = standing.used > standing.ceiling / 4 * 3 ||
-                       standing.others.figures.pageable_bytes > standing.pageable / 2;
+  const bool is_near = memory.used > memory.ceiling / 4 * 3 ||
+                       memory.others.figures.pageable_bytes > memory.pageable / 2;
   if (!has_stopped_ && is_large && is_near) return run_errand(Errand::Rehearse, now);
   if (has_time) meter_.recount_inherited();
-  if (has_time && anonymous > anonymous_at_survey_ + standing.ceiling / 16) {
+  if (has_time && anonymous > anonymous_at_survey_ + memory.ceiling / 16) {
     const std::lock_guard guard(remap_lock_);
     if (!remap_guard_->list_mappings()) return;
     process_.with_rules_locked([&] { freezer_->survey(clock_.now()); });
@@ -286,32 +285,32 @@ void Governor::note_paging() noexcept {
 }
 
 /// A container never passes its limit, so it must be told before that.
-void Governor::judge(const Standing& standing, Seconds now) noexcept {
+void Governor::judge(const MemoryStatus& memory, Seconds now) noexcept {
   const std::size_t tolerated =
-      limit_.is_of_container() ? Cushion::mark_under(standing.ceiling) : standing.ceiling;
+      limit_.is_of_container() ? Cushion::mark_under(memory.ceiling) : memory.ceiling;
   const bool is_impossible =
-      standing.used > tolerated && standing.unpageable() + Cushion::least_under(standing.ceiling) >
-                                       Cushion::mark_under(standing.ceiling);
+      memory.used > tolerated && memory.unpageable() + Cushion::least_under(memory.ceiling) >
+                                     Cushion::mark_under(memory.ceiling);
   notices_.judge(is_impossible,
-                 {.unpageable_bytes = standing.unpageable(),
-                  .live_bytes = is_stuck_ ? 0 : standing.pageable + stored_bytes_,
+                 {.unpageable_bytes = memory.unpageable(),
+                  .live_bytes = is_stuck_ ? 0 : memory.pageable + stored_bytes_,
                   .is_stuck = is_stuck_},
                  now);
 }
 
 /// It sleeps for as long as the job would need to reach the threshold, with every core filling huge
 /// pages. Other programs in a container, and this one after a rest, take a while to get that fast.
-Seconds Governor::time_to_next_poll(const Standing& standing, Seconds now) noexcept {
+Seconds Governor::time_to_next_poll(const MemoryStatus& memory, Seconds now) noexcept {
   constexpr Seconds kShortest{1e-3};
   constexpr Seconds kShortestAtRest{4e-3};
   constexpr Seconds kLongest{0.25};
   const Seconds cpu_time =
       read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
   if (cpu_time - std::exchange(cpu_time_then_, cpu_time) > Seconds(100e-6)) busy_at_ = now;
-  const bool has_company = limit_.is_of_container() || standing.others.count != 0;
+  const bool has_company = limit_.is_of_container() || memory.others.count != 0;
   const double cores = cores_for(has_company ? SIZE_MAX : meter_.status().threads);
-  const std::size_t goal = threshold(standing);
-  const auto room = static_cast<double>(goal - std::min(goal, standing.used));
+  const std::size_t goal = threshold(memory);
+  const auto room = static_cast<double>(goal - std::min(goal, memory.used));
   return std::clamp(Seconds(room / Cushion::kFastestGrowthOfACore / cores),
                     is_stuck_ || is_at_rest(now) ? kShortestAtRest : kShortest, kLongest);
 }

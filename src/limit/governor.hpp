@@ -113,8 +113,8 @@ class Governor final : FrameBudget {
   void note_birth(Site site) noexcept { repeat_meter_.note_birth(site); }
   /// With the mutex: the frozen pages of a range are about to move.
   void note_move(Extent pages) noexcept;
-  /// As the guard's. It then calls `hold`, before anything can be frozen again.
-  bool thaw(Extent pages, const std::function<void()>& hold) noexcept;
+  /// As the guard's. It then calls `pin`, before anything can be frozen again.
+  bool thaw(Extent pages, const std::function<void()>& pin) noexcept;
   /// Runs another's work with the threads stopped, unless the process has frames or may not be
   /// paged. Returns null if it has, and otherwise why not, in words that follow "because".
   const char* run_in_stop(const std::function<void(const RemapGuard&)>& work) noexcept;
@@ -124,7 +124,7 @@ class Governor final : FrameBudget {
   void give_up(const char* reason) noexcept;
 
  private:
-  using Standing = MemoryLimit::Standing;
+  using MemoryStatus = MemoryLimit::MemoryStatus;
 
   /// Why the threads are stopped.
   enum class Errand {
@@ -143,14 +143,14 @@ class Governor final : FrameBudget {
   }
   [[nodiscard]] bool is_at_rest(Seconds now) const noexcept { return now - busy_at_ > Seconds(1); }
   [[nodiscard]] std::size_t follow_traffic(Seconds now) noexcept;
-  void follow_growth(const Standing& standing, Seconds now) noexcept;
-  [[nodiscard]] std::size_t unbounded_bytes(const Standing& standing) const noexcept;
-  [[nodiscard]] std::size_t threshold(const Standing& standing) const noexcept;
-  [[nodiscard]] bool must_give(const Standing& standing, std::size_t goal) const noexcept;
-  [[nodiscard]] Seconds time_to_next_poll(const Standing& standing, Seconds now) noexcept;
-  void make_room(Standing& standing, Seconds now) noexcept;
-  void look_after_store(const Standing& standing, Seconds now) noexcept;
-  void judge(const Standing& standing, Seconds now) noexcept;
+  void follow_growth(const MemoryStatus& memory, Seconds now) noexcept;
+  [[nodiscard]] std::size_t unbounded_bytes(const MemoryStatus& memory) const noexcept;
+  [[nodiscard]] std::size_t threshold(const MemoryStatus& memory) const noexcept;
+  [[nodiscard]] bool must_give(const MemoryStatus& memory, std::size_t goal) const noexcept;
+  [[nodiscard]] Seconds time_to_next_poll(const MemoryStatus& memory, Seconds now) noexcept;
+  void make_room(MemoryStatus& memory, Seconds now) noexcept;
+  void look_after_store(const MemoryStatus& memory, Seconds now) noexcept;
+  void judge(const MemoryStatus& memory, Seconds now) noexcept;
   void note_stuck(Seconds now) noexcept;
   void note_paging() noexcept;
 
@@ -164,7 +164,7 @@ class Governor final : FrameBudget {
 
   // In governor_frames.cpp.
   void start_frames() noexcept;
-  void follow_frames(std::size_t read_bytes, Standing& standing, Seconds now) noexcept;
+  void follow_frames(std::size_t read_bytes, MemoryStatus& memory, Seconds now) noexcept;
   void adopt_mapped_frames() noexcept;
 
   MemoryLimit& limit_;

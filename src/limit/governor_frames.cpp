@@ -12,13 +12,13 @@
 
 namespace tenure::detail {
 
-void Governor::follow_frames(std::size_t read_bytes, Standing& standing, Seconds now) noexcept {
+void Governor::follow_frames(std::size_t read_bytes, MemoryStatus& memory, Seconds now) noexcept {
   constexpr std::size_t kMostWaitsInAPoll = 4;
   // Frames give way before anything has to be frozen for the rest.
-  frame_line_ = threshold(standing) - Cushion::least_under(standing.ceiling) / 4;
+  frame_line_ = threshold(memory) - Cushion::least_under(memory.ceiling) / 4;
   if (!has_frames()) {
     const bool is_earned =
-        read_bytes != 0 && repeat_meter_.is_earned(read_bytes, standing.ceiling / 4);
+        read_bytes != 0 && repeat_meter_.is_earned(read_bytes, memory.ceiling / 4);
     if (is_earned || std::exchange(resumes_frames_, false)) start_frames();
     if (!is_earned || !has_frames()) return;
     cushion_.forget_growth();
@@ -32,7 +32,7 @@ void Governor::follow_frames(std::size_t read_bytes, Standing& standing, Seconds
   const FrameUse use = pager_->follow_budget(kMostWaitsInAPoll);
   if (use.disk_error != 0) notices_.note_failing_disk(store_->directory(), use.disk_error);
   pager_->tend(now);
-  if (standing.used > frame_line_) standing = meter_.measure(now);
+  if (memory.used > frame_line_) memory = meter_.measure(now);
   if (pager_stats_.written_bytes != 0) note_paging();
   adoptions_.run_if_due([&] { adopt_mapped_frames(); });
 }
@@ -77,13 +77,13 @@ void Governor::adopt_mapped_frames() noexcept {
 
 /// Among processes that all want more, none keeps more than their mean.
 std::ptrdiff_t Governor::spare_bytes(const FrameUse& /*use*/) noexcept {
-  const Standing standing =
+  const MemoryStatus memory =
       limit_.estimate(process_files.status.read(), read_clock(CLOCK_MONOTONIC));
-  const auto spare = static_cast<std::ptrdiff_t>(frame_line_ - standing.used);
-  const std::size_t mean = (standing.others.hungry_pageable_bytes + standing.pageable +
-                            std::max<std::ptrdiff_t>(spare, 0)) /
-                           (standing.others.hungry_count + 1);
-  return std::min(spare, static_cast<std::ptrdiff_t>(mean - standing.pageable));
+  const auto spare = static_cast<std::ptrdiff_t>(frame_line_ - memory.used);
+  const std::size_t mean =
+      (memory.others.hungry_pageable_bytes + memory.pageable + std::max<std::ptrdiff_t>(spare, 0)) /
+      (memory.others.hungry_count + 1);
+  return std::min(spare, static_cast<std::ptrdiff_t>(mean - memory.pageable));
 }
 
 bool Governor::may_page() noexcept {

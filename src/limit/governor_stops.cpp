@@ -45,13 +45,13 @@ ThreadStop::Outcome Governor::stop_for(const std::function<void()>& work) noexce
   return outcome;
 }
 
-bool Governor::thaw(Extent pages, const std::function<void()>& hold) noexcept {
+bool Governor::thaw(Extent pages, const std::function<void()>& pin) noexcept {
   const bool can_thaw = may_be_frozen(pages) && (!has_store_files() || open_store());
   const std::lock_guard guard(remap_lock_);
   bool is_thawed = false;
   const auto work = [&] { is_thawed = remap_guard_->thaw(pages); };
   if (can_thaw && make_guard()) stop_for(std::ref(work));
-  hold();
+  pin();
   return is_thawed;
 }
 
@@ -88,8 +88,8 @@ void Governor::run_errand(Errand errand, Seconds now) noexcept {
     // The job has grown while it waited for this stop, and may not last until another.
     if (errand != Errand::MakeRoom) {
       cushion_.note_delay(delay, now);
-      const Standing standing = meter_.measure(read_clock(CLOCK_MONOTONIC));
-      if (must_give(standing, threshold(standing))) errand = Errand::MakeRoom;
+      const MemoryStatus memory = meter_.measure(read_clock(CLOCK_MONOTONIC));
+      if (must_give(memory, threshold(memory))) errand = Errand::MakeRoom;
     }
     if (errand == Errand::MakeRoom) page_out_to_make_room(started_at);
     if (errand == Errand::Age) page_out_old_frames(started_at);
@@ -128,30 +128,30 @@ void Governor::run_errand(Errand errand, Seconds now) noexcept {
 
 void Governor::page_out_to_make_room(Seconds started_at) noexcept {
   Seconds now = started_at;
-  Standing standing = meter_.measure(now);
+  MemoryStatus memory = meter_.measure(now);
   meter_.recount_inherited();
-  meter_.recount_files(*freezer_, standing.others.count != 0);
+  meter_.recount_files(*freezer_, memory.others.count != 0);
   // The kernel keeps a copy of each page that it has read, also of one that has been changed since.
-  if (!limit_.is_kept_by_kernel() && read_since_sweep_ > standing.ceiling / 32) {
+  if (!limit_.is_kept_by_kernel() && read_since_sweep_ > memory.ceiling / 32) {
     store_->drop_cache(0, 0);
     read_since_sweep_ = 0;
   }
-  standing = meter_.measure(now);
-  if (!must_give(standing, threshold(standing))) return;
+  memory = meter_.measure(now);
+  if (!must_give(memory, threshold(memory))) return;
   collect_dead_places(/*is_forced=*/false);
 
-  const bool was_passed = standing.used > standing.ceiling;
-  const std::size_t goal = threshold(standing) - batch_under(standing.ceiling);
+  const bool was_passed = memory.used > memory.ceiling;
+  const std::size_t goal = threshold(memory) - batch_under(memory.ceiling);
   bool is_surveyed = freezer_->survey(clock_.now());
   const std::size_t data_before = freezer_->unmapped_data_bytes();
   std::size_t freed_bytes = 0;
   // What the helper itself uses comes straight back, so only the kernel's count shows progress.
-  std::size_t pageable_at_survey = standing.pageable;
+  std::size_t pageable_at_survey = memory.pageable;
   bool has_collected = false;
-  for (; must_give(standing, goal); standing = meter_.measure(now = read_clock(CLOCK_MONOTONIC))) {
+  for (; must_give(memory, goal); memory = meter_.measure(now = read_clock(CLOCK_MONOTONIC))) {
     const bool is_long = now - started_at > 2 * kLongestUsualStop;
-    const std::size_t safe = is_long ? Cushion::mark_under(standing.ceiling) : threshold(standing);
-    if (now - started_at > kLongestUsualStop && standing.used <= safe) break;
+    const std::size_t safe = is_long ? Cushion::mark_under(memory.ceiling) : threshold(memory);
+    if (now - started_at > kLongestUsualStop && memory.used <= safe) break;
     if (const std::optional<std::size_t> freed = freezer_->page_out_next(clock_.now())) {
       freed_bytes += *freed;
       if (*freed != 0 || freezer_->write_error() == 0) continue;
@@ -162,9 +162,9 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
       }
       store_->review(remap_guard_->mappings());
       collect_dead_places(/*is_forced=*/true);
-    } else if (!is_surveyed || standing.pageable + kFrameBytes <= pageable_at_survey) {
+    } else if (!is_surveyed || memory.pageable + kFrameBytes <= pageable_at_survey) {
       if (!remap_guard_->list_mappings()) break;
-      if (is_surveyed) pageable_at_survey = standing.pageable;
+      if (is_surveyed) pageable_at_survey = memory.pageable;
       is_surveyed = freezer_->survey(clock_.now());
     } else {
       // Finding that out again means paging all else out again, so it waits longer each time.
@@ -184,11 +184,11 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
   if (vain_stops_ == kMostVainStops) freezer_->leave_data_to_kernel();
 
   // With nothing left of its own to give, it can still keep from growing while the others do.
-  while (standing.used > Cushion::mark_under(standing.ceiling) &&
-         standing.others.most_pageable_bytes > standing.pageable && has_grown_ &&
+  while (memory.used > Cushion::mark_under(memory.ceiling) &&
+         memory.others.most_pageable_bytes > memory.pageable && has_grown_ &&
          now - started_at < kLongestUsualStop) {
     usleep(1000);
-    standing = meter_.measure(now = read_clock(CLOCK_MONOTONIC));
+    memory = meter_.measure(now = read_clock(CLOCK_MONOTONIC));
   }
 }
 

@@ -69,8 +69,9 @@ std::size_t MemoryLimit::ceiling() const noexcept {
   return is_of_container() ? bytes_.load() : bytes_ + bytes_ / 50;
 }
 
-MemoryLimit::Standing MemoryLimit::measure(const ProcessStatus& status,
-                                           const Corrections& corrections, Seconds now) noexcept {
+MemoryLimit::MemoryStatus MemoryLimit::measure(const ProcessStatus& status,
+                                               const Corrections& corrections,
+                                               Seconds now) noexcept {
   constexpr Seconds kTimeBetweenLimits{0.25};
   const std::size_t files = cgroup_ ? 0 : less(status.file_bytes, corrections.data_bytes);
   const std::size_t libraries = std::min(files, corrections.library_bytes);
@@ -83,28 +84,28 @@ MemoryLimit::Standing MemoryLimit::measure(const ProcessStatus& status,
       .copy_bytes = copies_charged_,
       .inherited_copy_bytes = copies_inherited_};
   ledger_->report(own, now);
-  Standing standing{.pageable = own.pageable_bytes, .others = ledger_->others(now)};
-  const JobLedger::Figures& others = standing.others.figures;
+  MemoryStatus memory{.pageable = own.pageable_bytes, .others = ledger_->others(now)};
+  const JobLedger::Figures& others = memory.others.figures;
   if (cgroup_) {
     if (now - limit_read_at_ > kTimeBetweenLimits)
       bytes_ = cgroup_->limit_bytes(), limit_read_at_ = now;
-    standing.used = cgroup_->used_bytes();
+    memory.used = cgroup_->used_bytes();
   } else {
-    standing.used = own.private_bytes + others.private_bytes +
-                    std::max(own.library_bytes, others.library_bytes) +
-                    std::max(own.shared_bytes, others.shared_bytes) +
-                    std::max({own.copy_bytes + others.copy_bytes, own.inherited_copy_bytes,
-                              others.inherited_copy_bytes});
+    memory.used = own.private_bytes + others.private_bytes +
+                  std::max(own.library_bytes, others.library_bytes) +
+                  std::max(own.shared_bytes, others.shared_bytes) +
+                  std::max({own.copy_bytes + others.copy_bytes, own.inherited_copy_bytes,
+                            others.inherited_copy_bytes});
   }
-  standing.ceiling = ceiling();
+  memory.ceiling = ceiling();
   used_beside_private_ =
-      difference(standing.used, status.anonymous_bytes + (cgroup_ ? 0 : others.private_bytes));
+      difference(memory.used, status.anonymous_bytes + (cgroup_ ? 0 : others.private_bytes));
   pageable_beside_anonymous_ = difference(own.pageable_bytes, status.anonymous_bytes);
-  return standing;
+  return memory;
 }
 
-MemoryLimit::Standing MemoryLimit::estimate(const ProcessStatus& status,
-                                            Seconds now) const noexcept {
+MemoryLimit::MemoryStatus MemoryLimit::estimate(const ProcessStatus& status,
+                                                Seconds now) const noexcept {
   const JobLedger::Others others = ledger_->others(now);
   const std::size_t known = status.anonymous_bytes + (cgroup_ ? 0 : others.figures.private_bytes);
   return {.ceiling = ceiling(),

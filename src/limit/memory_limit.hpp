@@ -38,7 +38,7 @@ class MemoryLimit final : public DiskQuota {
     std::size_t immovable_bytes = 0;
   };
 
-  struct Standing {
+  struct MemoryStatus {
     std::size_t ceiling = 0;  ///< that must not be passed
     std::size_t used = 0;
     std::size_t pageable = 0;  ///< by this process
@@ -62,11 +62,11 @@ class MemoryLimit final : public DiskQuota {
   [[nodiscard]] JobLedger& ledger() noexcept { return *ledger_; }
 
   /// Tells the other processes of this one. One thread at a time, with all signals blocked.
-  [[nodiscard]] Standing measure(const ProcessStatus& status, const Corrections& corrections,
-                                 Seconds now) noexcept;
+  [[nodiscard]] MemoryStatus measure(const ProcessStatus& status, const Corrections& corrections,
+                                     Seconds now) noexcept;
   /// The last measurement, moved on by what this process and, under a size, the others have grown
   /// since. Any thread, and a signal handler, may call it.
-  [[nodiscard]] Standing estimate(const ProcessStatus& status, Seconds now) const noexcept;
+  [[nodiscard]] MemoryStatus estimate(const ProcessStatus& status, Seconds now) const noexcept;
 
   /// Whether the container has processes without a cap, other than a shell or an init that has
   /// started this one. As for `measure`.

@@ -11,7 +11,7 @@ constexpr int kTimesTheirCost = 20;
 
 }  // namespace
 
-MemoryLimit::Standing UsageMeter::measure(Seconds now) noexcept {
+MemoryLimit::MemoryStatus UsageMeter::measure(Seconds now) noexcept {
   status_ = status_file_.read();
   corrections_.data_bytes = std::min(corrections_.data_bytes, status_.file_bytes);
   return limit_.measure(status_, corrections_, now);

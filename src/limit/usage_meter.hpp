@@ -18,7 +18,7 @@ class UsageMeter {
  public:
   explicit UsageMeter(MemoryLimit& limit) noexcept : limit_(limit) {}
 
-  [[nodiscard]] MemoryLimit::Standing measure(Seconds now) noexcept;
+  [[nodiscard]] MemoryLimit::MemoryStatus measure(Seconds now) noexcept;
   /// As of the last measurement.
   [[nodiscard]] const ProcessStatus& status() const noexcept { return status_; }
 

@@ -45,8 +45,8 @@ class Limits : public testing::Test {
   }
 
   /// Of a process that has 50 MB of libraries, and 20 of shared memory, besides.
-  static MemoryLimit::Standing measure(MemoryLimit& limit, std::size_t megabytes,
-                                       detail::Seconds now = kNow) {
+  static MemoryLimit::MemoryStatus measure(MemoryLimit& limit, std::size_t megabytes,
+                                           detail::Seconds now = kNow) {
     return limit.measure({.anonymous_bytes = megabytes * kMegabyte,
                           .file_bytes = 50 * kMegabyte,
                           .shared_bytes = 20 * kMegabyte},
@@ -86,9 +86,9 @@ class Limits : public testing::Test {
 
 TEST_F(Limits, AContainersOwnFiguresCountWithoutItsCaches) {
   MemoryLimit limit(settings(0));
-  const MemoryLimit::Standing standing = measure(limit, 100);
-  EXPECT_EQ(standing.ceiling, 1000 * kMegabyte);
-  EXPECT_EQ(standing.used, 600 * kMegabyte);
+  const MemoryLimit::MemoryStatus memory = measure(limit, 100);
+  EXPECT_EQ(memory.ceiling, 1000 * kMegabyte);
+  EXPECT_EQ(memory.used, 600 * kMegabyte);
   EXPECT_EQ(limit.estimate({.anonymous_bytes = 130 * kMegabyte}, kNow).used, 630 * kMegabyte);
 }
 
@@ -118,9 +118,9 @@ TEST_F(Limits, CopiesThatOnlyAForkedChildKeepsAliveStillCount) {
 TEST_F(Limits, ASizeIsForTheWholeJobAndCountsWhatIsSharedOnce) {
   start_neighbour(settings(500), 200);
   MemoryLimit limit(settings(500));
-  const MemoryLimit::Standing standing = measure(limit, 100);
-  EXPECT_EQ(standing.used, 370 * kMegabyte);
-  EXPECT_EQ(standing.others.most_pageable_bytes, 250 * kMegabyte);
+  const MemoryLimit::MemoryStatus memory = measure(limit, 100);
+  EXPECT_EQ(memory.used, 370 * kMegabyte);
+  EXPECT_EQ(memory.others.most_pageable_bytes, 250 * kMegabyte);
   end_neighbour();
   limit.ledger().review(kNow);
   EXPECT_EQ(measure(limit, 100).used, 170 * kMegabyte);

@@ -16,7 +16,7 @@
 #include "os/uninterrupted.hpp"
 #include "preload/cap/calls/pinned_call.hpp"
 #include "preload/cap/cap.hpp"
-#include "preload/cap/holds.hpp"
+#include "preload/cap/long_pins.hpp"
 #include "preload/cap/unseen_access.hpp"
 #include "preload/core/next_call.hpp"
 #include "remap/frozen_memory.hpp"
@@ -32,7 +32,7 @@ int register_with_gpu(const char* name, const void* caller, void* first, std::si
       reinterpret_cast<int (*)(void*, std::size_t, unsigned)>(look_up_for(caller, name));
   if (function == nullptr) return kNotInitialized;
   note_seen_registration();
-  hold_anonymous({detail::address_of(first), bytes});
+  pin_as_anonymous({detail::address_of(first), bytes});
   return function(first, bytes, flags);
 }
 
@@ -42,7 +42,7 @@ void* register_with_card(const char* name, const void* caller, void* domain, voi
       reinterpret_cast<void* (*)(void*, void*, std::size_t, long, long)>(look_up_for(caller, name));
   if (function == nullptr) return errno = ENOSYS, nullptr;
   note_seen_registration();
-  hold_anonymous({detail::address_of(first), bytes});
+  pin_as_anonymous({detail::address_of(first), bytes});
   return function(domain, first, bytes, fourth, fifth);
 }
 
@@ -69,26 +69,26 @@ detail::Extent private_memory_from(std::uintptr_t address) noexcept {
 }
 
 /// The layouts differ from one driver to the next, so any word that points into memory counts.
-void hold_memory_named_in(const void* request, std::size_t bytes) noexcept {
+void pin_memory_named_in(const void* request, std::size_t bytes) noexcept {
   note_seen_registration();
   for (std::size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
     std::uintptr_t word = 0;
     std::memcpy(&word, static_cast<const char*>(request) + at, sizeof word);
-    hold(private_memory_from(word), HoldKind::Kernel);
+    pin_for_long(private_memory_from(word), LongPinKind::Kernel);
   }
 }
 
 /// An attribute that is longer than a word is given by its address.
-void hold_memory_of_verb(const ib_uverbs_ioctl_hdr& request) noexcept {
+void pin_memory_of_verb(const ib_uverbs_ioctl_hdr& request) noexcept {
   for (const ib_uverbs_attr& attribute : std::span(&request.attrs[0], request.num_attrs)) {
     const void* const data = attribute.len > sizeof attribute.data
                                  ? reinterpret_cast<const void*>(attribute.data)
                                  : &attribute.data;
-    hold_memory_named_in(data, attribute.len);
+    pin_memory_named_in(data, attribute.len);
   }
 }
 
-void hold_what_is_registered(unsigned request, const void* argument) noexcept {
+void pin_what_is_registered(unsigned request, const void* argument) noexcept {
   if (argument == nullptr) return;
   const auto is = [&](unsigned type, unsigned number) {
     return _IOC_TYPE(request) == type && _IOC_NR(request) == number;
@@ -96,11 +96,11 @@ void hold_what_is_registered(unsigned request, const void* argument) noexcept {
   // NV_ESC_RM_ALLOC_MEMORY and NV_ESC_RM_VID_HEAP_CONTROL
   const bool is_nvidias = is('F', 0x27) || is('F', 0x4A);
   const bool is_amds = is('K', 0x16);  // AMDKFD_IOC_ALLOC_MEMORY_OF_GPU
-  if (is_nvidias || is_amds) hold_memory_named_in(argument, _IOC_SIZE(request));
+  if (is_nvidias || is_amds) pin_memory_named_in(argument, _IOC_SIZE(request));
   // UFFDIO_REGISTER, whose structure starts with the range
-  if (is(0xAA, 0x00)) hold_anonymous(*static_cast<const detail::Extent*>(argument));
+  if (is(0xAA, 0x00)) pin_as_anonymous(*static_cast<const detail::Extent*>(argument));
   if (request == RDMA_VERBS_IOCTL)
-    hold_memory_of_verb(*static_cast<const ib_uverbs_ioctl_hdr*>(argument));
+    pin_memory_of_verb(*static_cast<const ib_uverbs_ioctl_hdr*>(argument));
 }
 
 }  // namespace
@@ -122,7 +122,7 @@ TENURE_CARD_REGISTRATION(ibv_reg_mr_iova)
 TENURE_CARD_REGISTRATION(ibv_reg_mr_iova2)
 
 TENURE_REPLACE(int, ioctl, (int device, unsigned long request, void* argument)) {
-  hold_what_is_registered(static_cast<unsigned>(request), argument);
+  pin_what_is_registered(static_cast<unsigned>(request), argument);
   return call_with([=] { return call_next<"ioctl">(device, request, argument); },
                    Operand(argument, _IOC_SIZEMASK + 1));
 }

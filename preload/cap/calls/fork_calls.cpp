@@ -10,7 +10,7 @@
 
 #include "preload/cap/cap.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
-#include "preload/cap/holds.hpp"
+#include "preload/cap/long_pins.hpp"
 #include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
@@ -61,7 +61,7 @@ TENURE_REPLACE(pid_t, _Fork, ()) {
 TENURE_REPLACE(int, clone,
                (int (*function)(void*), char* stack_end, int flags, void* argument,
                 pid_t* parents_id, void* storage, pid_t* childs_id)) {
-  hold(block_at(detail::address_of(stack_end) - 1), HoldKind::Open);
+  pin_for_long(block_at(detail::address_of(stack_end) - 1), LongPinKind::Open);
   if ((flags & (CLONE_VM | CLONE_THREAD | CLONE_VFORK)) == CLONE_VM)
     stop_paging("it cannot be paged after sharing its memory with another process by `clone`");
   if (function == nullptr || !makes_a_plain_copy(static_cast<unsigned>(flags)))

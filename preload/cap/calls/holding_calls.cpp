@@ -9,32 +9,33 @@
 #include <csignal>
 
 #include "preload/cap/calls/windows.hpp"
-#include "preload/cap/holds.hpp"
+#include "preload/cap/long_pins.hpp"
 #include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
 namespace {
 
-void hold_bytes(const volatile void* first, std::size_t bytes) noexcept {
-  hold({detail::address_of(const_cast<const void*>(first)), bytes}, HoldKind::Open);
+void pin_bytes_for_long(const volatile void* first, std::size_t bytes) noexcept {
+  pin_for_long({detail::address_of(const_cast<const void*>(first)), bytes}, LongPinKind::Open);
 }
 
-void hold_request(const aiocb* request) noexcept {
+void pin_request(const aiocb* request) noexcept {
   if (request == nullptr) return;
-  hold_bytes(request, sizeof *request);
-  hold_buffer({detail::address_of(const_cast<const void*>(request->aio_buf)), request->aio_nbytes},
-              HoldKind::Open);
+  pin_bytes_for_long(request, sizeof *request);
+  pin_buffer_for_long(
+      {detail::address_of(const_cast<const void*>(request->aio_buf)), request->aio_nbytes},
+      LongPinKind::Open);
 }
 
 template <CallName Name>
 int start_request(aiocb* request) {
-  hold_request(request);
+  pin_request(request);
   return call_next<Name>(request);
 }
 
 template <CallName Name>
 int start_requests(int mode, aiocb* const* requests, int count, sigevent* notice) {
-  std::for_each(requests, requests + std::max(count, 0), hold_request);
+  std::for_each(requests, requests + std::max(count, 0), pin_request);
   return call_next<Name>(mode, requests, count, notice);
 }
 
@@ -58,7 +59,7 @@ TENURE_REPLACE(int, lio_listio64, (int mode, aiocb* const* requests, int count, 
 /// The pipe refers to the pages, rather than copy them.
 TENURE_REPLACE(ssize_t, vmsplice,
                (int pipe, const iovec* parts, std::size_t count, unsigned flags)) {
-  hold_parts(parts, count);
+  pin_parts_for_long(parts, count);
   return call_with([=] { return call_next<"vmsplice", ssize_t>(pipe, parts, count, flags); },
                    Operand(parts, count * sizeof(iovec), detail::Access::Read));
 }
@@ -67,14 +68,14 @@ TENURE_REPLACE(ssize_t, vmsplice,
 
 TENURE_REPLACE(int, sigaltstack, (const stack_t* stack, stack_t* old_stack)) {
   const bool is_set = stack != nullptr && (stack->ss_flags & SS_DISABLE) == 0;
-  if (is_set) hold_bytes(stack->ss_sp, stack->ss_size);
+  if (is_set) pin_bytes_for_long(stack->ss_sp, stack->ss_size);
   return call_with([=] { return call_next<"sigaltstack">(stack, old_stack); },
                    Operand(stack, sizeof *stack), Operand(old_stack, sizeof *old_stack));
 }
 
 TENURE_REPLACE(int, pthread_attr_setstack,
                (pthread_attr_t * attributes, void* stack, std::size_t bytes)) {
-  hold_bytes(stack, bytes);
+  pin_bytes_for_long(stack, bytes);
   return call_next<"pthread_attr_setstack">(attributes, stack, bytes);
 }
 
@@ -83,8 +84,8 @@ TENURE_REPLACE(int, pthread_attr_setstack,
 TENURE_REPLACE(void, makecontext,
                (ucontext_t * context, void (*function)(), int count, long a, long b, long c, long d,
                 long e, long f, long g, long h)) {
-  hold_bytes(context->uc_stack.ss_sp, context->uc_stack.ss_size);
-  hold_bytes(context, sizeof *context);
+  pin_bytes_for_long(context->uc_stack.ss_sp, context->uc_stack.ss_size);
+  pin_bytes_for_long(context, sizeof *context);
   call_next<"makecontext">(context, function, count, a, b, c, d, e, f, g, h);
 }
 

@@ -24,7 +24,7 @@
 #include "preload/cap/calls/fork_calls.hpp"
 #include "preload/cap/calls/ring_calls.hpp"
 #include "preload/cap/cap.hpp"
-#include "preload/cap/holds.hpp"
+#include "preload/cap/long_pins.hpp"
 #include "preload/core/confinement.hpp"
 #include "preload/core/next_call.hpp"
 

@@ -52,17 +52,18 @@ long destroy_aio(const Registers& arguments) {
   return result;
 }
 
-void hold_aio_requests(const iocb* const* requests, long count) noexcept {
+void pin_aio_requests(const iocb* const* requests, long count) noexcept {
   if (requests == nullptr || count <= 0) return;
-  hold_buffer({detail::address_of(static_cast<const void*>(requests)), count * sizeof(void*)},
-              HoldKind::Open);
+  pin_buffer_for_long(
+      {detail::address_of(static_cast<const void*>(requests)), count * sizeof(void*)},
+      LongPinKind::Open);
   for (const iocb* const request : std::span(requests, count)) {
     if (request == nullptr) return;
-    hold_buffer({detail::address_of(request), sizeof *request}, HoldKind::Open);
+    pin_buffer_for_long({detail::address_of(request), sizeof *request}, LongPinKind::Open);
     const bool is_vector =
         request->aio_lio_opcode == IOCB_CMD_PREADV || request->aio_lio_opcode == IOCB_CMD_PWRITEV;
-    is_vector ? hold_parts(as_pointer<iovec>(request->aio_buf), request->aio_nbytes)
-              : hold_buffer({request->aio_buf, request->aio_nbytes});
+    is_vector ? pin_parts_for_long(as_pointer<iovec>(request->aio_buf), request->aio_nbytes)
+              : pin_buffer_for_long({request->aio_buf, request->aio_nbytes});
   }
 }
 
@@ -87,23 +88,23 @@ long set_up_uring(const Registers& arguments) {
 }
 
 /// Returns false if there is no telling what memory the kernel will use.
-bool hold_uring_request(const uring::Entry& entry) noexcept {
+bool pin_uring_request(const uring::Entry& entry) noexcept {
   switch (uring::operand_of(entry.operation)) {
     case uring::Operand::None:
       return true;
     case uring::Operand::Structure:
-      return hold_buffer({entry.address, uring::kLongestStructure}), true;
+      return pin_buffer_for_long({entry.address, uring::kLongestStructure}), true;
     case uring::Operand::Buffer:
-      return hold_buffer({entry.address, entry.length}), true;
+      return pin_buffer_for_long({entry.address, entry.length}), true;
     case uring::Operand::Parts:
-      return hold_parts(as_pointer<iovec>(entry.address), entry.length), true;
+      return pin_parts_for_long(as_pointer<iovec>(entry.address), entry.length), true;
     case uring::Operand::Unknown:
       break;
   }
   return false;
 }
 
-bool hold_uring_requests(int descriptor, unsigned flags) noexcept {
+bool pin_uring_requests(int descriptor, unsigned flags) noexcept {
   const std::optional<KnownRing> ring = known_ring_of(descriptor);
   if (!ring || ring->queue == 0 || ring->entries == 0 || (flags & uring::kIsRegisteredRing) != 0)
     return false;
@@ -113,20 +114,19 @@ bool hold_uring_requests(int descriptor, unsigned flags) noexcept {
     std::uint32_t index = (head + done) % ring->entry_count;
     if (ring->indices_offset) index = ring->word_at(*ring->indices_offset + index * sizeof index);
     if (index < ring->entry_count &&
-        !hold_uring_request(as_pointer<uring::Entry>(ring->entries)[index]))
+        !pin_uring_request(as_pointer<uring::Entry>(ring->entries)[index]))
       return false;
   }
   note_seen_requests(descriptor, head + count);
   return true;
 }
 
-bool hold_what_uring_registers(unsigned operation, std::uint64_t argument,
-                               unsigned count) noexcept {
+bool pin_what_uring_registers(unsigned operation, std::uint64_t argument, unsigned count) noexcept {
   if (operation == uring::kRegisterBuffers) {
     note_seen_registration();
     if (argument != 0 && count <= kMostHeldParts) {
       for (const iovec& part : Parts(as_pointer<iovec>(argument), count))
-        hold_anonymous({detail::address_of(part.iov_base), part.iov_len});
+        pin_as_anonymous({detail::address_of(part.iov_base), part.iov_len});
     }
   }
   return operation == uring::kRegisterBuffers || uring::keeps_no_memory(operation);
@@ -155,7 +155,7 @@ std::optional<long> make_ring_call(long number, const Registers& arguments, cons
     case SYS_io_destroy:
       return destroy_aio(arguments);
     case SYS_io_submit:
-      hold_aio_requests(as_pointer<const iocb* const>(arguments[2]), arguments[1]);
+      pin_aio_requests(as_pointer<const iocb* const>(arguments[2]), arguments[1]);
       return make_system_call(number, arguments);
     case uring::kSetUp: {
       // One such as fio makes its ring through libc, and submits to it without.
@@ -169,14 +169,13 @@ std::optional<long> make_ring_call(long number, const Registers& arguments, cons
       return result;
     }
     case uring::kEnter:
-      if (as_unsigned(1) != 0 && !hold_uring_requests(descriptor, as_unsigned(3)) &&
-          descriptor >= 0)
+      if (as_unsigned(1) != 0 && !pin_uring_requests(descriptor, as_unsigned(3)) && descriptor >= 0)
         stop_paging(kUsesUringUnseen);
       return call_with_any_pointers(arguments, [&] {
         return call_waiting({}, [&] { return make_system_call(number, arguments); });
       });
     case uring::kRegister:
-      if (!hold_what_uring_registers(as_unsigned(1), arguments[2], as_unsigned(3)) &&
+      if (!pin_what_uring_registers(as_unsigned(1), arguments[2], as_unsigned(3)) &&
           descriptor >= 0)
         stop_paging(kUsesUringUnseen);
       return std::nullopt;

@@ -9,7 +9,7 @@
 
 #include "preload/cap/calls/fault_mask.hpp"
 #include "preload/cap/fault_handler.hpp"
-#include "preload/cap/holds.hpp"
+#include "preload/cap/long_pins.hpp"
 #include "preload/core/next_call.hpp"
 
 namespace tenure::preload {
@@ -122,7 +122,7 @@ TENURE_REPLACE(int, setcontext, (ucontext_t * target)) {
 
 TENURE_REPLACE(int, swapcontext, (ucontext_t * saved, ucontext_t* target)) {
   for (const ucontext_t* const context : {saved, target})
-    hold({detail::address_of(context), sizeof *context}, HoldKind::Open);
+    pin_for_long({detail::address_of(context), sizeof *context}, LongPinKind::Open);
   sigdelset(&target->uc_sigmask, SIGSEGV);
   return call_next<"swapcontext">(saved, target);
 }

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "preload/cap/calls/windows.hpp"
-#include "preload/cap/holds.hpp"
+#include "preload/cap/long_pins.hpp"
 #include "preload/core/next_call.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): the name is glibc's
@@ -20,8 +20,8 @@ using detail::Access;
 Parts parts_of(const msghdr& message) noexcept { return {message.msg_iov, message.msg_iovlen}; }
 
 /// With MSG_ZEROCOPY the kernel goes on reading the pages after the call.
-void hold_if_not_copied(Parts parts, int flags) noexcept {
-  if ((flags & MSG_ZEROCOPY) != 0) hold_parts(parts.data(), parts.size());
+void pin_if_not_copied(Parts parts, int flags) noexcept {
+  if ((flags & MSG_ZEROCOPY) != 0) pin_parts_for_long(parts.data(), parts.size());
 }
 
 /// The address and the ancillary data go with the first window.
@@ -91,7 +91,7 @@ TENURE_REPLACE(ssize_t, sendto,
                (int socket, const void* buffer, std::size_t bytes, int flags, const sockaddr* peer,
                 socklen_t peer_bytes)) {
   const iovec whole{const_cast<void*>(buffer), bytes};
-  hold_if_not_copied({&whole, 1}, flags);
+  pin_if_not_copied({&whole, 1}, flags);
   const auto send_part = [=](void* part, std::size_t length, std::size_t /*done*/) {
     return call_next<"sendto", ssize_t>(socket, part, length, flags, peer, peer_bytes);
   };
@@ -105,7 +105,7 @@ TENURE_REPLACE(ssize_t, sendto,
 
 TENURE_REPLACE(ssize_t, send, (int socket, const void* buffer, std::size_t bytes, int flags)) {
   const iovec whole{const_cast<void*>(buffer), bytes};
-  hold_if_not_copied({&whole, 1}, flags);
+  pin_if_not_copied({&whole, 1}, flags);
   return move_in_windows(buffer, bytes, stream_of<"send">(socket, Access::Read, flags),
                          [=](void* part, std::size_t length, std::size_t /*done*/) {
                            return call_next<"send", ssize_t>(socket, part, length, flags);
@@ -154,7 +154,7 @@ TENURE_REPLACE(ssize_t, sendmsg, (int socket, const msghdr* message, int flags))
   if (message == nullptr) {
     return call_next<"sendmsg", ssize_t>(socket, message, flags);
   }
-  hold_if_not_copied(parts_of(*message), flags);
+  pin_if_not_copied(parts_of(*message), flags);
   msghdr copy = *message;
   return move_message<"sendmsg">(socket, copy, Access::Read, flags);
 }
@@ -168,7 +168,7 @@ TENURE_REPLACE(ssize_t, recvmsg, (int socket, msghdr* message, int flags)) {
 
 TENURE_REPLACE(int, sendmmsg, (int socket, mmsghdr* messages, unsigned count, int flags)) {
   for (unsigned index = 0; index < count && (flags & MSG_ZEROCOPY) != 0; ++index) {
-    hold_if_not_copied(parts_of(messages[index].msg_hdr), flags);
+    pin_if_not_copied(parts_of(messages[index].msg_hdr), flags);
   }
   return move_messages<"sendmmsg">(socket, messages, count, Access::Read, flags, nullptr);
 }

@@ -13,7 +13,7 @@
 #include <span>
 
 #include "preload/cap/calls/pinned_call.hpp"
-#include "preload/cap/holds.hpp"
+#include "preload/cap/long_pins.hpp"
 #include "preload/cap/sharing.hpp"
 #include "preload/core/next_call.hpp"
 
@@ -61,11 +61,11 @@ template <class Call>
 inline constexpr std::size_t kMostHeldParts = 1 << 14;
 
 /// For a call after which the kernel goes on using the parts, and perhaps their list.
-inline void hold_parts(const iovec* parts, std::size_t count) noexcept {
+inline void pin_parts_for_long(const iovec* parts, std::size_t count) noexcept {
   if (parts == nullptr || count > kMostHeldParts) return;  // the kernel will refuse
-  hold_buffer({detail::address_of(parts), count * sizeof(iovec)}, HoldKind::Open);
+  pin_buffer_for_long({detail::address_of(parts), count * sizeof(iovec)}, LongPinKind::Open);
   for (const iovec& part : Parts(parts, count))
-    hold_buffer({detail::address_of(part.iov_base), part.iov_len});
+    pin_buffer_for_long({detail::address_of(part.iov_base), part.iov_len});
 }
 
 [[nodiscard]] std::size_t total_bytes(Parts parts) noexcept;

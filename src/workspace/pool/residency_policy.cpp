@@ -59,7 +59,7 @@ void ResidencyPolicy::note_request(const Holdings& now, std::size_t cold_bytes) 
   by_cycle_.add(Demand::of(now));
   has_request_ = true;
   if (latest_sparse_) latest_sparse_->note_busy(now.busy);
-  if (cold_bytes != 0) patience_.note_commit(cold_bytes, now.busy, now_);
+  if (cold_bytes != 0) backoff_.note_commit(cold_bytes, now.busy, now_);
 }
 
 void ResidencyPolicy::note_free(const Holdings& now) noexcept {
@@ -91,7 +91,7 @@ void ResidencyPolicy::note_density(std::size_t bytes, bool is_zeroed, double use
 
 void ResidencyPolicy::note_shrink(std::size_t bytes, const Holdings& now) noexcept {
   if (bytes == 0 || keep_warm_ || !memory_.is_private_ram || yield_bytes_ != 0) return;
-  patience_.note_release(bytes, now.busy, now_ - (is_resting() ? rest_ : window()));
+  backoff_.note_release(bytes, now.busy, now_ - (is_resting() ? rest_ : window()));
 }
 
 void ResidencyPolicy::note_trim(const Holdings& now) noexcept {
@@ -127,7 +127,7 @@ void ResidencyPolicy::observe(const Observation& seen, const Holdings& now) noex
   }
   now_ += elapsed;
   track_rest(elapsed, seen.cpu_time - last.cpu_time);
-  patience_.age(now_);
+  backoff_.age(now_);
 
   Demand present = Demand::of(now);
   if (seen.other_bytes) {
@@ -138,13 +138,13 @@ void ResidencyPolicy::observe(const Observation& seen, const Holdings& now) noex
     unobserved_.process =
         with_sign(unobserved_.busy) + std::min(other, last.other_bytes.value_or(other));
   }
-  const Seconds patient_wait = std::max(patience_.learnt().wait, kSlowestPoll);
+  const Seconds patient_wait = std::max(backoff_.learnt().wait, kSlowestPoll);
   by_time_.advance(elapsed / std::max(window(), kSlowestPoll), present);
   patiently_.advance(elapsed / patient_wait, present);
   by_time_.add(unobserved_.merge(present));
   patiently_.add(unobserved_);
   if (rest_ > longest_rest()) by_time_ = {};
-  if (rest_ > std::max(patience_.learnt().rest, longest_rest())) patiently_ = {};
+  if (rest_ > std::max(backoff_.learnt().rest, longest_rest())) patiently_ = {};
   by_time_.add(present);
   unobserved_ = Demand::of(now);
 
@@ -156,7 +156,7 @@ void ResidencyPolicy::observe(const Observation& seen, const Holdings& now) noex
 void ResidencyPolicy::track_rest(Seconds elapsed, Seconds cpu_time) noexcept {
   rest_ += std::max(elapsed - cpu_time, Seconds(0));
   cpu_in_rest_ += cpu_time;
-  if (rest_ > kUsualPatience) patience_.note_rest(rest_);
+  if (rest_ > kUsualPatience) backoff_.note_rest(rest_);
   const bool was_active = std::exchange(has_request_, false);
   if (was_active) last_request_ = now_;
   if (was_active || cpu_in_rest_ > kSlowestPoll + rest_ / 4) rest_ = cpu_in_rest_ = {};
@@ -181,7 +181,7 @@ std::size_t ResidencyPolicy::pressure(const Observation& seen, const Holdings& n
 
 Seconds ResidencyPolicy::window() const noexcept {
   return keep_warm_.value_or(
-      std::clamp(2 * last_cycle_length_, kUsualPatience, Patience::kLongest));
+      std::clamp(2 * last_cycle_length_, kUsualPatience, RefaultBackoff::kLongest));
 }
 
 Seconds ResidencyPolicy::longest_rest() const noexcept {
@@ -199,7 +199,7 @@ bool ResidencyPolicy::uses_clock() const noexcept {
 
 /// As much of an earlier demand as regret has shown to be worth keeping.
 std::size_t ResidencyPolicy::regretted_bytes() const noexcept {
-  const std::size_t rise = patience_.learnt().rise;
+  const std::size_t rise = backoff_.learnt().rise;
   const std::size_t peak = patiently_.total().busy;
   return rise != 0 ? std::min(peak, std::min(by_time_.total().trough, peak) + rise) : 0;
 }

@@ -9,7 +9,7 @@
 #include "workspace/common/observation.hpp"
 #include "workspace/pool/demand_history.hpp"
 #include "workspace/pool/holdings.hpp"
-#include "workspace/pool/patience.hpp"
+#include "workspace/pool/refault_backoff.hpp"
 #include "workspace/pool/scratch_evidence.hpp"
 
 namespace tenure::detail {
@@ -163,8 +163,8 @@ class ResidencyPolicy {
   Demand unobserved_;        // since the last observation or, without a clock, the last trim
   DemandHistory by_cycle_;   // the remembered cycles
   DemandHistory by_time_;    // the window
-  DemandHistory patiently_;  // the longer time that `patience_` has learnt
-  Patience patience_;
+  DemandHistory patiently_;  // the longer time that `backoff_` has learnt
+  RefaultBackoff backoff_;
   std::optional<std::size_t> plan_span_;
   bool keeps_pages_in_place_ = false;
   std::size_t learnt_slack_ = 0;  // of the driver's memory

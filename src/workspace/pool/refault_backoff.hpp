@@ -11,7 +11,7 @@ namespace tenure::detail {
 ///
 /// A *comeback* takes pages from the system again that were released for their age. One comeback
 /// may be chance, so patience covers only what two in a row have in common.
-class Patience {
+class RefaultBackoff {
  public:
   static constexpr Seconds kLongest{120};
 

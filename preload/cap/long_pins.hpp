@@ -1,7 +1,8 @@
 #pragma once
 
-// A *hold* keeps memory from being paged until its block is freed, or its pages are unmapped. None
-// is refused. If they take more than the cap, the process goes on above it.
+// A *long pin* outlasts the call that made it. It keeps memory from being paged until its block is
+// freed, or its pages are unmapped. None is refused. If they take more than the cap, the process
+// goes on above it.
 
 #include "device/extent.hpp"
 #include "os/ranked_mutex.hpp"
@@ -9,7 +10,7 @@
 
 namespace tenure::preload {
 
-enum class HoldKind {
+enum class LongPinKind {
   // These two apply to any memory, and keep it from being frozen too.
 
   /// The kernel or a device goes on using it after the call, or treats it specially.
@@ -32,30 +33,30 @@ enum class HoldKind {
 
 // These keep errno.
 
-void hold(detail::Extent memory, HoldKind kind) noexcept;
-/// For one of the many transfers that some memory may see. It holds its surroundings too, so that
-/// the next transfers need no hold of their own.
-void hold_buffer(detail::Extent memory, HoldKind kind = HoldKind::Kernel) noexcept;
+void pin_for_long(detail::Extent memory, LongPinKind kind) noexcept;
+/// For one of the many transfers that some memory may see. It pins its surroundings too, so that
+/// the next transfers need no pin of their own.
+void pin_buffer_for_long(detail::Extent memory, LongPinKind kind = LongPinKind::Kernel) noexcept;
 /// For a call that the kernel may refuse on a mapping of a file. What is frozen is thawed first.
-void hold_anonymous(detail::Extent memory) noexcept;
+void pin_as_anonymous(detail::Extent memory) noexcept;
 
-[[nodiscard]] bool has_holds_on_blocks() noexcept;
-[[nodiscard]] bool has_hold_in(detail::Extent memory) noexcept;
-/// Ends the holds that start in a block which is about to go. Returns false if the block could not
+[[nodiscard]] bool has_long_pins_on_blocks() noexcept;
+[[nodiscard]] bool has_long_pin_in(detail::Extent memory) noexcept;
+/// Ends the pins that start in a block which is about to go. Returns false if the block could not
 /// be made as it was, and so must never be used again.
-[[nodiscard]] bool release_holds(detail::Extent block) noexcept;
+[[nodiscard]] bool release_long_pins(detail::Extent block) noexcept;
 /// Ends the locks that lie wholly in this memory.
 void release_locks(detail::Extent memory) noexcept;
 /// Ends those that lie wholly in pages which have been unmapped.
-void forget_holds(detail::Extent pages) noexcept;
+void forget_long_pins(detail::Extent pages) noexcept;
 /// Has those that keep pages follow them to where `mremap` has put them.
-void move_holds(detail::Extent source, detail::Extent target) noexcept;
+void move_long_pins(detail::Extent source, detail::Extent target) noexcept;
 
 /// With the mutex: appends what must not be frozen.
-void list_holds(detail::OwnVector<detail::Extent>& held);
+void list_long_pins(detail::OwnVector<detail::Extent>& held);
 
 /// In a forked child: ends the pins of the calls that the parent's other threads were making.
-void keep_only_held_pins() noexcept;
-[[nodiscard]] detail::RankedMutex& holds_mutex() noexcept;
+void keep_only_long_pins() noexcept;
+[[nodiscard]] detail::RankedMutex& long_pins_mutex() noexcept;
 
 }  // namespace tenure::preload

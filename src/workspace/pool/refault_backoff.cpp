@@ -1,12 +1,12 @@
-#include "workspace/pool/patience.hpp"
+#include "workspace/pool/refault_backoff.hpp"
 
 #include <algorithm>
 #include <utility>
 
 namespace tenure::detail {
 
-void Patience::note_release(std::size_t bytes, std::size_t busy_bytes,
-                            Seconds last_needed) noexcept {
+void RefaultBackoff::note_release(std::size_t bytes, std::size_t busy_bytes,
+                                  Seconds last_needed) noexcept {
   if (running_.rise != 0) previous_ = std::exchange(running_, {});
   Release* const newest = release_count_ != 0 ? &releases_[release_count_ - 1] : nullptr;
   if (newest != nullptr &&
@@ -18,7 +18,7 @@ void Patience::note_release(std::size_t bytes, std::size_t busy_bytes,
   }
 }
 
-void Patience::note_commit(std::size_t bytes, std::size_t busy_bytes, Seconds now) noexcept {
+void RefaultBackoff::note_commit(std::size_t bytes, std::size_t busy_bytes, Seconds now) noexcept {
   if (release_count_ == 0) return;
   if (running_.rise == 0) running_.rest = std::exchange(longest_rest_, {});
   last_regret_ = now;
@@ -43,11 +43,11 @@ void Patience::note_commit(std::size_t bytes, std::size_t busy_bytes, Seconds no
   learnt_.rise = std::max(learnt_.rise, in_common + in_common / 4);
 }
 
-void Patience::note_rest(Seconds length) noexcept {
+void RefaultBackoff::note_rest(Seconds length) noexcept {
   longest_rest_ = std::max(longest_rest_, length);
 }
 
-void Patience::age(Seconds now) noexcept {
+void RefaultBackoff::age(Seconds now) noexcept {
   Release* const end = releases_.data() + release_count_;
   const Release* const kept_end =
       std::remove_if(releases_.data(), end,

@@ -12,12 +12,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cerrno>
-#include <csignal>
 #include <cstdlib>
 #include <exception>
 #include <string_view>
 
+#include "base/exit_line.hpp"
 #include "device/machine.hpp"
 #include "preload/cap/cap_lifecycle.hpp"
 #include "preload/cap/sharing.hpp"
@@ -52,20 +51,6 @@ bool is_error_stream_unchanged() noexcept {
   struct stat now {};
   return fstat(error_stream, &now) == 0 && now.st_dev == error_stream_at_start.st_dev &&
          now.st_ino == error_stream_at_start.st_ino;
-}
-
-/// A reader that has gone must not change how the process ends.
-void write_without_sigpipe(std::string_view line) noexcept {
-  sigset_t sigpipe;
-  sigset_t previous;
-  sigemptyset(&sigpipe);
-  sigaddset(&sigpipe, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &sigpipe, &previous);
-  if (write(error_stream, line.data(), line.size()) < 0 && errno == EPIPE) {
-    const timespec no_wait{};
-    sigtimedwait(&sigpipe, nullptr, &no_wait);
-  }
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 }
 
 /// One that is not served, as a static program is, has not joined the job.
@@ -139,7 +124,7 @@ void print_summary(Ending ending) noexcept try {
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
   fmt::memory_buffer line;
   compose(line, ending);
-  write_without_sigpipe({line.data(), line.size()});
+  detail::write_exit_line(error_stream, {line.data(), line.size()});
 } catch (const std::exception&) {
   return;  // the process ends as it would have
 }

@@ -1,54 +1,36 @@
 // What `python -m tenure` says at the end. It needs no Python, so that SIGTERM can have it too.
 
+#include <tenure/base/bytes.hpp>
 #include <tenure/trace/trace_file.hpp>
+#include <tenure/workspace/host_recording.hpp>
 
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <mutex>
 #include <utility>
 
+#include "base/exit_line.hpp"
 #include "bindings.hpp"
 #include "sigterm.hpp"
 
 namespace tenure::python {
 namespace {
 
-/// It goes around `stderr`, whose lock a thread that SIGTERM has stopped may hold.
 void say(const std::string& message) {
-  const std::string line = "tenure: " + message + "\n";
-  while (write(STDERR_FILENO, line.data(), line.size()) < 0 && errno == EINTR) {
-  }
-}
-
-std::string in_mib(std::size_t bytes) {
-  const std::size_t tenths = (bytes * 10 + (1U << 19)) >> 20;
-  return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + " MiB";
-}
-
-/// The kernel's high-water mark, or 0 without /proc. `getrusage` would count the parent's too.
-std::size_t peak_process_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") {
-  }
-  std::size_t kib = 0;
-  status >> kib;
-  return kib << 10;
+  detail::write_exit_line(STDERR_FILENO, "tenure: " + message + "\n");
 }
 
 /// Empty unless the workspace has held less than half of the process's peak, mapped files aside.
 std::string remark_on_other_memory(const Workspace& workspace, std::size_t peak_live_bytes) {
   // The interpreter and NumPy alone take nearly this much, which is no news.
   constexpr std::size_t kLeastBytes = std::size_t{32} << 20;
-  std::size_t peak = peak_process_bytes();
+  std::size_t peak = detail::peak_process_bytes();
   peak -= std::min(peak, workspace.summary().now.mapped_file_bytes);
   const std::size_t budget = workspace.configuration().ram_budget;
   const std::size_t inside = budget != 0 ? std::min(budget, peak_live_bytes) : peak_live_bytes;
   if (peak < kLeastBytes || inside >= peak / 2) return "";
-  return "; most of the process's peak of " + in_mib(peak) + " was outside the workspace";
+  return "; most of the process's peak of " + format_bytes(peak) + " was outside the workspace";
 }
 
 std::string summary_line(const Workspace& workspace) {
@@ -56,10 +38,10 @@ std::string summary_line(const Workspace& workspace) {
   std::string text = stats.cycles == 0   ? "no cycle found"
                      : stats.cycles == 1 ? "1 cycle"
                                          : std::to_string(stats.cycles) + " cycles";
-  text += "; " + in_mib(stats.peak_live_bytes) + " live at the peak, " +
-          in_mib(stats.resident_bytes) + " held at the end";
+  text += "; " + format_bytes(stats.peak_live_bytes) + " live at the peak, " +
+          format_bytes(stats.resident_bytes) + " held at the end";
   if (const std::size_t written = stats.paging.written_bytes; written != 0) {
-    text += "; " + in_mib(written) + " written to disk";
+    text += "; " + format_bytes(written) + " written to disk";
   }
   text += remark_on_other_memory(workspace, stats.peak_live_bytes);
   if (stats.peak_live_bytes == 0)
@@ -70,7 +52,7 @@ std::string summary_line(const Workspace& workspace) {
 void say_what_was_not_recorded(const CycleFigures& latest) {
   if (latest.child_processes == 0) return;
   say("child processes ran, and were not recorded" +
-      (latest.child_bytes != 0 ? "; they held at least " + in_mib(latest.child_bytes) : ""));
+      (latest.child_bytes != 0 ? "; they held at least " + format_bytes(latest.child_bytes) : ""));
 }
 
 class RunSummary {

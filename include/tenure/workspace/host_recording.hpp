@@ -62,6 +62,9 @@ enum class Survey { IfDue, Now };
 TENURE_API void survey_holders(const Workspace& workspace, Survey when,
                                const std::function<HeldArrays()>& find);
 
+/// The kernel's high-water mark, or 0 without /proc. `getrusage` would count the parent's too.
+TENURE_API std::size_t peak_process_bytes() noexcept;
+
 /// Calls `work`. The child processes that it waits for are Tenure's own, and no report names them.
 TENURE_API void overlook_children_of(const std::function<void()>& work);
 

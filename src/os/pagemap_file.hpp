@@ -15,6 +15,10 @@ namespace tenure::detail {
 /// A bit for each of the kernel's pages in a range of at most one frame, counted from its first.
 using PageSet = std::bitset<kFrameBytes / kPageBytes>;
 
+[[nodiscard]] inline std::size_t bytes_of(const PageSet& set) noexcept {
+  return set.count() * kernel_page_bytes();
+}
+
 /// Calls `visit(run)` for each stretch of the pages that are in the set.
 template <class Visit>
 void for_each_run(Extent pages, const PageSet& set, Visit visit) {

@@ -146,8 +146,7 @@ void FrameStore::leave_to_kernel(PagedFrame& frame) noexcept {
 void FrameStore::take_back_from_kernel() noexcept {
   left_to_kernel_.for_each([&](PagedFrame& frame) {
     const std::optional<PageStates> states = process_files.pagemap.read(frame.extent());
-    if (states && states->dirty.count() * kernel_page_bytes() == kFrameBytes)
-      take_foreign(frame.address);
+    if (states && bytes_of(states->dirty) == kFrameBytes) take_foreign(frame.address);
   });
 }
 

@@ -145,8 +145,8 @@ std::optional<std::size_t> Freezer::page_out_next(VictimQueue::Turns now) noexce
   if (!address) return std::nullopt;
   const Extent frame{*address, kFrameBytes};
   write_error_ = 0;
-  std::size_t pages = 0;
-  std::size_t data_pages = 0;
+  std::size_t bytes = 0;
+  std::size_t data_bytes = 0;
   for (const Mapping& mapping :
        guard_.mappings_in(rules_.is_off_limits(*address) ? Extent() : frame)) {
     const bool wants_dirty = may_freeze(mapping);
@@ -158,24 +158,23 @@ std::optional<std::size_t> Freezer::page_out_next(VictimQueue::Turns now) noexce
       if (wants_clean && states->clean.any()) {
         for_each_run(part.pages, all_of(part.pages) & ~states->dirty,
                      [](Extent run) { advise(run, MADV_DONTNEED); });
-        pages += states->clean.count();
-        if (!is_frozen(part) && !is_of_library(mapping)) data_pages += states->clean.count();
+        bytes += bytes_of(states->clean);
+        if (!is_frozen(part) && !is_of_library(mapping)) data_bytes += bytes_of(states->clean);
       }
       if (wants_dirty && (part.is_anonymous() || is_replaced(part))) {
-        if (states->dirty.any() && freeze(part, states->dirty)) pages += states->dirty.count();
+        if (states->dirty.any() && freeze(part, states->dirty)) bytes += bytes_of(states->dirty);
       } else if (wants_dirty) {
         // The pages in between go on showing the program's file.
         for_each_run(part.pages, states->dirty, [&](Extent run) {
-          if (write_error_ == 0 && freeze(part.within(run), all_of(run)))
-            pages += run.bytes / kernel_page_bytes();
+          if (write_error_ == 0 && freeze(part.within(run), all_of(run))) bytes += run.bytes;
         });
       }
       if (wants_clean && part.file == store_.id()) store_.drop_cache(part.offset, part.pages.bytes);
     });
   }
-  unmapped_data_bytes_ += data_pages * kernel_page_bytes();
-  if (pages == data_pages) queue_.forget(*address);
-  return pages * kernel_page_bytes();
+  unmapped_data_bytes_ += data_bytes;
+  if (bytes == data_bytes) queue_.forget(*address);
+  return bytes;
 }
 
 /// The freezer's own records may lie in these very pages, so from its last look at them until they
@@ -197,8 +196,7 @@ bool Freezer::freeze(Mapping part, PageSet dirty) noexcept {
   // A mapping that has moved can lie across two places.
   in_file.for_each_frame([&](std::size_t offset) {
     const std::size_t bytes = in_file.overlap({offset, kFrameBytes}).bytes;
-    if (error == 0)
-      error = store_.reserve(offset, std::min(bytes, dirty.count() * kernel_page_bytes()));
+    if (error == 0) error = store_.reserve(offset, std::min(bytes, bytes_of(dirty)));
   });
   if (error != 0) return write_error_ = error, false;
   prepare_to_write(dirty);
@@ -216,8 +214,8 @@ bool Freezer::freeze(Mapping part, PageSet dirty) noexcept {
   const bool is_mapped = error == 0 && store_.map(part.pages, part.protection, place.offset);
   write_error_ = error;
   if (!is_mapped) return false;
-  written_bytes_ += dirty.count() * kernel_page_bytes();
-  store_.note_written(place.offset, dirty.count() * kernel_page_bytes());
+  written_bytes_ += bytes_of(dirty);
+  store_.note_written(place.offset, bytes_of(dirty));
   if (!reads_around_) advise(part.pages, MADV_RANDOM);
   if (takes_clean_pages_ && !is_in_place) store_.drop_cache(in_file.address, in_file.bytes);
   return true;
@@ -258,8 +256,7 @@ ReadAround::PartlyRead Freezer::estimate_partly_read() noexcept {
       if (count++ % stride != 0) return;
       const Extent part = mapping.pages.overlap({frame, kFrameBytes});
       const std::optional<PageStates> states = pagemap_.read(part);
-      const std::size_t resident =
-          states ? (states->clean | states->dirty).count() * kernel_page_bytes() : 0;
+      const std::size_t resident = states ? bytes_of(states->clean | states->dirty) : 0;
       if (resident == 0 || resident == part.bytes) return;
       sum.bytes += stride * part.bytes;
       sum.resident_bytes += stride * resident;
@@ -279,7 +276,7 @@ std::size_t Freezer::count_clean_bytes(FileKind kind) noexcept {
       if (end - at > kFrameBytes) at = pagemap_.skip_absent({at, end - at}, /*wants_clean=*/true);
       const Extent part{at, std::min(kFrameBytes, end - at)};
       if (const std::optional<PageStates> states = pagemap_.read(part))
-        sum += states->clean.count() * kernel_page_bytes();
+        sum += bytes_of(states->clean);
       at = part.end();
     }
   }

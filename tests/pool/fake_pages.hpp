@@ -15,7 +15,7 @@ inline detail::Extent pages_at(std::size_t first, std::size_t count) {
 }
 
 inline detail::Extent frames_at(std::size_t first, std::size_t count = 1) {
-  return pages_at(first * detail::kPagesPerFrame, count * detail::kPagesPerFrame);
+  return pages_at(first * detail::kPagesPerFrame.count, count * detail::kPagesPerFrame.count);
 }
 
 /// Resident, busy and pinned pages.

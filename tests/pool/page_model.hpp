@@ -10,7 +10,7 @@ namespace tenure::test {
 
 /// The pages of FakePages, one by one, with no totals to keep in step.
 struct PageModel {
-  using Pages = std::bitset<FakePages::kFrames * detail::kPagesPerFrame>;
+  using Pages = std::bitset<FakePages::kFrames * detail::kPagesPerFrame.count>;
 
   static Pages of(detail::Extent extent) {
     const std::size_t count = extent.bytes / detail::kPageBytes;
@@ -54,7 +54,8 @@ struct PageModel {
   void move(std::size_t source, std::size_t target) {
     const Pages moved = resident & of(frames_at(source));
     resident ^= moved;
-    resident |= moved >> source * detail::kPagesPerFrame << target * detail::kPagesPerFrame;
+    resident |= moved >> source * detail::kPagesPerFrame.count
+                             << target * detail::kPagesPerFrame.count;
   }
 
   std::size_t release_bytes;

@@ -92,7 +92,7 @@ TEST_F(PageTable, ARefusedFrameStaysResidentAndIsNotOfferedUntilATidyOrAFree) {
 TEST_F(PageTable, AKeptBlockPinsOnlyItsOwnPagesOnceHolesAreReleased) {
   make_busy(pages_at(100, 3), PageSize::Huge);
   EXPECT_TRUE(table.can_release());
-  table.release_holes(1, 1);
+  table.release_holes(1, {1});
   EXPECT_THAT(system.calls, ElementsAre("release 0+100", "release 103+409"));
   EXPECT_EQ(counts(), (PageCounts{3, 3, 3}));
   EXPECT_EQ(table.huge_frames(), 0);
@@ -103,14 +103,14 @@ TEST_F(PageTable, HolesGoFromTheTopUntilEnoughHaveSkippingFramesWithFew) {
   make_busy(frames_at(0, 4));
   for (const std::size_t first : {0, 512, 1024}) table.mark_idle(pages_at(first, 10));
   table.mark_idle(pages_at(1536, 9));
-  table.release_holes(20 * kPageBytes, 10);
+  table.release_holes(20 * kPageBytes, {10});
   EXPECT_THAT(system.calls, ElementsAre("release 1024+10", "release 512+10"));
 }
 
 TEST_F(PageTable, RefusedHolesAreNotTriedAgainUntilATidy) {
   make_busy(pages_at(0, 1), PageSize::Huge);
   system.releases = false;
-  for (int round = 0; round < 2; ++round) table.release_holes(SIZE_MAX, 1);
+  for (int round = 0; round < 2; ++round) table.release_holes(SIZE_MAX, {1});
   EXPECT_THAT(system.calls, ElementsAre("release 1+511"));
   EXPECT_FALSE(table.can_release());
   table.tidy();
@@ -214,7 +214,7 @@ void change_pages_at_random(FakePages& pages, PageModel& model, std::vector<deta
     model.busy ^= PageModel::of(live.back());
     live.pop_back();
   } else if (call == 5) {
-    pages.table.release_holes(SIZE_MAX, 1);
+    pages.table.release_holes(SIZE_MAX, {1});
     if (agrees) model.resident ^= model.releasable_holes();
   } else if (call == 6 && (model.busy & in_frame).none()) {
     pages.table.release_frames(frames_at(frame));

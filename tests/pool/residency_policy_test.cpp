@@ -330,13 +330,15 @@ TEST_F(ResidencyPolicy, HugePagesFollowTheKernelsSetting) {
   EXPECT_TRUE(policy.starts_huge(true));
   EXPECT_FALSE(policy.starts_huge(false));
   EXPECT_FALSE(never.starts_huge(true));
-  EXPECT_FALSE(never.earns_huge(reuse, 512, true, now));
+  EXPECT_FALSE(never.earns_huge(reuse, detail::kPagesPerFrame, true, now));
 }
 
 TEST_F(ResidencyPolicy, AFrameEarnsAHugePageByReuseAndEachFailureDoublesThePrice) {
   const auto uses_to_earn = [&](detail::FrameReuse reuse, bool is_from_earlier_cycle) {
     int uses = 1;
-    while (uses < 1000 && !policy.earns_huge(reuse, 512, is_from_earlier_cycle, now)) ++uses;
+    while (uses < 1000 &&
+           !policy.earns_huge(reuse, detail::kPagesPerFrame, is_from_earlier_cycle, now))
+      ++uses;
     return uses;
   };
   EXPECT_EQ(uses_to_earn({}, true), 1);
@@ -350,7 +352,7 @@ TEST_F(ResidencyPolicy, WithoutAMarkedLoopHugePagesComeAtAPaceOfFourASecond) {
   const auto frames_made_huge = [&] {
     int frames = 0;
     for (detail::FrameReuse earned{.credit = UINT32_MAX / 2};
-         frames < 1000 && policy.earns_huge(earned, 512, false, now); ++frames) {
+         frames < 1000 && policy.earns_huge(earned, detail::kPagesPerFrame, false, now); ++frames) {
       policy.note_made_huge();
     }
     return frames;

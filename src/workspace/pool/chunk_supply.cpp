@@ -16,7 +16,7 @@ void ChunkSupply::fill(Extent extent, std::size_t allowed) {
   std::vector<Extent> made;
   try {
     extent.for_each_frame([&](std::uintptr_t frame) {
-      if (table_.frame_at(frame).resident_pages != 0) return;
+      if (table_.frame_at(frame).resident_pages.any()) return;
       if (excess != 0 && !idle.empty()) {
         const bool has_moved = move_to(frame, idle);
         excess = excess_with({frame, extent.end() - frame}, allowed);
@@ -125,7 +125,7 @@ Extent ChunkSupply::make_at(std::uintptr_t frame, std::size_t most_bytes) {
 void ChunkSupply::release(Extent chunk) noexcept {
   if (chunk.bytes == 0) return;
   table_.release_frames(chunk);
-  if (table_.frame_at(chunk.address).resident_pages == 0) chunks_.erase(chunk.address);
+  if (table_.frame_at(chunk.address).resident_pages.none()) chunks_.erase(chunk.address);
 }
 
 }  // namespace tenure::detail

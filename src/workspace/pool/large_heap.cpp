@@ -371,9 +371,7 @@ void LargeHeap::vacate_lent(Extent extent) noexcept {
 
 FreeResult LargeHeap::take_back_frame(std::uintptr_t frame, const PageBits& busy) noexcept {
   Guard guard(lock_);
-  busy.for_each_run({}, /*of_members=*/true, [&](PageRange run) {
-    supply_.vacate({frame + run.first * kPageBytes, run.size() * kPageBytes});
-  });
+  busy.for_each_run({}, /*of_members=*/true, [&](PageRange run) { supply_.vacate(run.in(frame)); });
   addresses_.give_back(frame, cycle());
   return finish_free(guard);
 }

@@ -6,23 +6,26 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "device/region.hpp"
+#include "device/extent.hpp"
+#include "workspace/pool/pages.hpp"
 
 namespace tenure::detail {
-
-inline constexpr std::size_t kPagesPerFrame = kFrameBytes / kPageBytes;
 
 /// The pages of one frame from `first` until just before `end`.
 struct PageRange {
   std::size_t first = 0;
-  std::size_t end = kPagesPerFrame;
+  std::size_t end = kPagesPerFrame.count;
 
   /// The pages that some bytes touch, which must lie within one frame.
   static PageRange under(std::uintptr_t address, std::size_t bytes) noexcept {
     const std::size_t offset = address % kFrameBytes;
     return {offset / kPageBytes, (offset + bytes + kPageBytes - 1) / kPageBytes};
   }
-  [[nodiscard]] std::size_t size() const noexcept { return end - first; }
+  [[nodiscard]] Pages size() const noexcept { return {end - first}; }
+  /// Their addresses, given that of their frame.
+  [[nodiscard]] Extent in(std::uintptr_t frame) const noexcept {
+    return {frame + first * kPageBytes, size().bytes()};
+  }
 };
 
 /// A set of the pages of one frame.
@@ -35,12 +38,12 @@ class PageBits {
     for_each_word(range, [&](std::size_t word, std::uint64_t mask) { words_[word] &= ~mask; });
   }
 
-  [[nodiscard]] std::size_t count(PageRange range = {}) const noexcept {
+  [[nodiscard]] Pages count(PageRange range = {}) const noexcept {
     std::size_t members = 0;
     for_each_word(range, [&](std::size_t word, std::uint64_t mask) {
       members += static_cast<std::size_t>(std::popcount(words_[word] & mask));
     });
-    return members;
+    return {members};
   }
 
   [[nodiscard]] bool has_all(PageRange range) const noexcept {
@@ -85,7 +88,7 @@ class PageBits {
     return range.end;
   }
 
-  std::array<std::uint64_t, kPagesPerFrame / 64> words_{};
+  std::array<std::uint64_t, kPagesPerFrame.count / 64> words_{};
 };
 
 }  // namespace tenure::detail

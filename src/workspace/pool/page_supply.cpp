@@ -128,7 +128,7 @@ void PageSupply::release_for_sparse_block(const Order& order) noexcept {
   const Extent frames = order.extent.whole_frames();
   Extent run{frames.end(), 0};
   table_.for_each_frame(frames, [&](Frame& frame, std::uintptr_t address, PageRange) {
-    if (order.fill == Fill::Scratch && frame.resident_pages != 0 &&
+    if (order.fill == Fill::Scratch && frame.resident_pages.any() &&
         policy_.is_recent(frame.last_placed)) {
       table_.release_frames(std::exchange(run, {address, 0}));
     } else {
@@ -151,20 +151,20 @@ Extent PageSupply::own_frames(Extent block) noexcept {
 }
 
 /// The small pages go first, so that the kernel can make the huge page out of them.
-void PageSupply::make_huge_if_earned(Frame& frame, std::uintptr_t address, std::size_t used_pages) {
-  const double resident_share = static_cast<double>(frame.resident_pages) / kPagesPerFrame;
+void PageSupply::make_huge_if_earned(Frame& frame, std::uintptr_t address, Pages used_pages) {
+  const double resident_share = static_cast<double>(frame.resident_pages.bytes()) / kFrameBytes;
   if (frame.page_size != PageSize::Small ||
       !ResidencyPolicy::is_full_enough_for_huge(resident_share)) {
     return;
   }
-  const bool is_idle = frame.busy_pages == 0;
+  const bool is_idle = frame.busy_pages.none();
   const bool is_from_earlier_cycle = is_idle && frame.last_busy_cycle != table_.cycle();
   if (!policy_.earns_huge(frame.reuse, used_pages, is_from_earlier_cycle, table_.holdings()) ||
       !is_idle) {
     return;
   }
   const Extent extent{address, kFrameBytes};
-  const std::size_t added = kFrameBytes - frame.resident_pages * kPageBytes;
+  const std::size_t added = kFrameBytes - frame.resident_pages.bytes();
   if (table_.holdings().resident + added > policy_.budget()) return;
   const auto failures = static_cast<std::uint8_t>(std::min(frame.reuse.failures + 1, 8));
   if (ResidencyPolicy::is_full_enough_for_huge(table_.touched_share(extent))) {
@@ -180,7 +180,7 @@ void PageSupply::make_huge_if_earned(Frame& frame, std::uintptr_t address, std::
 /// merge.
 void PageSupply::move_idle_frames_in(Extent extent, std::size_t needed, std::size_t allowed) {
   table_.for_each_frame(extent, [&](const Frame& frame, std::uintptr_t address, PageRange pages) {
-    while (frame.resident_pages == 0 && table_.holdings().resident + needed > allowed) {
+    while (frame.resident_pages.none() && table_.holdings().resident + needed > allowed) {
       const std::optional<Extent> donor = table_.highest_idle(kFrameBytes);
       if (!donor) return;
       Frame& giver = table_.frame_at(donor->address);
@@ -190,12 +190,11 @@ void PageSupply::move_idle_frames_in(Extent extent, std::size_t needed, std::siz
           !table_.move(donor->address, address)) {
         table_.release_frames(*donor);
         // Where frames cannot move, one that had earned a huge page passes that on.
-        if (was_huge && giver.resident_pages == 0) {
-          table_.commit({address + pages.first * kPageBytes, pages.size() * kPageBytes},
-                        PageSize::Huge);
+        if (was_huge && giver.resident_pages.none()) {
+          table_.commit(pages.in(address), PageSize::Huge);
         }
       }
-      needed -= frame.resident_pages * kPageBytes;
+      needed -= frame.resident_pages.bytes();
     }
   });
 }
@@ -208,8 +207,8 @@ void PageSupply::commit(const Order& order, std::size_t allowed) {
       policy_.may_bet_on_huge(table_.huge_frames(), table_.open_bets())) {
     std::size_t expected = table_.holdings().resident + table_.cold_bytes(order.extent);
     table_.for_each_frame(order.extent, [&](Frame& frame, std::uintptr_t address, PageRange pages) {
-      const Extent wanted{address + pages.first * kPageBytes, pages.size() * kPageBytes};
-      if (frame.resident_pages != 0) return;
+      const Extent wanted = pages.in(address);
+      if (frame.resident_pages.any()) return;
       const std::size_t extra = kFrameBytes - table_.cold_bytes(wanted);
       if ((extra == 0 || expected + extra <= allowed) &&
           policy_.may_bet_on_huge(table_.huge_frames(), table_.open_bets())) {
@@ -224,9 +223,8 @@ void PageSupply::commit(const Order& order, std::size_t allowed) {
 void PageSupply::list_dirty(Extent extent, DirtyExtents& dirty) noexcept {
   if (!memory_.is_zero_when_fresh) return dirty.add(extent);
   table_.for_each_frame(extent, [&](const Frame& frame, std::uintptr_t address, PageRange pages) {
-    frame.resident.for_each_run(pages, /*of_members=*/true, [&](PageRange run) {
-      dirty.add({address + run.first * kPageBytes, run.size() * kPageBytes});
-    });
+    frame.resident.for_each_run(pages, /*of_members=*/true,
+                                [&](PageRange run) { dirty.add(run.in(address)); });
   });
 }
 
@@ -237,7 +235,7 @@ std::size_t PageSupply::move_busy_frames(Extent source, std::uintptr_t target) {
   std::size_t moved = 0;
   for (; moved < source.bytes; moved += kFrameBytes) {
     const Extent from{source.address + moved, kFrameBytes};
-    if (table_.frame_at(target + moved).resident_pages != 0) break;
+    if (table_.frame_at(target + moved).resident_pages.any()) break;
     table_.mark_idle(from);
     const bool has_moved = table_.move(from.address, target + moved);
     table_.mark_busy(has_moved ? Extent{target + moved, kFrameBytes} : from);
@@ -273,7 +271,7 @@ void PageSupply::release_down_to(Allowance allowed) noexcept {
     table_.release_frames(*idle);
   }
   // The emptiest frames go first, so that as few huge pages as possible are broken up.
-  for (const std::size_t least_pages : {kPagesPerFrame / 4, std::size_t{1}}) {
+  for (const Pages least_pages : {Pages::in(kFrameBytes / 4), Pages{1}}) {
     if (now.resident <= allowed.for_holes) return;
     table_.release_holes(now.resident - allowed.for_holes, least_pages);
   }

@@ -70,7 +70,7 @@ class PageSupply {
   bool fill(const Order& order, const PageTable::Shortfall& shortfall);
   void renew_idle_frames(const Order& order);
   void release_for_sparse_block(const Order& order) noexcept;
-  void make_huge_if_earned(PageTable::Frame& frame, std::uintptr_t address, std::size_t used_pages);
+  void make_huge_if_earned(PageTable::Frame& frame, std::uintptr_t address, Pages used_pages);
   void move_idle_frames_in(Extent extent, std::size_t needed, std::size_t allowed);
   void commit(const Order& order, std::size_t allowed);
   void release_down_to(Allowance allowed) noexcept;

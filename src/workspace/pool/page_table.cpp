@@ -16,7 +16,7 @@ constexpr std::size_t kSubtract = SIZE_MAX;  // -1, in unsigned arithmetic
 
 void forget_memory(PageTable::Frame& frame) noexcept {
   frame.resident = {};
-  frame.resident_pages = 0;
+  frame.resident_pages = {};
   frame.page_size = PageSize::Small;
   frame.reuse = {};
 }
@@ -27,7 +27,7 @@ PageTable::PageTable(Owner& owner, Poisoner poisoner, const MemoryTraits& memory
     : owner_(owner),
       poisoner_(poisoner),
       memory_(memory),
-      release_pages_(memory.release_bytes / kPageBytes) {}
+      release_pages_(Pages::in(memory.release_bytes)) {}
 
 PageTable::~PageTable() {
   note_traffic(0, holdings_.resident);
@@ -71,17 +71,17 @@ PageTable::Shortfall PageTable::mark_busy(Extent extent) noexcept {
   Segment& segment = segment_of(extent.address);
   Shortfall shortfall;
   for_each_frame(extent, [&](Frame& frame, std::uintptr_t address, PageRange pages) {
-    assert(frame.busy.count(pages) == 0);
-    if (frame.busy_pages == 0) {
+    assert(frame.busy.count(pages).none());
+    if (frame.busy_pages.none()) {
       if (frame.last_busy_cycle != cycle_) ++span_;
       if (frame.last_busy_cycle == 0) poisoner_.poison(pointer_to(address), kFrameBytes);
     }
-    const std::size_t cold = cold_pages(frame, pages) * kPageBytes;
+    const std::size_t cold = cold_pages(frame, pages).bytes();
     shortfall.cold_bytes += cold;
-    shortfall.cold_bytes_in_frames += frame.resident_pages == 0 ? kFrameBytes : cold;
+    shortfall.cold_bytes_in_frames += frame.resident_pages.none() ? kFrameBytes : cold;
     change(segment, segment.index_of(address), [&] {
       frame.busy.set(pages);
-      frame.busy_pages = static_cast<std::uint16_t>(frame.busy_pages + pages.size());
+      frame.busy_pages += pages.size();
     });
   });
   return shortfall;
@@ -94,9 +94,9 @@ void PageTable::mark_idle(Extent extent) noexcept {
     assert(frame.busy.has_all(pages));
     change(segment, segment.index_of(address), [&] {
       frame.busy.clear(pages);
-      frame.busy_pages = static_cast<std::uint16_t>(frame.busy_pages - pages.size());
+      frame.busy_pages -= pages.size();
       frame.may_release = true;
-      if (frame.busy_pages != 0) return;
+      if (frame.busy_pages.any()) return;
       frame.last_busy_cycle = cycle_;
       if (frame.page_size == PageSize::HugeOnBet) frame.page_size = PageSize::Huge;
     });
@@ -104,11 +104,11 @@ void PageTable::mark_idle(Extent extent) noexcept {
 }
 
 std::size_t PageTable::cold_bytes(Extent extent) noexcept {
-  std::size_t pages_in_all = 0;
+  Pages pages_in_all;
   for_each_frame(extent, [&](const Frame& frame, std::uintptr_t /*address*/, PageRange pages) {
     pages_in_all += cold_pages(frame, pages);
   });
-  return pages_in_all * kPageBytes;
+  return pages_in_all.bytes();
 }
 
 void PageTable::commit(Extent extent, PageSize page_size) {
@@ -116,21 +116,21 @@ void PageTable::commit(Extent extent, PageSize page_size) {
   Segment& segment = segment_of(extent.address);
   const auto make_resident = [&](std::size_t index, PageRange pages, PageSize size) {
     Frame& frame = segment.frames[index];
-    const std::size_t added = cold_pages(frame, pages);
-    if (added == 0) return;
+    const Pages added = cold_pages(frame, pages);
+    if (added.none()) return;
     change(segment, index, [&] {
       frame.resident.set(in_release_units(pages));
-      frame.resident_pages = static_cast<std::uint16_t>(frame.resident_pages + added);
+      frame.resident_pages += added;
       frame.page_size = size;
       frame.may_release = true;
     });
-    note_traffic(added * kPageBytes, 0);
+    note_traffic(added.bytes(), 0);
   };
 
   const std::size_t end = segment.index_of(extent.end() - 1) + 1;
   for (std::size_t first = segment.index_of(extent.address); first < end;) {
     std::size_t cold_end = first;
-    while (cold_end < end && segment.frames[cold_end].resident_pages == 0) ++cold_end;
+    while (cold_end < end && segment.frames[cold_end].resident_pages.none()) ++cold_end;
     bool is_huge = false;
     if (const std::size_t bytes = (cold_end - first) * kFrameBytes; bytes != 0) {
       segment.region->commit(first * kFrameBytes, bytes);
@@ -166,7 +166,7 @@ bool PageTable::move(std::uintptr_t source, std::uintptr_t target, std::size_t b
   for (std::size_t offset = 0; offset < bytes; offset += kFrameBytes) {
     Frame& giver = from.frames[from.index_of(source + offset)];
     Frame& taker = to.frames[to.index_of(target + offset)];
-    assert(giver.busy_pages == 0 && taker.resident_pages == 0);
+    assert(giver.busy_pages.none() && taker.resident_pages.none());
     change(to, to.index_of(target + offset), [&] {
       taker.resident = giver.resident;
       taker.resident_pages = giver.resident_pages;
@@ -187,7 +187,7 @@ void PageTable::release_frames(Extent frames) noexcept {
   if (paging_layer != nullptr) paging_layer->give_back(frames);
   const bool is_released = segment.region->release(frames.address - segment.base, frames.bytes);
   for_each_frame(frames, [&](Frame& frame, std::uintptr_t address, PageRange /*pages*/) {
-    assert(frame.busy_pages == 0 || memory_.remap_stalls_device);
+    assert(frame.busy_pages.none() || memory_.remap_stalls_device);
     change(segment, segment.index_of(address), [&] {
       frame.may_release = is_released;
       if (is_released) forget_memory(frame);
@@ -196,7 +196,7 @@ void PageTable::release_frames(Extent frames) noexcept {
   note_traffic(0, resident_before - holdings_.resident);
 }
 
-void PageTable::release_holes(std::size_t wanted_bytes, std::size_t least_pages) noexcept {
+void PageTable::release_holes(std::size_t wanted_bytes, Pages least_pages) noexcept {
   const std::size_t goal = holdings_.resident - std::min(holdings_.resident, wanted_bytes);
   for (std::size_t place = segments_.size(); place-- > 0;) {
     Segment& segment = segments_[place];
@@ -217,14 +217,12 @@ void PageTable::release_holes_of(Segment& segment, std::size_t index) noexcept {
     frame.may_release = false;
     if (pool_has_frames()) return;
     frame.busy.for_each_run({}, /*of_members=*/false, [&](PageRange run) {
-      run = {align_up(run.first, release_pages_), align_down(run.end, release_pages_)};
-      const std::size_t pages = frame.resident.count(run);
-      if (pages == 0 || !segment.region->release(index * kFrameBytes + run.first * kPageBytes,
-                                                 run.size() * kPageBytes)) {
-        return;
-      }
+      run = {align_up(run.first, release_pages_.count), align_down(run.end, release_pages_.count)};
+      const Pages pages = frame.resident.count(run);
+      const Extent in_region = run.in(index * kFrameBytes);
+      if (pages.none() || !segment.region->release(in_region.address, in_region.bytes)) return;
       frame.resident.clear(run);
-      frame.resident_pages = static_cast<std::uint16_t>(frame.resident_pages - pages);
+      frame.resident_pages -= pages;
       frame.page_size = PageSize::Small;
       frame.reuse = {};
     });
@@ -236,7 +234,7 @@ void PageTable::release_frozen(Extent vacated) noexcept {
   if (paging_layer == nullptr || !paging_layer->may_be_frozen(vacated)) return;
   Extent run;
   for_each_frame(vacated, [&](const Frame& frame, std::uintptr_t address, PageRange /*pages*/) {
-    if (frame.busy_pages == 0 && paging_layer->may_be_frozen({address, kFrameBytes})) {
+    if (frame.busy_pages.none() && paging_layer->may_be_frozen({address, kFrameBytes})) {
       run = {address, run.bytes + kFrameBytes};
     } else {
       release_frames(std::exchange(run, {}));
@@ -249,7 +247,7 @@ void PageTable::tidy() noexcept {
   for (Segment& segment : segments_) {
     const auto is_empty = [&](std::size_t index) {
       const Frame& frame = segment.frames[index];
-      return frame.resident_pages == 0 && frame.busy_pages == 0 && !frame.is_unmapped;
+      return frame.resident_pages.none() && frame.busy_pages.none() && !frame.is_unmapped;
     };
     for (std::size_t first = 0; first < segment.frames.size(); ++first) {
       std::size_t end = first;
@@ -310,7 +308,7 @@ Extent PageTable::cold_run_around(std::uintptr_t frame, std::size_t most_bytes) 
     if (longer.end() > segment.end) break;
     const std::size_t end = std::min(segment.index_of(longer.end()), segment.frames.size());
     std::size_t index = segment.index_of(longer.address);
-    while (index < end && segment.frames[index].resident_pages == 0 &&
+    while (index < end && segment.frames[index].resident_pages.none() &&
            !segment.frames[index].is_unmapped) {
       ++index;
     }
@@ -331,7 +329,7 @@ std::span<std::byte> PageTable::first_cold_run(std::uintptr_t address, std::size
   if (frames.bytes == 0) return {};
   const Segment& segment = segment_of(frames.address);
   const auto is_cold = [&](std::size_t index) {
-    return index >= segment.frames.size() || segment.frames[index].resident_pages == 0;
+    return index >= segment.frames.size() || segment.frames[index].resident_pages.none();
   };
   const std::size_t end = segment.index_of(frames.end());
   std::size_t first = segment.index_of(frames.address);
@@ -384,9 +382,9 @@ bool PageTable::is_consistent() const noexcept {
           frame.resident.count() != frame.resident_pages) {
         return false;
       }
-      total.resident += frame.resident_pages * kPageBytes;
-      total.busy += frame.busy_pages * kPageBytes;
-      if (frame.busy_pages != 0) total.pinned += frame.resident_pages * kPageBytes;
+      total.resident += frame.resident_pages.bytes();
+      total.busy += frame.busy_pages.bytes();
+      if (frame.busy_pages.any()) total.pinned += frame.resident_pages.bytes();
     }
   }
   return total.resident == holdings_.resident && total.busy == holdings_.busy &&
@@ -411,15 +409,16 @@ void PageTable::change(Segment& segment, std::size_t index, Change change_frame)
   count(frame, kSubtract);
   change_frame();
   count(frame, kAdd);
-  segment.idle.set(index, frame.busy_pages == 0 && frame.resident_pages != 0 && frame.may_release);
+  segment.idle.set(index,
+                   frame.busy_pages.none() && frame.resident_pages.any() && frame.may_release);
   segment.with_holes.set(index, has_holes(frame));
 }
 
 inline void PageTable::count(const Frame& frame, std::size_t sign) noexcept {
-  const std::size_t resident = frame.resident_pages * kPageBytes;
-  const bool is_busy = frame.busy_pages != 0;
+  const std::size_t resident = frame.resident_pages.bytes();
+  const bool is_busy = frame.busy_pages.any();
   holdings_.resident += sign * resident;
-  holdings_.busy += sign * frame.busy_pages * kPageBytes;
+  holdings_.busy += sign * frame.busy_pages.bytes();
   holdings_.pinned += is_busy ? sign * resident : 0;
   busy_frames_ += is_busy ? sign : 0;
   releasable_frames_ +=
@@ -429,19 +428,19 @@ inline void PageTable::count(const Frame& frame, std::size_t sign) noexcept {
 }
 
 bool PageTable::has_holes(const Frame& frame) const noexcept {
-  return frame.busy_pages != 0 && frame.resident_pages > frame.busy_pages && frame.may_release &&
+  return frame.busy_pages.any() && frame.resident_pages > frame.busy_pages && frame.may_release &&
          release_pages_ < kPagesPerFrame;
 }
 
 PageRange PageTable::in_release_units(PageRange pages) const noexcept {
-  return {align_down(pages.first, release_pages_), align_up(pages.end, release_pages_)};
+  return {align_down(pages.first, release_pages_.count), align_up(pages.end, release_pages_.count)};
 }
 
-inline std::size_t PageTable::cold_pages(const Frame& frame, PageRange pages) const noexcept {
-  if (frame.resident_pages == kPagesPerFrame) return 0;
+inline Pages PageTable::cold_pages(const Frame& frame, PageRange pages) const noexcept {
+  if (frame.resident_pages == kPagesPerFrame) return {};
   const PageRange units = in_release_units(pages);
-  if (frame.resident_pages == 0) return units.size();
-  return frame.resident.has_all(units) ? 0 : units.size() - frame.resident.count(units);
+  if (frame.resident_pages.none()) return units.size();
+  return frame.resident.has_all(units) ? Pages() : units.size() - frame.resident.count(units);
 }
 
 void PageTable::note_traffic(std::size_t committed, std::size_t released) noexcept {

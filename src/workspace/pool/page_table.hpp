@@ -42,8 +42,8 @@ class PageTable {
   struct Frame {
     PageBits busy;
     PageBits resident;
-    std::uint16_t busy_pages = 0;
-    std::uint16_t resident_pages = 0;
+    Pages busy_pages;
+    Pages resident_pages;
     std::uint32_t last_busy_cycle = 0;  ///< 0 if it has never been idle after being busy
     FrameReuse reuse;
     /// When a block was last placed here as `Fill::Warm`. A sparse block clears it on the frames
@@ -108,7 +108,7 @@ class PageTable {
   void release_frames(Extent frames) noexcept;
   /// Releases holes from the highest frame down, until at least `wanted_bytes` have gone. It skips
   /// frames with fewer than `least_pages` of them.
-  void release_holes(std::size_t wanted_bytes, std::size_t least_pages) noexcept;
+  void release_holes(std::size_t wanted_bytes, Pages least_pages) noexcept;
   /// Releases the idle frames of a range that are frozen. Using one would read dead bytes back.
   void release_frozen(Extent vacated) noexcept;
   /// Has earlier refusals be tried again, and ends the charge for frames that were moved away.
@@ -172,7 +172,7 @@ class PageTable {
   void count(const Frame& frame, std::size_t sign) noexcept;
   [[nodiscard]] bool has_holes(const Frame& frame) const noexcept;
   [[nodiscard]] PageRange in_release_units(PageRange pages) const noexcept;
-  [[nodiscard]] std::size_t cold_pages(const Frame& frame, PageRange pages) const noexcept;
+  [[nodiscard]] Pages cold_pages(const Frame& frame, PageRange pages) const noexcept;
   void note_traffic(std::size_t committed, std::size_t released) noexcept;
   std::optional<Extent> highest_idle(std::size_t most_bytes, Extent spared) noexcept;
   void release_holes_of(Segment& segment, std::size_t index) noexcept;
@@ -181,7 +181,7 @@ class PageTable {
   Owner& owner_;
   Poisoner poisoner_;
   MemoryTraits memory_;
-  std::size_t release_pages_;
+  Pages release_pages_;
   std::vector<Segment> segments_;
   Extent spared_;
 

@@ -329,8 +329,8 @@ bool ResidencyPolicy::is_recent(std::optional<Seconds> time) const noexcept {
   return time && now_ - *time <= window();
 }
 
-bool ResidencyPolicy::is_worth_moving(std::size_t resident_pages) noexcept {
-  return resident_pages >= kPagesPerFrame / 2;
+bool ResidencyPolicy::is_worth_moving(Pages resident_pages) noexcept {
+  return resident_pages >= Pages::in(kFrameBytes / 2);
 }
 
 bool ResidencyPolicy::is_full_enough_for_huge(double used_share) noexcept {
@@ -347,16 +347,17 @@ bool ResidencyPolicy::may_bet_on_huge(std::size_t huge_frames,
   return cycles_ != 0 && huge_frames != 0 && open_bets <= huge_frames / 4;
 }
 
-bool ResidencyPolicy::earns_huge(FrameReuse& reuse, std::size_t pages, bool is_from_earlier_cycle,
+bool ResidencyPolicy::earns_huge(FrameReuse& reuse, Pages pages, bool is_from_earlier_cycle,
                                  const Holdings& now) const noexcept {
   if (memory_.huge_pages == HugePages::Never) return false;
   if (is_from_earlier_cycle && reuse.failures == 0) return true;
   // The first touch of a huge page can cost as much as eight rounds of small faults. Reuse saves
   // those only where malloc would have given the pages back, and otherwise counts for far less.
   constexpr std::size_t kFullWeight = 16;
-  constexpr std::size_t kPrice = 8 * kFullWeight * kPagesPerFrame;
+  constexpr std::size_t kPrice = 8 * kFullWeight * kPagesPerFrame.count;
   const std::size_t price = kPrice << reuse.failures;
-  const std::size_t earned = pages * (now.idle() >= kMostThatMallocRecycles ? kFullWeight : 1);
+  const std::size_t earned =
+      pages.count * (now.idle() >= kMostThatMallocRecycles ? kFullWeight : 1);
   reuse.credit = static_cast<std::uint32_t>(std::min(reuse.credit + earned, price));
   return reuse.credit == price && (cycles_ != 0 || !uses_clock() || now_ >= next_huge_);
 }

@@ -9,6 +9,7 @@
 #include "workspace/common/observation.hpp"
 #include "workspace/pool/demand_history.hpp"
 #include "workspace/pool/holdings.hpp"
+#include "workspace/pool/pages.hpp"
 #include "workspace/pool/refault_backoff.hpp"
 #include "workspace/pool/scratch_evidence.hpp"
 
@@ -116,7 +117,7 @@ class ResidencyPolicy {
   /// How much of the driver's memory to take at a time, when so many bytes are busy.
   [[nodiscard]] static std::size_t chunk_bytes(std::size_t busy_bytes) noexcept;
   /// Whether an idle frame with so many resident pages is moved, or else released.
-  [[nodiscard]] static bool is_worth_moving(std::size_t resident_pages) noexcept;
+  [[nodiscard]] static bool is_worth_moving(Pages resident_pages) noexcept;
   /// Whether a frame of which this share is in use wastes little as a huge page.
   [[nodiscard]] static bool is_full_enough_for_huge(double used_share) noexcept;
   /// Whether the cold frames that a block covers whole are to be huge from their first touch.
@@ -124,7 +125,7 @@ class ResidencyPolicy {
   /// Whether a loop that grows may have one more huge frame before it is seen to be used again.
   [[nodiscard]] bool may_bet_on_huge(std::size_t huge_frames, std::size_t open_bets) const noexcept;
   /// Counts the reuse of some pages of a frame, and returns whether it has earned a huge page.
-  [[nodiscard]] bool earns_huge(FrameReuse& reuse, std::size_t pages, bool is_from_earlier_cycle,
+  [[nodiscard]] bool earns_huge(FrameReuse& reuse, Pages pages, bool is_from_earlier_cycle,
                                 const Holdings& now) const noexcept;
 
   [[nodiscard]] std::size_t budget() const noexcept { return budget_; }

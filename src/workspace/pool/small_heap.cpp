@@ -113,8 +113,7 @@ bool SmallHeap::make_busy(BorrowedFrame& frame, std::uintptr_t address, std::siz
   bool fits = true;
   frame.busy.for_each_run(wanted, /*of_members=*/false, [&](PageRange run) {
     DirtyExtents dirty;
-    fits = fits && large_heap_.occupy_lent({base + run.first * kPageBytes, run.size() * kPageBytes},
-                                           is_last_resort, dirty);
+    fits = fits && large_heap_.occupy_lent(run.in(base), is_last_resort, dirty);
     if (fits) note_dirty(frame, run, dirty);
   });
   if (!fits) ranges_.give_back(address);
@@ -180,11 +179,11 @@ void SmallHeap::sweep() noexcept {
     if (first >= end || size == kFrameBytes) return;
     BorrowedFrame& frame = *borrowed_frames.at(address);
     const std::uintptr_t base = align_down(address, kFrameBytes);
-    frame.busy.for_each_run(
-        PageRange::under(first, end - first), /*of_members=*/true, [&](PageRange run) {
-          large_heap_.vacate_lent({base + run.first * kPageBytes, run.size() * kPageBytes});
-          frame.busy.clear(run);
-        });
+    frame.busy.for_each_run(PageRange::under(first, end - first), /*of_members=*/true,
+                            [&](PageRange run) {
+                              large_heap_.vacate_lent(run.in(base));
+                              frame.busy.clear(run);
+                            });
   });
 }
 

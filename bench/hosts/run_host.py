@@ -1,66 +1,51 @@
-"""One contender of compare_hosts.py: run_host.py HOST
-
-It takes a step for each line that it reads, and answers with a line of JSON. The last answer has
-its figures. Memory is the whole process's RSS, in MiB.
-"""
+"""One contender of compare_hosts.py: run_host.py HOST. Each turn but the last is a step."""
 
 import hashlib
 import itertools
-import json
-import re
 import sys
 import time
-from pathlib import Path
+from collections.abc import Generator, Iterable, Iterator
+from statistics import mean
 
+from harness import kernel
+from harness.worker import REST_SECONDS, Sample, take_turns
 from hosts import HOSTS
 
 WARM_UP_STEPS = 3
-SECONDS_TO_GIVE_BACK = 3
 
 
-def status_mib(field: str) -> float:
-    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
-def end_turn() -> None:
-    print("{}", flush=True)
-    input()
-
-
-def main(name: str) -> None:
-    input()
+def work(name: str) -> Iterator[Sample]:
     step, inputs, outlier = HOSTS[name]()
-    end_turn()
+    yield {}
     results = hashlib.sha256()
 
-    def timed(value: object) -> float:
-        start = time.perf_counter()
-        result = step(value)
-        seconds = time.perf_counter() - start
-        results.update(result)
-        end_turn()
-        return seconds
+    def timed(values: Iterable[object]) -> Generator[Sample, None, list[float]]:
+        times = []
+        for value in values:
+            start = time.perf_counter()
+            result = step(value)
+            times.append(1000 * (time.perf_counter() - start))
+            results.update(result)
+            yield {}
+        return times
 
-    Path("/proc/self/clear_refs").write_text("5")  # which resets the peak
-    times = [timed(value) for value in inputs][WARM_UP_STEPS:]
-    figures = {"usual_mib": status_mib("VmHWM")}
-    timed(outlier)
-    later = [timed(value) for value in inputs]
-    times += later
-    figures |= {"ms": 1000 * sum(times) / len(times), "peak_mib": status_mib("VmHWM")}
+    kernel.reset_peak()
+    earlier = yield from timed(inputs)
+    sample: Sample = {"usual_mib": kernel.peak_mib()}
+    yield from timed([outlier])
+    later = yield from timed(inputs)
+    times = earlier[WARM_UP_STEPS:] + later
+    sample.update(ms=mean(times), steps_ms=times, peak_mib=kernel.peak_mib())
 
-    deadline = time.monotonic() + SECONDS_TO_GIVE_BACK - sum(later)
-    for value in itertools.takewhile(
-        lambda _: time.monotonic() < deadline, itertools.cycle(inputs)
-    ):
-        step(value)
-    figures["busy_mib"] = status_mib("VmRSS")
+    deadline = time.monotonic() + REST_SECONDS - sum(later) / 1000
+    values = itertools.cycle(inputs)
+    while time.monotonic() < deadline:
+        step(next(values))
+    sample["busy_mib"] = kernel.resident_mib()
     step(outlier)
-    time.sleep(SECONDS_TO_GIVE_BACK)
-    figures["idle_mib"] = status_mib("VmRSS")
-    print(json.dumps(figures | {"results": results.hexdigest()}), flush=True)
-    input()
+    time.sleep(REST_SECONDS)
+    yield sample | {"rested_mib": kernel.resident_mib(), "result": results.hexdigest()}
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    take_turns(work(*sys.argv[1:]))

@@ -1,20 +1,21 @@
-"""One contender of compare_sessions.py: run_session.py MODEL ALLOCATOR varying|fixed
+"""One contender of compare_sessions.py: run_session.py MODEL varying|fixed arena|malloc|tenure
 
-It takes a step for each line that it reads, and answers with a line of JSON. After the last step
-it rests, and answers with its memory, in MiB.
+Each turn but the last is a run of the model.
 """
 
 import hashlib
-import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from statistics import mean
 from typing import Any
 
+from harness import kernel
+from harness.worker import REST_SECONDS, Sample, take_turns
 from hosts import onnx_minilm, onnx_unet, turn_arena_off
-from run_host import SECONDS_TO_GIVE_BACK, status_mib
+from run_host import WARM_UP_STEPS
 
-MODELS = {"U-Net": onnx_unet, "MiniLM": onnx_minilm}
+MODELS = {"unet": onnx_unet, "minilm": onnx_minilm}
 STEPS = 40
 
 
@@ -31,25 +32,30 @@ ALLOCATORS: dict[str, Callable[[Any], None]] = {
 }
 
 
-def main(model: str, allocator: str, shapes: str) -> None:
+def work(model: str, shapes: str, allocator: str) -> Iterator[Sample]:
     step, inputs, outlier = MODELS[model](ALLOCATORS[allocator])
-    loaded_mib = status_mib("VmRSS")
+    loaded_mib = kernel.resident_mib()
+    yield {}
+    times, results = [], hashlib.sha256()
     for number in range(STEPS):
-        input()
         if shapes == "varying" and number == STEPS // 4:
             step(outlier)
         start = time.perf_counter()
         result = step(inputs[number % len(inputs) if shapes == "varying" else 0])
-        milliseconds = 1000 * (time.perf_counter() - start)
-        digest = hashlib.sha256(result).hexdigest()
-        print(json.dumps({"ms": milliseconds, "result": digest}), flush=True)
+        times.append(1000 * (time.perf_counter() - start))
+        results.update(result)
+        yield {}
 
-    input()
-    time.sleep(SECONDS_TO_GIVE_BACK)
-    memory = {"loaded": loaded_mib, "peak": status_mib("VmHWM"), "rest": status_mib("VmRSS")}
-    print(json.dumps(memory), flush=True)
-    input()
+    time.sleep(REST_SECONDS)
+    yield {
+        "ms": mean(times[WARM_UP_STEPS:]),
+        "steps_ms": times,
+        "loaded_mib": loaded_mib,
+        "peak_mib": kernel.peak_mib(),
+        "rested_mib": kernel.resident_mib(),
+        "result": results.hexdigest(),
+    }
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    take_turns(work(*sys.argv[1:]))

@@ -4,7 +4,6 @@ The job `table` writes the Parquet file that the first three read.
 """
 
 import importlib
-import json
 import sys
 import time
 import zlib
@@ -12,7 +11,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from figures import kernel_figure, traffic
+from harness import kernel
+from harness.worker import report
 
 ROWS = 7_000_000
 
@@ -116,13 +116,9 @@ JOBS: dict[str, Callable[[str], object]] = {
 
 def main(job: str, table: str) -> None:
     start = time.perf_counter()
-    results = (JOBS | {"table": write_table})[job](table)
-    figures = {
-        "seconds": time.perf_counter() - start,
-        "peak_mib": kernel_figure("status", "VmHWM") / 1024,
-        "results": repr(results),
-    }
-    print(json.dumps(figures | traffic()))
+    result = (JOBS | {"table": write_table})[job](table)
+    sample = {"seconds": time.perf_counter() - start, "peak_mib": kernel.peak_mib()}
+    report(sample | kernel.traffic() | {"result": repr(result)})
 
 
 if __name__ == "__main__":

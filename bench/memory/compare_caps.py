@@ -1,126 +1,124 @@
 """Times programs under `tenure run --memory`, in fresh processes.
 
-A loop is compared with `tenure run` without a cap, and a batch job with no Tenure at all. It fails
-if any run's results differ. The loops' caps are for PyPI's build of PyTorch.
+A loop is compared with `tenure run` without a cap, and a batch job with no Tenure at all. The
+loops' caps are for PyPI's build of PyTorch.
 """
 
-import argparse
-import json
-import subprocess
-import sys
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
 from batch_jobs import JOBS
+from harness.benchmark import Benchmark, Round
+from harness.contenders import DEFAULT, TENURE_RUN, Contender, Program, tenure_run
+from harness.processes import Samples, one_by_one, run_once
+from harness.series import Figures, Results, Row
+from harness.tables import Cells, baseline, print_table
+from harness.worker import Sample
 
-Figures = dict[str, float]
-
-TENURE_RUN = ["tenure", "run", "--quiet"]
-GENERATE = "language_model.py generate --batch 1 --tokens 32 --steps 10"
-DISTIL = "--model distilbert/distilgpt2"
+HERE = Path(__file__).parent
+FINETUNE = "language_model.py finetune"
 SMOL = "--model HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-@dataclass(frozen=True)
-class Program:
-    command: str
-    caps: list[str]
-    #: Other ways to save memory, with their commands. They run without Tenure.
-    peers: dict[str, str] = field(default_factory=dict)
-
-
-PROGRAMS = {
-    "finetune": Program("language_model.py finetune", ["8GiB", "1400MiB", "1100MiB"]),
-    "distilgpt2": Program(f"language_model.py finetune {DISTIL} --steps 8", ["450MiB"]),
-    "accumulate": Program("language_model.py finetune --accumulate 4 --steps 5", ["1400MiB"]),
-    "infer": Program("language_model.py infer --steps 10", ["8GiB", "1150MiB"]),
-    "generate": Program(GENERATE, ["1000MiB"], {"accelerate": f"{GENERATE} --offload 168MiB"}),
-    "foreach": Program("language_model.py finetune --adamw foreach", ["1400MiB"]),
-    "fused": Program("language_model.py finetune --adamw fused", ["1400MiB"]),
-    "clip": Program("language_model.py finetune --clip", ["1400MiB"]),
-    "ragged": Program("language_model.py finetune --ragged --steps 8", ["1400MiB"]),
-    "compile": Program("language_model.py finetune --compile", ["1400MiB"]),
-    "smollm2": Program(f"language_model.py finetune {SMOL} --adamw fused --clip", ["1400MiB"]),
-    "k-means": Program("k_means.py", ["8GiB", "1000MiB"]),
-    "trainer": Program("trainer.py", ["2000MiB"]),
+# Each loop's command, and its caps.
+LOOPS = {
+    "finetune": (FINETUNE, ["8GiB", "1400MiB", "1100MiB"]),
+    "distilgpt2": (f"{FINETUNE} --model distilbert/distilgpt2 --steps 8", ["450MiB"]),
+    "accumulate": (f"{FINETUNE} --accumulate 4 --steps 5", ["1400MiB"]),
+    "infer": ("language_model.py infer --steps 10", ["8GiB", "1150MiB"]),
+    "generate": ("language_model.py generate --batch 1 --tokens 32 --steps 10", ["1000MiB"]),
+    "foreach": (f"{FINETUNE} --adamw foreach", ["1400MiB"]),
+    "fused": (f"{FINETUNE} --adamw fused", ["1400MiB"]),
+    "clip": (f"{FINETUNE} --clip", ["1400MiB"]),
+    "ragged": (f"{FINETUNE} --ragged --steps 8", ["1400MiB"]),
+    "compile": (f"{FINETUNE} --compile", ["1400MiB"]),
+    "smollm2": (f"{FINETUNE} {SMOL} --adamw fused --clip", ["1400MiB"]),
+    "k-means": ("k_means.py", ["8GiB", "1000MiB"]),
+    "trainer": ("trainer.py", ["2000MiB"]),
 }
+# A batch job's caps, as multiples of its peak without Tenure.
+JOB_CAPS = {"fits": 1 / 0.9, "half": 0.5}
+ACCELERATE = Contender("accelerate", arguments=["--offload", "168MiB"])
+
+WORKLOADS = dict.fromkeys(JOBS, (DEFAULT, *map(tenure_run, JOB_CAPS))) | {
+    loop: (TENURE_RUN, *(tenure_run(cap, "--memory", cap) for cap in caps))
+    for loop, (_, caps) in LOOPS.items()
+}
+WORKLOADS["generate"] += (ACCELERATE,)
 
 
-def command_line(command: str, launcher: list[str]) -> list[str]:
-    script, *arguments = command.split()
-    return [*launcher, sys.executable, str(Path(__file__).with_name(script)), *arguments]
+def job_program(job: str, table: Path) -> Program:
+    return [HERE / "batch_jobs.py", job, table]
 
 
-def run(command: list[str]) -> tuple[Figures, str]:
-    """Returns its figures and its results."""
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode != 0:
-        raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
-    figures = json.loads(done.stdout)
-    results = figures.pop("results")
-    return figures, results
+@cache
+def default_peak_mib(job: str, table: Path) -> float:
+    if not table.exists():
+        run_once(DEFAULT, job_program("table", table))
+    return float(median(run_once(DEFAULT, job_program(job, table))["peak_mib"] for _ in range(3)))
 
 
-def measure(program: Program, baseline: list[str], rounds: int) -> dict[str, Figures]:
-    """Medians of the rounds, in which the ways take turns, and the highest peak."""
-    ways = {"no cap" if baseline else "stock": command_line(program.command, baseline)}
-    for cap in program.caps:
-        ways[cap] = command_line(program.command, [*TENURE_RUN, "--memory", cap])
-    ways |= {peer: command_line(command, []) for peer, command in program.peers.items()}
+def measure_job(job: str, contender: Contender, table: Path) -> Sample:
+    cap = round(default_peak_mib(job, table) * JOB_CAPS.get(contender.name, 0))
+    if cap:
+        contender = replace(contender, launcher=[*contender.launcher, "--memory", f"{cap}MiB"])
+    return run_once(contender, job_program(job, table)) | {"cap_mib": cap}
 
-    runs: dict[str, list[Figures]] = {way: [] for way in ways}
-    results = set()
-    for turn in range(rounds):
-        for way in [*ways][:: -1 if turn % 2 else 1]:
-            figures, result = run(ways[way])
-            if way not in program.peers:
-                results.add(result)
-            runs[way].append(figures)
-    if len(results) > 1:
-        raise SystemExit(f"the results of {program.command} differ between runs: {results}")
+
+def measure(table: Path, round_: Round) -> Samples:
+    if round_.workload in JOBS:
+        return {c.label: measure_job(round_.workload, c, table) for c in round_.contenders}
+    script, *arguments = LOOPS[round_.workload][0].split()
+    samples = one_by_one(round_.contenders, [HERE / script, *arguments])
+    if ACCELERATE.name in samples:
+        del samples[ACCELERATE.name]["result"]  # only Tenure promises the same bits
+    return samples
+
+
+def highest_peak(figures: Figures) -> str:
+    return f"{max(figures['peak_mib'].values):.0f}"
+
+
+def usual(row: Row) -> str:
+    return f"{baseline(row)['seconds']:.2f s} / {highest_peak(baseline(row))}"
+
+
+def capped(row: Row, name: str) -> Cells:
     return {
-        way: {key: median(figures[key] for figures in taken) for key in taken[0]}
-        | {"peak_mib": max(figures["peak_mib"] for figures in taken)}
-        for way, taken in runs.items()
+        "Time": f"{row[name]['seconds'] / baseline(row)['seconds']:.2fx}",
+        "Peak": highest_peak(row[name]),
+        "MiB read / written": f"{row[name]['read_mib']:.0f} / {row[name]['written_mib']:.0f}",
     }
 
 
-def measure_job(job: str, table: Path, rounds: int) -> dict[str, Figures]:
-    """Under a cap of which its peak is 90%, and under half its peak."""
-    if not table.exists():
-        run(command_line(f"batch_jobs.py table {table}", []))
-    command = f"batch_jobs.py {job} {table}"
-    peak_mib = median(run(command_line(command, []))[0]["peak_mib"] for _ in range(3))
-    caps = [f"{peak_mib / share:.0f}MiB" for share in (0.9, 2)]
-    return measure(Program(command, caps), [], rounds)
+def job_cells(job: str, row: Row) -> Cells:
+    cells = {"Job": job, f"{next(iter(row))}: time / peak": usual(row)}
+    if "fits" in row:
+        cells["Time if it takes 90% of the cap"] = capped(row, "fits")["Time"]
+    if "half" in row:
+        cells |= {"Half the peak": f"{row['half']['cap_mib']:.0fMiB}"} | capped(row, "half")
+    return cells
 
 
-def print_rows(name: str, rows: dict[str, Figures]) -> None:
-    baseline = next(iter(rows.values()))
-    for way, row in rows.items():
-        times = [f"{row['seconds']:.2f}", f"{row['seconds'] / baseline['seconds']:.2f}"]
-        sizes = [f"{row[key]:.0f}" for key in ("peak_mib", "read_mib", "written_mib")]
-        print("|", " | ".join([name, way, *times, *sizes]), "|", flush=True)
-
-
-def main() -> None:
-    names = [*JOBS, *PROGRAMS]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--programs", nargs="+", choices=names, default=names)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-
-    print("| Program | Cap | Job or step, s | Ratio | Peak, MiB | Read, MiB | Written, MiB |")
-    print("|---|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        for name in options.programs:
-            if name in JOBS:
-                print_rows(name, measure_job(name, Path(folder, "events.parquet"), options.rounds))
-            else:
-                print_rows(name, measure(PROGRAMS[name], TENURE_RUN, options.rounds))
+def report(results: Results) -> None:
+    print_table(
+        "Batch jobs. A peak is the highest of any round, in MiB.",
+        (job_cells(job, row) for job, row in results.items() if job in JOBS),
+    )
+    print_table(
+        "Loops, by their median step. A peak is the highest of any round, in MiB.",
+        (
+            {"Program": loop, f"{next(iter(row))}: step / peak": usual(row), "`--memory`": name}
+            | capped(row, name)
+            for loop, row in results.items()
+            for name in row
+            if loop in LOOPS and name != TENURE_RUN.name
+        ),
+    )
 
 
 if __name__ == "__main__":
-    main()
+    benchmark = Benchmark(__doc__, WORKLOADS, ["seconds", "peak_mib", "read_mib", "written_mib"])
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        benchmark.run(partial(measure, Path(folder, "events.parquet")), report)

@@ -1,24 +1,11 @@
-"""Times the steps of a program, and prints what the kernel says of it as one line of JSON."""
+"""Times the steps of a program, and reports what the kernel says of it."""
 
-import json
-import re
 import time
 import zlib
 from collections.abc import Iterable
-from pathlib import Path
 from statistics import median
 
-
-def kernel_figure(file: str, field: str) -> int:
-    return int(re.findall(rf"^{field}:\s*(\d+)", Path("/proc/self", file).read_text(), re.M)[0])
-
-
-def traffic() -> dict[str, float]:
-    """What this process has moved from and to the disks so far."""
-    return {
-        "read_mib": kernel_figure("io", "read_bytes") / 2**20,
-        "written_mib": kernel_figure("io", "write_bytes") / 2**20,
-    }
+from harness import kernel, worker
 
 
 def digest(buffers: Iterable[memoryview]) -> str:
@@ -37,7 +24,7 @@ class Steps:
 
     @staticmethod
     def _counters() -> dict[str, float]:
-        return {"seconds": time.perf_counter()} | traffic()
+        return {"seconds": time.perf_counter()} | kernel.traffic()
 
     def start(self) -> None:
         self._before = self._counters()
@@ -45,8 +32,8 @@ class Steps:
     def end(self) -> None:
         self._steps.append({key: now - self._before[key] for key, now in self._counters().items()})
 
-    def report(self, results: object) -> None:
+    def report(self, result: object) -> None:
         """Gives medians, without the two steps that warm up."""
         figures = {key: median(step[key] for step in self._steps[2:]) for key in self._before}
-        peak_mib = kernel_figure("status", "VmHWM") / 1024
-        print(json.dumps(figures | {"peak_mib": peak_mib, "results": repr(results)}))
+        figures["peak_mib"] = kernel.peak_mib()
+        worker.report(figures | {"steps": self._steps, "result": repr(result)})

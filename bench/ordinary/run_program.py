@@ -1,51 +1,43 @@
-"""Runs one program, and prints its figures as JSON: run_program.py PROGRAM REST_SECONDS [with]
+"""One contender of never_worse.py: run_program.py PROGRAM REST_SECONDS [workspace]
 
-Memory is in MiB above what the imports took. `with` runs the work inside one workspace.
+Memory is in MiB above what the imports took.
 """
 
 import contextlib
 import gc
-import json
-import re
 import sys
 import time
-from pathlib import Path
 
+from harness import kernel
+from harness.worker import Sample, report
 from programs import PROGRAMS
 
 
-def status_mib(field: str) -> float:
-    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
-def main(name: str, rest_seconds: str, way: str = "") -> None:
+def measure(name: str, rest_seconds: str, mode: str = "") -> Sample:
     work = PROGRAMS[name].prepare()
     scope: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
-    if way == "with":
+    if mode == "workspace":
         import tenure
 
         scope = tenure.Workspace()
 
     with scope:
         gc.collect()
-        Path("/proc/self/clear_refs").write_text("5")  # which resets the peak
-        resident, private = status_mib("VmRSS"), status_mib("RssAnon")
+        kernel.reset_peak()
+        resident, anonymous = kernel.resident_mib(), kernel.anonymous_mib()
         start, processor_start = time.perf_counter(), time.process_time()
         kept = work()
-        seconds = time.perf_counter() - start
-        processor_seconds = time.process_time() - processor_start
+        sample: Sample = {
+            "ms": 1000 * (time.perf_counter() - start),
+            "processor_ms": 1000 * (time.process_time() - processor_start),
+            "result": kept if isinstance(kept, int) else None,
+        }
         gc.collect()
-        time.sleep(float(rest_seconds))
-        peak, rested = status_mib("VmHWM") - resident, status_mib("RssAnon") - private
-    figures = {
-        "seconds": seconds,
-        "processor_seconds": processor_seconds,
-        "peak_mib": peak,
-        "rested_mib": rested,
-        "result": kept if isinstance(kept, int) else None,
-    }
-    print(json.dumps(figures))
+        if seconds := float(rest_seconds):
+            time.sleep(seconds)
+            sample["rested_mib"] = kernel.anonymous_mib() - anonymous
+        return sample | {"peak_mib": kernel.peak_mib() - resident}
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    report(measure(*sys.argv[1:]))

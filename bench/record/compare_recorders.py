@@ -1,42 +1,42 @@
 """What `tenure run --record` costs, beside memray and heaptrack.
 
-The contenders are fresh processes that take each step in turn. Each recorder is compared with the
-allocator that it runs on.
+Each recorder takes every step in turn with the allocator that it runs on, and is compared with it.
 """
 
-import argparse
 import contextlib
 import itertools
-import os
-import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from turns import Contender, in_turn
+from harness.benchmark import Benchmark, Round
+from harness.contenders import DEFAULT, TENURE_RUN, Contender, preloading, tenure_run
+from harness.processes import Samples, turns
+from harness.series import Results
+from harness.tables import print_table
 
-HERE = Path(__file__).parent
 PROGRAMS = [
     *("resnet50-infer", "gpt-train", "mobilenet-train", "minilm-varlen", "tiny-mlp-train"),
     *("jax-transformer", "opencv-pillow", "onnx-minilm", "pandas-sklearn", "xarray-dask"),
     "objects",
 ]
-BASELINES = {"--record": "tenure run", "memray": "default", "heaptrack": "default"}
-HEAPTRACK = "/usr/lib/heaptrack/libheaptrack_preload.so"
+RECORDERS = [
+    tenure_run("record", "--record"),
+    Contender("memray", python_options=["-m", "memray", "run", "--quiet", "--output"]),
+    preloading("heaptrack", "/usr/lib/heaptrack/libheaptrack_preload.so"),
+]
+BASELINES = {"record": TENURE_RUN, "memray": DEFAULT, "heaptrack": DEFAULT}
 WARM_UP_STEPS = 3
+LEAST_STEPS, LEAST_MS = 10, 2000  # for each contender
 
 
-def start(way: str, program: str, output: Path) -> Contender:
-    paths = [HERE.parent / "hosts", HERE.parent / "torch", os.environ.get("PYTHONPATH", "")]
-    variables = {"PYTHONPATH": ":".join(map(str, paths))}
-    launcher = {
-        "tenure run": ["tenure", "run", "--quiet", "--", sys.executable],
-        "--record": ["tenure", "run", "--quiet", "--record", str(output), "--", sys.executable],
-        "memray": [sys.executable, "-m", "memray", "run", "--quiet", "--output", str(output)],
-    }.get(way, [sys.executable])
-    if way == "heaptrack":
-        variables |= {"LD_PRELOAD": HEAPTRACK, "DUMP_HEAPTRACK_OUTPUT": str(output)}
-    return Contender([*launcher, str(HERE / "run_steps.py"), program], variables)
+def writing_to(output: str, recorder: Contender) -> Contender:
+    if recorder.name == "record":
+        return replace(recorder, launcher=[*recorder.launcher, output])
+    if recorder.name == "memray":
+        return replace(recorder, python_options=[*recorder.python_options, output])
+    return recorder.with_variables(DUMP_HEAPTRACK_OUTPUT=output)
 
 
 def mebibytes_in(path: Path) -> float:
@@ -44,53 +44,40 @@ def mebibytes_in(path: Path) -> float:
     return sum(file.stat().st_blocks for file in files) / 2048
 
 
-def run_round(program: str, recorders: list[str], seconds: float) -> dict[str, tuple[float, float]]:
-    """For each recorder, the median of its steps against its baseline's, and the MiB written."""
-    ways = sorted({*recorders, *(BASELINES[way] for way in recorders)})
-    times: dict[str, list[float]] = {way: [] for way in ways}
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
-        contenders = {
-            way: stack.enter_context(contextlib.closing(start(way, program, folder / way)))
-            for way in ways
-        }
-        for turn in itertools.count():
-            for way in in_turn(ways, turn):
-                taken = contenders[way].take_turn()["seconds"]
-                times[way] += [taken] if turn >= WARM_UP_STEPS else []
-            if len(times[ways[0]]) >= 10 and sum(map(sum, times.values())) > seconds * len(ways):
-                break
-        return {
-            way: (
-                median(a / b for a, b in zip(times[way], times[BASELINES[way]], strict=True)),
-                mebibytes_in(folder / way),
-            )
-            for way in recorders
-        }
+def measure(round_: Round) -> Samples:
+    program = [Path(__file__).with_name("run_steps.py"), round_.workload]
+    baselines = {BASELINES[r.name].name: BASELINES[r.name] for r in round_.contenders}
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        recorders = [writing_to(f"{folder}/{r.label}", r) for r in round_.contenders]
+        contenders = [*recorders, *baselines.values()]
+        times: dict[str, list[float]] = {contender.label: [] for contender in contenders}
+        with contextlib.closing(turns(contenders, program)) as steps:
+            for taken, step in enumerate(itertools.islice(steps, WARM_UP_STEPS, None), 1):
+                for label, sample in step.items():
+                    times[label].append(sample["ms"])
+                if taken >= LEAST_STEPS and sum(map(sum, times.values())) > LEAST_MS * len(times):
+                    break
+            sizes = {r.label: mebibytes_in(Path(folder, r.label)) for r in recorders}
+
+    samples: Samples = {label: {"steps_ms": ms, "ms": median(ms)} for label, ms in times.items()}
+    for recorder in recorders:
+        pairs = zip(times[recorder.label], times[BASELINES[recorder.name].name], strict=True)
+        ratio = median(recorded / plain for recorded, plain in pairs)
+        samples[recorder.label].update(ratio=ratio, written_mib=sizes[recorder.label])
+    return samples
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--programs", nargs="+", default=PROGRAMS)
-    parser.add_argument("--recorders", nargs="+", choices=BASELINES, default=list(BASELINES))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=2, help="of steps, for each contender")
-    options = parser.parse_args()
-
-    print("Time against no recording, with its least and most in a round / MiB written\n")
-    print("| Program |", " | ".join(options.recorders), "|")
-    print("|---" * (len(options.recorders) + 1) + "|")
-    for program in options.programs:
-        rounds = [
-            run_round(program, options.recorders, options.seconds) for _ in range(options.rounds)
-        ]
-        cells = []
-        for way in options.recorders:
-            ratios, sizes = zip(*(taken[way] for taken in rounds), strict=True)
-            spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-            cells.append(f"{median(ratios):.2f} ({spread}) / {median(sizes):.1f}")
-        print("|", " | ".join([program, *cells]), "|", flush=True)
+def report(results: Results) -> None:
+    print_table(
+        "The time of a step against no recording / MiB written.",
+        (
+            {"Program": program}
+            | {name: f"{f['ratio']:.2f} / {f['written_mib']:.1f}" for name, f in row.items()}
+            for program, row in results.items()
+        ),
+    )
 
 
 if __name__ == "__main__":
-    main()
+    workloads = dict.fromkeys(PROGRAMS, RECORDERS)
+    Benchmark(__doc__, workloads, ["ms", "written_mib"]).run(measure, report)

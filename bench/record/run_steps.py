@@ -1,14 +1,13 @@
-"""One contender of compare_recorders.py: run_steps.py PROGRAM
-
-It takes a step for each line that it reads, and answers with the seconds that this took.
-"""
+"""One contender of compare_recorders.py: run_steps.py PROGRAM. Each turn is a step."""
 
 import importlib
 import itertools
-import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from harness.worker import Sample, take_turns
 
 
 def make_objects(number: int) -> object:
@@ -27,15 +26,15 @@ def step_of(program: str) -> Callable[[int], object]:
     return found
 
 
-def main(program: str) -> None:
-    input()
+def work(program: str) -> Iterator[Sample]:
     step = step_of(program)
+    yield {}
     for number in itertools.count():
         start = time.perf_counter()
         step(number)
-        print(json.dumps({"seconds": time.perf_counter() - start}), flush=True)
-        input()
+        yield {"ms": 1000 * (time.perf_counter() - start)}
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("hosts", "torch")]
+    take_turns(work(*sys.argv[1:]))

@@ -4,32 +4,43 @@ The servers take turns at the same requests, so that a machine whose speed drift
 them. They are stopped in between, because their idle threads would spin.
 """
 
-import argparse
 import contextlib
+import hashlib
 import os
 import random
 import signal
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import quantiles
 
 import servers
-from peers import TCMALLOC, TUNED_JEMALLOC, require_preloaded
-from turns import in_turn
+from harness import kernel
+from harness.benchmark import Benchmark, Round
+from harness.contenders import DEFAULT, JEMALLOC_TUNED, TCMALLOC, tenure_package
+from harness.processes import Samples, shuffled
+from harness.series import Results
+from harness.tables import print_figures
+from harness.worker import REST_SECONDS, Sample
 
-WAYS = {
-    "stock": {"USE_TENURE": "0"},
-    "jemalloc": {"USE_TENURE": "0", **TUNED_JEMALLOC},
-    "tcmalloc": {"USE_TENURE": "0", **TCMALLOC},
-    "Tenure": {},
+WORKLOADS = [f"{backend}-{kind}" for backend in ("torch", "onnx") for kind in servers.WORKERS]
+CONTENDERS = [
+    *(peer.with_variables(USE_TENURE="0") for peer in (DEFAULT, JEMALLOC_TUNED, TCMALLOC)),
+    tenure_package("tenure"),
+]
+COLUMNS = {
+    "Requests a second": "rate",
+    "Median, ms": "ms",
+    "99th percentile, ms": "p99_ms",
+    "After warm-up": "loaded_mib",
+    "Peak": "peak_mib",
+    "At rest": "rested_mib",
 }
 CLIENTS = 4
 TURNS = 16
 REQUESTS_PER_TURN = 16
-SECONDS_TO_REST = 3
 WORDS = "the of memory page model a small large request is and warm text to line".split()  # noqa: SIM905
 
 Batch = list[str]
@@ -50,83 +61,71 @@ def make_turns() -> list[list[Batch]]:
     return turns
 
 
-@dataclass
-class Contender:
-    server: servers.Server
-    loaded_mib: float
-    seconds: float = 0
-    latencies: list[float] = field(default_factory=list)
+class Load:
+    """The clients of one server, which is stopped except in their turns."""
 
-    def take_turn(self, batches: list[Batch]) -> list[object]:
+    def __init__(self, server: servers.Server) -> None:
+        server.send_signal(signal.SIGSTOP)
+        self._server = server
+        self._loaded_mib = self._total(kernel.resident_mib)
+        self._seconds = 0.0
+        self._latencies_ms: list[float] = []
+        self._embeddings = hashlib.sha256()
+
+    def take_turn(self, batches: list[Batch]) -> None:
         def send(batch: Batch) -> object:
             start = time.perf_counter()
-            embeddings = self.server.embed(batch)
-            self.latencies.append(time.perf_counter() - start)
+            embeddings = self._server.embed(batch)
+            self._latencies_ms.append(1000 * (time.perf_counter() - start))
             return embeddings
 
-        self.server.send_signal(signal.SIGCONT)
+        self._server.send_signal(signal.SIGCONT)
         start = time.perf_counter()
         with ThreadPoolExecutor(CLIENTS) as clients:
-            results = list(clients.map(send, batches))
-        self.seconds += time.perf_counter() - start
-        self.server.send_signal(signal.SIGSTOP)
-        return results
+            replies = list(clients.map(send, batches))
+        self._seconds += time.perf_counter() - start
+        self._server.send_signal(signal.SIGSTOP)
+        self._embeddings.update(repr(replies).encode())
 
-    def rest(self) -> dict[str, float]:
-        self.server.send_signal(signal.SIGCONT)
-        time.sleep(SECONDS_TO_REST)
-        percentiles = quantiles(self.latencies, n=100, method="inclusive")
+    def rest(self) -> Sample:
+        self._server.send_signal(signal.SIGCONT)
+        time.sleep(REST_SECONDS)
+        percentiles = quantiles(self._latencies_ms, n=100, method="inclusive")
         return {
-            "Requests a second": len(self.latencies) / self.seconds,
-            "p50, ms": 1000 * percentiles[49],
-            "p99, ms": 1000 * percentiles[98],
-            "Loaded, MiB": self.loaded_mib,
-            "Peak": self.server.memory_mib("VmHWM"),
-            "At rest": self.server.memory_mib("VmRSS"),
+            "rate": len(self._latencies_ms) / self._seconds,
+            "ms": percentiles[49],
+            "p99_ms": percentiles[98],
+            "loaded_mib": self._loaded_mib,
+            "peak_mib": self._total(kernel.peak_mib),
+            "rested_mib": self._total(kernel.resident_mib),
+            "latencies_ms": self._latencies_ms,
+            "result": self._embeddings.hexdigest(),
         }
 
+    def _total(self, mib_of: Callable[[int], float]) -> float:
+        return sum(map(mib_of, self._server.workers()))
 
-def run_round(backend: str, kind: str) -> dict[str, dict[str, float]]:
+
+def measure(round_: Round) -> Samples:
+    backend, kind = round_.workload.split("-")
     threads = max(len(os.sched_getaffinity(0)) // servers.WORKERS[kind], 1)
     settings = {"BACKEND": backend, "LIMIT": "16GiB", "OMP_NUM_THREADS": str(threads)}
     with contextlib.ExitStack() as stack:
         logs = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        contenders = {}
-        for way, variables in WAYS.items():
-            server = stack.enter_context(servers.start(kind, settings | variables, logs / way))
-            require_preloaded((logs / way).read_text())
-            server.send_signal(signal.SIGSTOP)
-            contenders[way] = Contender(server, server.memory_mib("VmRSS"))
-        for number, batches in enumerate(make_turns()):
-            order = in_turn(WAYS, number)
-            first, *others = (contenders[way].take_turn(batches) for way in order)
-            if any(results != first for results in others):
-                raise SystemExit(f"the embeddings of {backend} differ between the servers")
-        return {way: contender.rest() for way, contender in contenders.items()}
+        loads = {}
+        for number, contender in enumerate(round_.contenders):
+            server = servers.start(kind, {**settings, **contender.variables}, logs / str(number))
+            loads[contender.label] = Load(stack.enter_context(server))
+        for batches in make_turns():
+            for load in shuffled(loads.values()):
+                load.take_turn(batches)
+        return {label: load.rest() for label, load in loads.items()}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    backends, kinds = ["torch", "onnx"], list(servers.WORKERS)
-    parser.add_argument("--backends", nargs="+", choices=backends, default=backends)
-    parser.add_argument("--servers", nargs="+", choices=kinds, default=kinds)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-
-    has_heading = False
-    for backend in options.backends:
-        for kind in options.servers:
-            rounds = [run_round(backend, kind) for _ in range(options.rounds)]
-            columns = list(rounds[0]["stock"])
-            if not has_heading:
-                print("| Backend | Server | Allocator |", " | ".join(columns), "|")
-                print("|" + "---|" * (3 + len(columns)))
-                has_heading = True
-            for way in WAYS:
-                rate, *others = (median(taken[way][name] for taken in rounds) for name in columns)
-                cells = [backend, kind, way, f"{rate:.2f}", *(f"{value:.0f}" for value in others)]
-                print("|", " | ".join(cells), "|", flush=True)
+def report(results: Results) -> None:
+    print_figures("Memory is the sum over the server's workers, in MiB.", results, COLUMNS)
 
 
 if __name__ == "__main__":
-    main()
+    workloads = dict.fromkeys(WORKLOADS, CONTENDERS)
+    Benchmark(__doc__, workloads, ["ms", "peak_mib", "rested_mib"]).run(measure, report)

@@ -1,9 +1,8 @@
-"""Starts the example service on loopback, sends it requests, and reads its memory."""
+"""Starts the example service on loopback, and sends it requests."""
 
 import contextlib
 import json
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -45,11 +44,6 @@ class Server:
         pid = self._process.pid
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         return [*map(int, children)] or [pid]
-
-    def memory_mib(self, field: str) -> float:
-        """The sum of a field of /proc/PID/status over the workers."""
-        texts = [Path(f"/proc/{pid}/status").read_text() for pid in self.workers()]
-        return sum(int(re.findall(rf"{field}:\s+(\d+)", text)[0]) for text in texts) / 1024
 
 
 def _arguments(kind: str, descriptor: int) -> list[str]:

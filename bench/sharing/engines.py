@@ -6,7 +6,6 @@ requests as each line says.
 """
 
 import importlib
-import json
 import sys
 import time
 import zlib
@@ -16,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from harness.worker import report
 
 BERT = "google-bert/bert-base-uncased"
 TOKENS = 32
@@ -135,7 +136,7 @@ def serve(name: str, folder: Path, seed: int) -> None:
     if name == "ctranslate2":  # which would import these for its converters alone
         sys.modules.update(dict.fromkeys(["torch", "transformers"]))  # type: ignore[arg-type]
     need(ENGINES[name].module)
-    print("{}", flush=True)
+    report({})
     answer, chance, digest = None, np.random.default_rng(seed), 0
     for line in sys.stdin:
         answer = answer or ENGINES[name].load(folder / name)
@@ -145,11 +146,11 @@ def serve(name: str, folder: Path, seed: int) -> None:
             output = answer(chance)
             times.append(time.perf_counter() - start)
             digest = zlib.crc32(np.array(output).tobytes(), digest)
-        print(json.dumps({"times": times, "digest": digest}), flush=True)
+        report({"times": times, "digest": digest})
 
 
 if __name__ == "__main__":
     if len(sys.argv) == 3:
-        saved(sys.argv[1], Path(sys.argv[2]))
+        report({"path": str(saved(sys.argv[1], Path(sys.argv[2])))})
     else:
         serve(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))

@@ -1,69 +1,30 @@
 """Measures how much of a side stream's copies is hidden behind the default stream's kernels."""
 
-import argparse
-import contextlib
-import subprocess
-import sys
-import time
+from pathlib import Path
 
-import tenure
-import torch
-from rounds import print_row
+from harness.benchmark import Benchmark, Round
+from harness.contenders import Contender, tenure_package
+from harness.processes import Samples, one_by_one
+from harness.series import Results
+from harness.tables import print_figures
 
-WARM_STEPS, TIMED_STEPS = 10, 40
-BATCH_BYTES, WIDTH, LAYERS = 256 << 20, 8192, 8
-
-
-def measure(allocator: str) -> None:
-    workspace = tenure.Workspace(context=tenure.Context("gpu"))
-    if is_ours := allocator == "tenure":
-        tenure.serve_cuda(workspace)
-    on_host = torch.zeros(BATCH_BYTES, dtype=torch.uint8, pin_memory=True)
-    weights = torch.randn(WIDTH, WIDTH, dtype=torch.bfloat16, device="cuda") / WIDTH**0.5
-    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
-
-    def step(copies: bool, computes: bool) -> None:
-        """The default stream waits for this step's batch, while the next step's can be copied."""
-        if copies:
-            with torch.cuda.stream(side):
-                batch = on_host.to("cuda", non_blocking=True)
-            main.wait_stream(side)
-            batch.record_stream(main)
-        activations = weights
-        for _ in range(LAYERS if computes else 0):
-            activations = activations @ weights
-
-    def milliseconds(copies: bool, computes: bool) -> float:
-        for i in range(WARM_STEPS + TIMED_STEPS):
-            if i == WARM_STEPS:
-                torch.cuda.synchronize()
-                start = time.perf_counter()
-            with workspace if is_ours else contextlib.nullcontext():
-                step(copies, computes)
-        torch.cuda.synchronize()
-        return 1000 * (time.perf_counter() - start) / TIMED_STEPS
-
-    copying = milliseconds(copies=True, computes=False)
-    computing = milliseconds(copies=False, computes=True)
-    both = milliseconds(copies=True, computes=True)
-    overlap = (copying + computing - both) / min(copying, computing)
-    times = (f"{value:.2f}" for value in (copying, computing, both))
-    print_row([allocator, *times, f"{overlap:.0%}", str(torch.cuda.max_memory_reserved() >> 20)])
+WORKLOADS = {"prefetch": [tenure_package("tenure", "workspace"), Contender("caching")]}
+COLUMNS = {
+    "Copy, ms": "copy_ms",
+    "Kernels, ms": "kernels_ms",
+    "Both, ms": "ms",
+    "Overlap": "overlap",
+    "Reserved, MiB": "reserved_mib",
+}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--measure", help=argparse.SUPPRESS)
-    if allocator := parser.parse_args().measure:
-        measure(allocator)
-        return
-    columns = ["", "Copy, ms", "Kernels, ms", "Both, ms", "Overlap", "Reserved, MiB"]
-    print_row(columns)
-    print_row(["---"] * len(columns))
-    sys.stdout.flush()
-    for allocator in ("tenure", "caching"):
-        subprocess.run([sys.executable, __file__, "--measure", allocator], check=True)
+def measure(round_: Round) -> Samples:
+    return one_by_one(round_.contenders, [Path(__file__).with_name("gpu_streams.py")])
+
+
+def report(results: Results) -> None:
+    print_figures("An overlap of 1 hides all of the shorter part.", results, COLUMNS)
 
 
 if __name__ == "__main__":
-    main()
+    Benchmark(__doc__, WORKLOADS, ["ms", "reserved_mib"]).run(measure, report)

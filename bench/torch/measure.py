@@ -1,32 +1,22 @@
-"""One contender: measure.py WORKLOAD ALLOCATOR [RAM_BUDGET].
+"""One contender: measure.py WORKLOAD WARM_UP TURNS STEPS_PER_TURN [MODE [RAM_BUDGET]]
 
-For each number that it reads, it runs so many steps and prints their figures as a line of JSON.
+MODE is `workspace`, `recording` or `checkpointed`. The steps that warm up count for memory, but not
+for time. Times and counts are means for a step.
 """
 
 import gc
 import itertools
-import json
-import os
-import re
 import resource
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import tenure
 import torch
+from harness import kernel
+from harness.worker import Sample, take_turns
 from workloads import WORKLOADS, Step, weights_digest
-
-
-def status_mib(field: str) -> float:
-    kib = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return int(kib) / 1024
-
-
-def stolen_ms() -> float:
-    """Time that a hypervisor has taken from this machine's cores, as it does to serve a disk."""
-    return 1000 * int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
 def on_new_threads(step: Step) -> Step:
@@ -45,41 +35,52 @@ def in_workspace(step: Step, workspace: tenure.Workspace) -> Step:
     return cycle
 
 
-def main(workload: str, allocator: str, ram_budget: str | None = None) -> None:
+def counters(workspace: tenure.Workspace) -> dict[str, float]:
+    paging, usage = workspace.stats().paging, resource.getrusage(resource.RUSAGE_SELF)
+    return {
+        "kernel_ms": 1000 * usage.ru_stime,
+        "faults": usage.ru_minflt,
+        "written_mib": paging.written_bytes / 2**20,
+        "read_mib": paging.read_bytes / 2**20,
+        "waited_ms": 1000 * paging.waited_seconds,
+        "stolen_ms": kernel.stolen_ms(),
+    }
+
+
+def work(
+    workload: str, warm_up: str, turns: str, steps: str, mode: str = "", budget: str | None = None
+) -> Iterator[Sample]:
     torch.manual_seed(0)
-    step = WORKLOADS[workload]()
-    workspace = tenure.Workspace(ram_budget=ram_budget, record=allocator == "recording")
-    if allocator in ("tenure", "recording"):
+    step = WORKLOADS[f"{workload}-{mode}" if mode == "checkpointed" else workload]()
+    workspace = tenure.Workspace(ram_budget=budget, record=mode == "recording")
+    if mode in ("workspace", "recording"):
         step = in_workspace(step, workspace)
     if workload == "thread-per-request":
         step = on_new_threads(step)
 
     gc.collect()
-    Path("/proc/self/clear_refs").write_text("5")  # resets the kernel's peak
-    loaded_mib = status_mib("VmRSS")
-    results = map(step, itertools.count())
-    for line in sys.stdin:
-        paged, stolen = workspace.stats().paging, stolen_ms()
-        before, start = resource.getrusage(resource.RUSAGE_SELF), time.perf_counter()
-        checksum = sum(itertools.islice(results, int(line)))
-        seconds, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF)
-        stats = workspace.stats()
-        figures = {
-            "ms": 1000 * seconds,
-            "kernel_ms": 1000 * (after.ru_stime - before.ru_stime),
-            "faults": after.ru_minflt - before.ru_minflt,
-            "checksum": checksum,
-            "loaded_mib": loaded_mib,
-            "peak_mib": status_mib("VmHWM") - loaded_mib,
-            "floor_mib": stats.peak_live_bytes / 2**20,
-            "written_mib": (stats.paging.written_bytes - paged.written_bytes) / 2**20,
-            "read_mib": (stats.paging.read_bytes - paged.read_bytes) / 2**20,
-            "waited_ms": 1000 * (stats.paging.waited_seconds - paged.waited_seconds),
-            "stolen_ms": stolen_ms() - stolen,
-            "weights": weights_digest(),
-        }
-        print(json.dumps(figures), flush=True)
+    kernel.reset_peak()
+    loaded_mib = kernel.resident_mib()
+    outputs = map(step, itertools.count())
+    taken, results = [], []
+    for count in [int(warm_up), *[int(steps)] * int(turns)]:
+        yield {}
+        before, start = counters(workspace), time.perf_counter()
+        checksum = sum(itertools.islice(outputs, count))
+        ms, after = 1000 * (time.perf_counter() - start), counters(workspace)
+        taken.append({"ms": ms} | {key: after[key] - before[key] for key in after})
+        results.append((checksum, weights_digest()))
+
+    timed, timed_steps = taken[1:], int(turns) * int(steps)
+    means = {key: sum(turn[key] for turn in timed) / timed_steps for key in timed[0]}
+    yield means | {
+        "peak_mib": kernel.peak_mib() - loaded_mib,
+        "process_peak_mib": kernel.peak_mib(),
+        "floor_mib": workspace.stats().peak_live_bytes / 2**20,
+        "turns": timed,
+        "result": repr(results),
+    }
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    take_turns(work(*sys.argv[1:]))

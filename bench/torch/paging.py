@@ -1,6 +1,6 @@
-"""Times training under RAM budgets, beside no budget, stock PyTorch and checkpointing.
+"""Times training under RAM budgets, beside no budget, PyTorch's default and checkpointing.
 
-Each runs in a fresh process, and they take turns. All are in memory at once: about 18 GiB.
+The processes of a round take turns. All are in memory at once: about 18 GiB.
 """
 
 import argparse
@@ -9,17 +9,37 @@ import mmap
 import os
 import tempfile
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from peers import TCMALLOC
-from rounds import Round, Schedule, Setup, print_row, run_round
+from compare import MEASURE, Schedule
+from harness.benchmark import Benchmark, Round, count
+from harness.contenders import DEFAULT, TCMALLOC, tenure_package
+from harness.processes import Samples, in_turns
+from harness.series import Results
+from harness.tables import Cells, print_figures, print_table
 
-BUDGETS = {
-    "resnet50-train": ["768MiB", "1GiB", "1.5GiB", "2GiB"],
-    "gpt-long-train": ["512MiB", "1GiB", "1.5GiB", "2GiB"],
+CHECKPOINTING = replace(TCMALLOC, name="checkpointing-tcmalloc", arguments=["checkpointed"])
+PEERS = {DEFAULT.name: "s", CHECKPOINTING.name: "^"}  # with their markers in the plot
+WORKLOADS = {
+    workload: [
+        tenure_package("no-budget", "workspace"),
+        *(tenure_package(size, "workspace", size) for size in ("2GiB", "1.5GiB", "1GiB", least)),
+        DEFAULT,
+        CHECKPOINTING,
+    ]
+    for workload, least in (("resnet50-train", "768MiB"), ("gpt-long-train", "512MiB"))
 }
-NO_BUDGET = "no budget"
-PEERS = ("stock", "checkpointing, tcmalloc")
+DISK = {
+    "Floor, MiB": "floor_mib",
+    "Written, MiB": "written_mib",
+    "Disk writes": "write_rate",
+    "Disk reads": "read_rate",
+    "Disk's bound, ms": "disk_ms",
+    "Waited, ms": "waited_ms",
+    "Stolen, ms": "stolen_ms",
+}
 
 
 def disk_bandwidth() -> tuple[float, float]:
@@ -41,42 +61,39 @@ def disk_bandwidth() -> tuple[float, float]:
     return rates[1], rates[2]
 
 
-def setups(workload: str, budgets: list[str]) -> dict[str, Setup]:
-    return {
-        PEERS[0]: Setup([workload, "stock"]),
-        PEERS[1]: Setup([f"{workload}-checkpointed", "tcmalloc"], TCMALLOC),
-        NO_BUDGET: Setup([workload, "tenure"]),
-    } | {budget: Setup([workload, "tenure", budget]) for budget in budgets}
-
-
-def report(workload: str, results: Round) -> None:
+def measure(steps: int, round_: Round) -> Samples:
+    samples = in_turns(round_.contenders, [MEASURE, round_.workload, *Schedule(2, steps)])
     write_rate, read_rate = disk_bandwidth()
-    print(f"\n{workload}: floor {results[NO_BUDGET]['floor_mib']:.0f} MiB")
-    print(f"The disk writes {write_rate:.0f} and reads {read_rate:.0f} MiB/s\n")
-    disk_titles = ["Written, MiB", "Disk's bound, s", "Waited, s", "Stolen, s"]
-    titles = ["", "Step, s", "Ratio", "Peak, MiB", *disk_titles]
-    print_row(titles)
-    print_row(["---"] * len(titles))
-    for name, row in results.items():
-        bound = row["written_mib"] / write_rate + row["read_mib"] / read_rate
-        seconds = [bound, row["waited_ms"] / 1000, row["stolen_ms"] / 1000]
-        disk = [f"{row['written_mib']:.0f}", *(f"{value:.2f}" for value in seconds)]
-        times = [f"{row['ms'] / 1000:.2f}", f"{row['ms'] / results[NO_BUDGET]['ms']:.2f}"]
-        print_row([name, *times, f"{row['peak_mib']:.0f}", *disk])
+    for sample in samples.values():
+        seconds = sample["written_mib"] / write_rate + sample["read_mib"] / read_rate
+        sample.update(write_rate=write_rate, read_rate=read_rate, disk_ms=1000 * seconds)
+    return samples
 
 
-def plot(results: dict[str, Round], path: Path) -> None:
+def report(picture: Path | None, results: Results) -> None:
+    cells: dict[str, Cells] = {}
+    for workload, row in results.items():
+        for name, f in row.items():
+            cell = f"{f['ms'] * 1e-3:.2f} / {f['peak_mib']:.0f}"
+            cells.setdefault(name, {"": name})[workload] = cell
+    print_table("Seconds a step / MiB at the peak, above the loaded model.", cells.values())
+    print_figures("The disk's part in a step. Its speeds are in MiB a second.", results, DISK)
+    if picture:
+        plot(results, picture)
+
+
+def plot(results: Results, path: Path) -> None:
     import matplotlib.pyplot as plt
 
     plt.rcParams["svg.fonttype"] = "none"
     size = (4.5 * len(results), 3.4)
     figure, panels = plt.subplots(1, len(results), figsize=size, squeeze=False, layout="tight")
-    for panel, (workload, rows) in zip(panels[0], results.items(), strict=True):
-        points = {name: (row["peak_mib"] / 1024, row["ms"] / 1000) for name, row in rows.items()}
+    for panel, (workload, row) in zip(panels[0], results.items(), strict=True):
+        points = {n: (f["peak_mib"].median / 1024, f["ms"].median / 1000) for n, f in row.items()}
         ours = sorted(point for name, point in points.items() if name not in PEERS)
         panel.plot(*zip(*ours, strict=True), "o-", label="Tenure, by ram_budget")
-        for name, marker in zip(PEERS, "s^", strict=True):
-            panel.plot(*points[name], marker, label=name)
+        for name in sorted(points.keys() & PEERS):
+            panel.plot(*points[name], PEERS[name], label=name)
         below = {"textcoords": "offset points", "rotation": 90, "ha": "center", "va": "top"}
         for name in sorted(points.keys() - PEERS):
             panel.annotate(name, points[name], (0, -8), **below)
@@ -87,22 +104,14 @@ def plot(results: dict[str, Round], path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=BUDGETS, default=list(BUDGETS))
-    parser.add_argument("--budgets", nargs="+", metavar="SIZE")
-    parser.add_argument("--steps", type=int, default=6, help="timed ones, after two to warm up")
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--steps", type=count, default=6, help="timed ones, after two to warm up")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="needs matplotlib")
-    options = parser.parse_args()
-    if options.plot and not importlib.util.find_spec("matplotlib"):
+    benchmark = Benchmark(__doc__, WORKLOADS, parser=parser)
+    steps, picture = benchmark.options.steps, benchmark.options.plot
+    if picture and not importlib.util.find_spec("matplotlib"):
         parser.error("--plot needs matplotlib; install it with pip")
-
-    results = {}
-    for workload in options.workloads:
-        contenders = setups(workload, options.budgets or BUDGETS[workload])
-        results[workload] = run_round(contenders, Schedule(warm_up=2, turns=options.steps))
-        report(workload, results[workload])
-    if options.plot:
-        plot(results, options.plot)
+    benchmark.run(partial(measure, steps), partial(report, picture))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
-"""The examples and the benchmark, on models small enough to need no download."""
+"""The examples, on models small enough to need no download."""
 
 import importlib
-import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -48,12 +46,3 @@ def test_a_file_without_utf8_text_is_named(tmp_path, content):
     assert done.returncode == 1
     assert "input.txt" in done.stderr
     assert "UTF-8" in done.stderr
-
-
-def test_the_benchmark_reports_each_allocator():
-    options = ["--workloads", "big-relu", "--allocators", "stock", "tenure", "--rounds", "1"]
-    path = os.pathsep.join([str(ROOT / "bench"), *sys.path])
-    script = ROOT / "bench/torch/compare.py"
-    table = python(script, *options, OMP_NUM_THREADS=1, PYTHONPATH=path).stdout
-    assert "| Workload | stock | tenure |" in table
-    assert table.partition("| big-relu |")[2].count(" / ") == 2

@@ -1,5 +1,4 @@
 find_package(benchmark REQUIRED)
-find_package(CLI11 REQUIRED)
 
 file(GLOB micro_sources CONFIGURE_DEPENDS micro/*.cpp)
 add_executable(micro ${micro_sources})
@@ -8,15 +7,11 @@ target_link_libraries(micro PRIVATE tenure::tenure benchmark::benchmark_main)
 file(GLOB replay_sources CONFIGURE_DEPENDS replay/*.cpp)
 add_executable(replay ${replay_sources})
 target_include_directories(replay PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(replay PRIVATE tenure::tenure CLI11::CLI11 fmt::fmt ${CMAKE_DL_LIBS})
-# Optimising CLI11 would only slow the build.
-set_source_files_properties(replay/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_link_libraries(replay PRIVATE tenure::tenure fmt::fmt)
 
 add_executable(preload_costs preload/main.cpp preload/traps.cpp)
 target_include_directories(preload_costs PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(preload_costs PRIVATE fmt::fmt)
-target_compile_definitions(preload_costs PRIVATE TENURE_COMMAND="$<TARGET_FILE:tenure_command>")
 target_compile_options(preload_costs PRIVATE -fno-builtin)  # or unused blocks would be left out
-add_dependencies(preload_costs tenure_command)
 
 add_subdirectory(plan)

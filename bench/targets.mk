@@ -1,16 +1,23 @@
-# The benchmarks' targets, for the Makefile at the root.
+# The benchmarks' targets, for the Makefile at the root. ARGS=--help lists a driver's options.
 BENCH := $(PYTHON_PATHS) PYTHONPATH="$(SITE):$(CURDIR)/bench" "$(PYTHON_ENV)/bin/python"
 
 .PHONY: bench bench-torch bench-gpu-memory bench-recording bench-record bench-paging bench-memory
 .PHONY: bench-sharing bench-ordinary bench-run bench-onnxruntime bench-serving
+.PHONY: bench-replay bench-pauses bench-run-costs
 
 # Single operations, and then the traces in the folder TRACES under each allocator.
-TRACES ?= bench/traces
 bench: configure
+	@cmake --build --preset $(PRESET) --target micro
+	@$(BIN)/micro --benchmark_repetitions=3 --benchmark_enable_random_interleaving \
+	  --benchmark_display_aggregates_only
+	@$(MAKE) bench-replay
+
+# Its driver needs only the standard library.
+bench-replay: configure
 	@tools/install-packages allocators
-	@cmake --build --preset $(PRESET) --target micro replay
-	@$(BIN)/micro
-	@$(BIN)/replay "$(TRACES)" $(ARGS)
+	@tools/install-packages python
+	@cmake --build --preset $(PRESET) --target replay
+	@$(PYTHON_PATHS) PYTHONPATH=bench python3 bench/replay/compare_replays.py $(ARGS)
 
 bench-torch: python
 	@tools/install-packages allocators
@@ -19,10 +26,11 @@ bench-torch: python
 # The memory of the GPU benchmark, which the stand-in driver can measure.
 bench-gpu-memory: python
 	@cmake --build --preset $(PRESET) --target cudart_stand_in
-	@LD_PRELOAD="$(CURDIR)/build/$(PRESET)/stand_in/libcudart_stand_in.so" $(BENCH) bench/torch/gpu.py
+	@LD_PRELOAD="$(CURDIR)/build/$(PRESET)/stand_in/libcudart_stand_in.so" \
+	  $(BENCH) bench/torch/gpu.py $(ARGS)
 
 bench-recording: python
-	@$(BENCH) bench/torch/recording.py
+	@$(BENCH) bench/torch/recording.py $(ARGS)
 
 bench-record: python
 	@tools/install-packages heaptrack
@@ -47,15 +55,23 @@ bench-ordinary: python
 	@tools/install-packages allocators
 	@$(PYTHON) -m pip install -q --root-user-action ignore pandas pyarrow scikit-learn 'dask[array]'
 	@$(BENCH) bench/ordinary/never_worse.py $(ARGS)
-	@$(BENCH) bench/ordinary/pauses.py
+	@$(MAKE) bench-pauses ARGS=
+
+bench-pauses: python
+	@tools/install-packages allocators
+	@$(BENCH) bench/ordinary/pauses.py $(ARGS)
 
 bench-run: python
 	@tools/install-packages allocators
 	@$(PYTHON) -m pip install -q --root-user-action ignore \
 	  jax opencv-python-headless pillow pandas scikit-learn xarray 'dask[array]'
-	@cmake --build --preset $(PRESET) --target preload_costs
-	@$(BIN)/preload_costs
 	@$(BENCH) bench/hosts/compare_hosts.py $(ARGS)
+	@$(MAKE) bench-run-costs ARGS=
+
+bench-run-costs: python
+	@tools/install-packages allocators
+	@cmake --build --preset $(PRESET) --target preload_costs
+	@$(BENCH) bench/preload/compare_costs.py $(ARGS)
 
 bench-onnxruntime: python
 	@tools/install-packages allocators

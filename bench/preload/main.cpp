@@ -1,5 +1,5 @@
-// What `tenure run` costs where it has nothing to gain. Each figure is from a fresh process, which
-// is this program with the name of what to measure.
+// Measures one thing that `tenure run` could make worse, and prints it as JSON, for
+// compare_costs.py. Without an argument, it lists the traps.
 
 #include <fmt/format.h>
 #include <spawn.h>
@@ -10,7 +10,6 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -21,9 +20,6 @@
 
 namespace {
 
-constexpr std::string_view kTunedJemalloc =
-    "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=background_thread:true,dirty_decay_ms:1000";
-
 template <class Work>
 double seconds_for(Work work) {
   const auto start = std::chrono::steady_clock::now();
@@ -31,26 +27,20 @@ double seconds_for(Work work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return values[values.size() / 2];
-}
-
-/// Microseconds from the start of a program to its end.
-double time_to_run(std::vector<std::string> command) {
-  std::vector<char*> words(command.size() + 1);
-  std::transform(command.begin(), command.end(), words.begin(),
-                 [](auto& word) { return word.data(); });
+/// The median, from the start of a command to its end. A null pointer ends the words.
+double milliseconds_to_run(char** words) {
   std::vector<double> times(200);
   for (double& time : times) {
-    time = 1e6 * seconds_for([&] {
+    time = 1e3 * seconds_for([&] {
              pid_t child = 0;
-             if (posix_spawn(&child, words[0], nullptr, nullptr, words.data(), environ) != 0)
-               std::abort();
-             waitpid(child, nullptr, 0);
+             int status = -1;
+             if (posix_spawn(&child, words[0], nullptr, nullptr, words, environ) == 0)
+               waitpid(child, &status, 0);
+             if (status != 0) throw std::runtime_error(fmt::format("{} failed", words[0]));
            });
   }
-  return median(times);
+  std::sort(times.begin(), times.end());
+  return times[times.size() / 2];
 }
 
 double nanoseconds_for_a_pair(std::size_t bytes) {
@@ -60,56 +50,37 @@ double nanoseconds_for_a_pair(std::size_t bytes) {
          });
 }
 
-/// Reads the one number that a shell command prints.
-double figure_from(const std::string& command) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> output(popen(command.c_str(), "r"), pclose);
+double peak_mib_of_a_small_child() {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> output(
+      popen("exec sed -n 's/^VmHWM://p' /proc/self/status", "r"), pclose);
   std::array<char, 64> line{};
-  if (std::fgets(line.data(), line.size(), output.get()) == nullptr) {
-    throw std::runtime_error("no figure from: " + command);
+  if (!output || std::fgets(line.data(), line.size(), output.get()) == nullptr) {
+    throw std::runtime_error("sed gave no peak");
   }
-  return std::stod(line.data());
+  return std::stod(line.data()) / 1024;
 }
 
-double measure(std::string_view name) {
-  if (name == "start") return time_to_run({"/bin/true"});
-  if (name == "start-memory") return figure_from("exec sed -n 's/^VmHWM://p' /proc/self/status");
+double measure(std::string_view name, char** arguments) {
+  if (name == "run" && *arguments != nullptr) return milliseconds_to_run(arguments);
+  if (name == "small-process") return peak_mib_of_a_small_child();
   if (name == "small-pair") return nanoseconds_for_a_pair(64);
   if (name == "large-pair") return nanoseconds_for_a_pair(100'000);
   for (const traps::Trap& trap : traps::all()) {
-    if (trap.name == name) trap.run();
+    if (trap.name != name) continue;
+    trap.run();
+    return static_cast<double>(tenure::test::peak_resident_bytes()) / (1 << 20);
   }
-  return static_cast<double>(tenure::test::peak_resident_bytes()) / (1 << 20);
-}
-
-void compare(std::string_view name, std::string_view label) {
-  const std::string self = std::filesystem::read_symlink("/proc/self/exe");
-  std::vector<double> stock;
-  std::vector<double> jemalloc;
-  std::vector<double> ours;
-  for (int round = 0; round < 5; ++round) {
-    stock.push_back(figure_from(fmt::format("'{}' {}", self, name)));
-    jemalloc.push_back(figure_from(fmt::format("{} '{}' {}", kTunedJemalloc, self, name)));
-    ours.push_back(
-        figure_from(fmt::format("'" TENURE_COMMAND "' run --quiet '{}' {}", self, name)));
-  }
-  fmt::print("| {} | {:.4g} | {:.4g} | {:.4g} |\n", label, median(stock), median(jemalloc),
-             median(ours));
+  throw std::invalid_argument(
+      "usage: preload_costs [run COMMAND...|small-process|small-pair|large-pair|TRAP]");
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc == 2) return fmt::print("{}\n", measure(argv[1])), 0;
-  fmt::print("| Measure | glibc | jemalloc | `tenure run` |\n|---|---|---|---|\n");
-  compare("start", "a child process that does nothing, µs");
-  compare("start-memory", "a child process that makes no large request, peak KiB");
-  fmt::print("| a command that does nothing, µs | {:.4g} | | {:.4g} |\n",
-             time_to_run({"/bin/true"}),
-             time_to_run({TENURE_COMMAND, "run", "--quiet", "/bin/true"}));
-  compare("small-pair", "malloc and free of 64 B, ns");
-  compare("large-pair", "malloc and free of 100 kB that is never touched, ns");
-  for (const traps::Trap& trap : traps::all()) {
-    compare(trap.name, fmt::format("{}, peak MiB", trap.name));
+  if (argc == 1) {
+    for (const traps::Trap& trap : traps::all()) fmt::print("{}\n", trap.name);
+  } else {
+    fmt::print("{{\"cost\": {}}}\n", measure(argv[1], argv + 2));
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

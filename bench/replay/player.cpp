@@ -2,16 +2,12 @@
 
 #include <tenure/tenure.hpp>
 
-#include <dlfcn.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <chrono>
 #include <optional>
-#include <span>
 
 #include "support/kernel.hpp"
 #include "support/restrictions.hpp"
@@ -21,26 +17,8 @@ namespace {
 
 namespace kernel = tenure::test;
 using Clock = std::chrono::steady_clock;
-using Setup = Contender::Setup;
 
 constexpr std::size_t kTouchStride = 4096;
-
-/// What the two processes share, as the player's standard input: this, and then the events. The
-/// player parses nothing, so the allocator under test starts with an empty heap.
-struct Exchange {
-  Measurement result;
-  std::size_t cycles;
-  std::size_t floor;
-  std::size_t events;
-};
-
-void* map(std::size_t bytes, int file) {
-  void* const memory =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-           MAP_POPULATE | (file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED), file, 0);
-  kernel::check_call(memory == MAP_FAILED ? -1 : 0, "mmap");
-  return memory;
-}
 
 /// Visits a byte in each page of a block, and its last byte.
 template <class Visit>
@@ -53,17 +31,11 @@ void for_each_mark(unsigned char* block, const Event& event, Visit visit) {
 }
 
 /// Null for a malloc.
-std::optional<tenure::Workspace> set_up(const Contender& contender, std::size_t floor) {
+std::optional<tenure::Workspace> set_up(Setup setup, std::size_t floor) {
   tenure::WorkspaceConfiguration configuration;
-  switch (contender.setup) {
-    case Setup::Malloc: {
-      Dl_info library{};
-      dladdr(dlsym(RTLD_DEFAULT, "posix_memalign"), &library);
-      if (std::strstr(library.dli_fname, contender.preload.c_str()) == nullptr) {
-        throw std::runtime_error(contender.preload + " did not replace malloc; install it");
-      }
+  switch (setup) {
+    case Setup::Malloc:
       return std::nullopt;
-    }
     case Setup::Tenure:
       break;
     case Setup::NoHugePages:
@@ -116,33 +88,37 @@ void play(const Event& event, unsigned char*& block, std::optional<tenure::Works
 
 }  // namespace
 
-void serve(const Contender& contender) {
-  struct stat input {};
-  kernel::check_call(fstat(STDIN_FILENO, &input), "fstat");
-  auto& exchange = *static_cast<Exchange*>(map(input.st_size, STDIN_FILENO));
-  const std::span events(reinterpret_cast<const Event*>(&exchange + 1), exchange.events);
+void* map(std::size_t bytes, int file) {
+  void* const memory =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+           MAP_POPULATE | (file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED), file, 0);
+  kernel::check_call(memory == MAP_FAILED ? -1 : 0, "mmap");
+  return memory;
+}
+
+Measurement measure(const ScriptView& script, Setup setup) {
   std::size_t block_count = 0;
-  for (const Event& event : events)
+  for (const Event& event : script.events)
     block_count = std::max<std::size_t>(block_count, event.block + 1);
   auto* const blocks = static_cast<unsigned char**>(map(block_count * sizeof(void*), -1));
 
   kernel::reset_peak_resident();
   const auto baseline = static_cast<double>(kernel::resident_bytes());
   const auto peak = [&] { return static_cast<double>(kernel::peak_resident_bytes()) - baseline; };
-  std::optional<tenure::Workspace> workspace = set_up(contender, exchange.floor);
+  std::optional<tenure::Workspace> workspace = set_up(setup, script.floor);
 
   Measurement result;
   Counters half_way(workspace);
   Clock::time_point half_time;
   std::size_t cycle = 0;
   tenure::Scope scope;
-  for (const Event& event : events) {
+  for (const Event& event : script.events) {
     if (event.kind != Event::Kind::BeginCycle) {
       play(event, blocks[event.block], workspace);
       continue;
     }
     scope.close();
-    if (cycle++ == exchange.cycles / 2) {
+    if (cycle++ == script.cycles / 2) {
       result.peak_bytes = peak();
       kernel::reset_peak_resident();
       half_way = Counters(workspace);
@@ -154,7 +130,7 @@ void serve(const Contender& contender) {
   const std::chrono::duration<double> elapsed = Clock::now() - half_time;
   const Counters end(workspace);
 
-  const std::size_t late_cycles = exchange.cycles - exchange.cycles / 2;
+  const std::size_t late_cycles = script.cycles - script.cycles / 2;
   const auto per_cycle = [&](auto total) {
     return static_cast<double>(total) / static_cast<double>(late_cycles);
   };
@@ -169,31 +145,6 @@ void serve(const Contender& contender) {
   result.pages_changed = per_cycle(end.pages_changed() - half_way.pages_changed());
   result.span_bytes = static_cast<double>(end.stats.capacity_bytes);
   result.plans = static_cast<double>(end.stats.planning.plans);
-  exchange.result = result;
-}
-
-Measurement measure(const Script& script, const Contender& contender) {
-  const std::size_t bytes = sizeof(Exchange) + script.events.size() * sizeof(Event);
-  const int file = memfd_create("replay", MFD_CLOEXEC);
-  kernel::check_call(ftruncate(file, static_cast<off_t>(bytes)), "memfd_create");
-  auto* const exchange =
-      new (map(bytes, file)) Exchange{{}, script.cycles, script.floor, script.events.size()};
-  std::copy(script.events.begin(), script.events.end(), reinterpret_cast<Event*>(exchange + 1));
-
-  const pid_t player = fork();
-  if (player == 0) {
-    dup2(file, STDIN_FILENO);
-    setenv("LD_PRELOAD", contender.preload.c_str(), 1);
-    if (!contender.setting.empty()) putenv(strdup(contender.setting.c_str()));
-    execl("/proc/self/exe", "replay", kPlayerFlag, contender.name.c_str(), nullptr);
-    _exit(127);
-  }
-  int status = -1;
-  if (player > 0) waitpid(player, &status, 0);
-  const Measurement result = exchange->result;
-  munmap(exchange, bytes);
-  close(file);
-  if (status != 0) throw std::runtime_error("the replay under " + contender.name + " failed");
   return result;
 }
 

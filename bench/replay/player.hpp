@@ -1,9 +1,21 @@
 #pragma once
 
-#include "contender.hpp"
+#include <cstddef>
+#include <span>
+
 #include "script.hpp"
 
 namespace replay {
+
+/// Which allocator plays: malloc, or a workspace with or without a restriction.
+enum class Setup { Malloc, Tenure, NoHugePages, NoMoves, AddressLimit, MappedFile };
+
+/// A script that is not on the heap.
+struct ScriptView {
+  std::span<const Event> events;
+  std::size_t cycles = 0;
+  std::size_t floor = 0;
+};
 
 /// Memory is resident bytes above those before the first allocation. Rates are per cycle, over the
 /// second half of the cycles.
@@ -20,11 +32,10 @@ struct Measurement {
   double plans = 0;          ///< in the whole run
 };
 
-/// Plays the script in a fresh copy of this program, which must call `serve` when its first
-/// argument is kPlayerFlag. Throws if that fails, as it does when a block's contents change.
-Measurement measure(const Script& script, const Contender& contender);
+/// A restriction stays on the process. Throws if a block's contents change.
+Measurement measure(const ScriptView& script, Setup setup);
 
-inline constexpr const char* kPlayerFlag = "--player";
-void serve(const Contender& contender);
+/// Populated memory that is not on the heap: the whole of a file, or zeros if `file` is -1.
+void* map(std::size_t bytes, int file);
 
 }  // namespace replay

@@ -18,21 +18,23 @@ def print_table(caption: str, rows: Iterable[Mapping[str, str]]) -> None:
         print("|", " | ".join(row.get(title, "") for title in titles), "|")
 
 
+def print_grid(caption: str, results: Results, cell: str) -> None:
+    """A row for each workload and a column for each contender, whose figures fill `cell`."""
+    rows = ({"Workload": w} | {c: cell.format_map(r[c]) for c in r} for w, r in results.items())
+    print_table(caption, rows)
+
+
 def print_figures(caption: str, results: Results, columns: Mapping[str, str]) -> None:
-    """A row for each workload and contender. `columns` has the key of each title's figure."""
+    """A row for each workload and contender, whose figures fill the format of each column."""
     print_table(
         caption,
         (
             {"Workload": workload, "Contender": name}
-            | {title: _figure(figures, key) for title, key in columns.items()}
+            | {title: cell.format_map(figures) for title, cell in columns.items()}
             for workload, row in results.items()
             for name, figures in row.items()
         ),
     )
-
-
-def _figure(figures: Figures, key: str) -> str:
-    return format(figures[key], ".0f" if key.endswith("_mib") else "")
 
 
 def baseline(row: Row) -> Figures:
@@ -40,15 +42,16 @@ def baseline(row: Row) -> Figures:
     return next(iter(row.values()))
 
 
-def time_and_memory(row: Row, *sizes: str, ratio: str = ".2fx") -> Cells:
-    """For each contender, its time against the baseline's, and then those figures of memory."""
+def print_times(caption: str, results: Results, rest: str = "", ratio: str = ".2fx") -> None:
+    """A grid whose cells have the time against the baseline's, and then the format `rest`."""
 
-    def cell(figures: Figures) -> str:
-        ms, first = figures["ms"], baseline(row)
-        time = f"{ms: ms}" if figures is first else f"{ms / first['ms']:{ratio}}"
-        return " / ".join([time, *(f"{figures[size]:.0f}" for size in sizes)])
+    def cell(figures: Figures, first: Figures) -> str:
+        ms = figures["ms"]
+        time = f"{ms: ms}" if figures is first else format(ms / first["ms"], ratio)
+        return time + rest.format_map(figures)
 
-    return {name: cell(figures) for name, figures in row.items()}
+    rows = ({"Workload": w} | {c: cell(r[c], baseline(r)) for c in r} for w, r in results.items())
+    print_table(caption, rows)
 
 
 def print_speeds(caption: str, results: Results, ours: str, peak: str = "peak_mib") -> None:
@@ -90,7 +93,7 @@ def print_variants(results: Results, originals: Mapping[str, str], keys: Sequenc
         return row[label][key].at_least(floor) / row[originals[label]][key].at_least(floor)
 
     def cell(row: Row, label: str, key: str) -> str:
-        figure = _figure(row[label], key)
+        figure = format(row[label][key], ".0f" if key.endswith("_mib") else "")
         return f"{figure} = {ratio(row, label, key):.2fx}" if label in originals else figure
 
     print_table(

@@ -9,7 +9,7 @@ from harness.benchmark import Benchmark, Round
 from harness.contenders import DEFAULT, JEMALLOC_TUNED, TCMALLOC, TENURE_RUN
 from harness.processes import Samples, in_turns
 from harness.series import Results
-from harness.tables import print_speeds, print_table
+from harness.tables import print_grid, print_speeds
 from hosts import HOSTS
 
 CONTENDERS = [DEFAULT, JEMALLOC_TUNED, TCMALLOC, TENURE_RUN]
@@ -21,14 +21,8 @@ def measure(round_: Round) -> Samples:
 
 def report(results: Results) -> None:
     print_speeds("Under `tenure run`. Peaks are the whole process's MiB.", results, "tenure-run")
-    print_table(
-        "MiB after the large input: once the loop has gone on / at rest.",
-        (
-            {"Loop": loop}
-            | {name: f"{f['busy_mib']:.0f} / {f['rested_mib']:.0f}" for name, f in row.items()}
-            for loop, row in results.items()
-        ),
-    )
+    caption = "MiB after the large input: once the loop has gone on / at rest."
+    print_grid(caption, results, "{busy_mib:.0f} / {rested_mib:.0f}")
 
 
 if __name__ == "__main__":

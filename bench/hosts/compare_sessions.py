@@ -10,7 +10,7 @@ from harness.benchmark import Benchmark, Round
 from harness.contenders import DEFAULT, JEMALLOC_TUNED, TCMALLOC, Contender, tenure_package
 from harness.processes import Samples, in_turns
 from harness.series import Results
-from harness.tables import print_table, time_and_memory
+from harness.tables import print_times
 from run_session import MODELS
 
 WORKLOADS = [f"{model}-{shapes}" for model in MODELS for shapes in ("varying", "fixed")]
@@ -28,13 +28,8 @@ def measure(round_: Round) -> Samples:
 
 
 def report(results: Results) -> None:
-    print_table(
-        "The time of a run / MiB at the peak / at rest. Only `arena` has the arena on.",
-        (
-            {"Model and shapes": workload} | time_and_memory(row, "peak_mib", "rested_mib")
-            for workload, row in results.items()
-        ),
-    )
+    caption = "The time of a run / MiB at the peak / at rest. Only `arena` has the arena on."
+    print_times(caption, results, " / {peak_mib:.0f} / {rested_mib:.0f}")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from harness.benchmark import Benchmark, Round
 from harness.contenders import DEFAULT, JEMALLOC_TUNED, TENURE_RUN, WITH_WS, tenure_package
 from harness.processes import Samples, one_by_one
 from harness.series import Results, Row, average
-from harness.tables import print_table, time_and_memory
+from harness.tables import print_times
 from harness.worker import REST_SECONDS
 from programs import PROGRAMS
 
@@ -43,13 +43,8 @@ def missed_targets(name: str, way: str, row: Row) -> list[str]:
 
 
 def report(results: Results) -> None:
-    print_table(
-        f"Time / peak MiB / MiB at rest, which is from the first {ROUNDS_THAT_REST} rounds.",
-        (
-            {"Program": name} | time_and_memory(row, "peak_mib", "rested_mib")
-            for name, row in results.items()
-        ),
-    )
+    caption = f"Time / peak MiB / MiB at rest, which is from the first {ROUNDS_THAT_REST} rounds."
+    print_times(caption, results, " / {peak_mib:.0f} / {rested_mib:.0f}")
     ran = next(iter(results.values())).keys()
     if {TENURE_RUN.name, JEMALLOC_TUNED.name} <= ran:
         pairs = [(row[TENURE_RUN.name], row[JEMALLOC_TUNED.name]) for row in results.values()]

@@ -6,7 +6,7 @@ from harness.benchmark import Benchmark, Round
 from harness.contenders import DEFAULT, JEMALLOC_TUNED, TENURE_RUN, WITH_WS, tenure_package
 from harness.processes import Samples, one_by_one
 from harness.series import Results
-from harness.tables import print_table
+from harness.tables import print_figures
 
 KEEP_WARM = tenure_package("keep-warm", "workspace", "inf")
 WORKLOADS = {"pauses": [DEFAULT, JEMALLOC_TUNED, TENURE_RUN, WITH_WS, KEEP_WARM]}
@@ -20,15 +20,9 @@ def measure(round_: Round) -> Samples:
 
 
 def report(results: Results) -> None:
-    for key, what in (("ms", "Milliseconds"), ("faults", "Page faults")):
-        print_table(
-            f"{what} of a step that fills 257 MiB, after pauses of {SECONDS} s.",
-            (
-                {"": name} | {title: f"{f[f'{n}_{key}']:.0f}" for n, title in enumerate(TITLES)}
-                for name, f in results["pauses"].items()
-            ),
-        )
+    columns = {title: f"{{ms_{n}:.0f}} / {{faults_{n}:.0f}}" for n, title in enumerate(TITLES)}
+    print_figures("Milliseconds / page faults of a step that fills 257 MiB.", results, columns)
 
 
 if __name__ == "__main__":
-    Benchmark(__doc__, WORKLOADS, [f"{n}_ms" for n in range(len(TITLES))]).run(measure, report)
+    Benchmark(__doc__, WORKLOADS, [f"ms_{n}" for n in range(len(TITLES))]).run(measure, report)

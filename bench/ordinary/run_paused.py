@@ -36,8 +36,8 @@ def measure(pauses: str, seconds: str, mode: str = "", keep_warm: str = "") -> S
     warm = [step(0) for _ in range(12)][6:]
     steps = [(median(ms for ms, _ in warm), warm[-1][1])]
     steps += [step(float(seconds)) for _ in range(int(pauses))]
-    times = {f"{number}_ms": ms for number, (ms, _) in enumerate(steps)}
-    return times | {f"{number}_faults": count for number, (_, count) in enumerate(steps)}
+    times = {f"ms_{number}": ms for number, (ms, _) in enumerate(steps)}
+    return times | {f"faults_{number}": count for number, (_, count) in enumerate(steps)}
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from harness.benchmark import Benchmark, Round
 from harness.contenders import DEFAULT, JEMALLOC_TUNED, TENURE_RUN, Contender
 from harness.processes import Samples, one_by_one
 from harness.series import Results
-from harness.tables import print_table
+from harness.tables import print_grid
 
 CONTENDERS = [DEFAULT, JEMALLOC_TUNED, TENURE_RUN]
 TITLES = {
@@ -39,14 +39,8 @@ def measure(round_: Round) -> Samples:
 
 
 def report(results: Results) -> None:
-    print_table(
-        "Costs, and then the programs that are written to make a caching allocator bloat.",
-        (
-            {"Measure": TITLES.get(workload, f"The peak of {workload}, MiB")}
-            | {name: f"{figures['cost']}" for name, figures in row.items()}
-            for workload, row in results.items()
-        ),
-    )
+    titled = {TITLES.get(name, f"The peak of {name}, MiB"): row for name, row in results.items()}
+    print_grid("Costs, and then programs that make a caching allocator bloat.", titled, "{cost}")
 
 
 if __name__ == "__main__":

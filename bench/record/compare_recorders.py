@@ -14,7 +14,7 @@ from harness.benchmark import Benchmark, Round
 from harness.contenders import DEFAULT, TENURE_RUN, Contender, preloading, tenure_run
 from harness.processes import Samples, turns
 from harness.series import Results
-from harness.tables import print_table
+from harness.tables import print_grid
 
 PROGRAMS = [
     *("resnet50-infer", "gpt-train", "mobilenet-train", "minilm-varlen", "tiny-mlp-train"),
@@ -68,14 +68,8 @@ def measure(round_: Round) -> Samples:
 
 
 def report(results: Results) -> None:
-    print_table(
-        "The time of a step against no recording / MiB written.",
-        (
-            {"Program": program}
-            | {name: f"{f['ratio']:.2f} / {f['written_mib']:.1f}" for name, f in row.items()}
-            for program, row in results.items()
-        ),
-    )
+    caption = "The time of a step against no recording / MiB written."
+    print_grid(caption, results, "{ratio:.2f} / {written_mib:.1f}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from harness.benchmark import Benchmark, Round
 from harness.contenders import Contender
 from harness.processes import Samples, one_by_one
 from harness.series import Figures, Results, Row, Series, average
-from harness.tables import baseline, print_table
+from harness.tables import baseline, print_figures, print_table
 
 SOURCE = Path(os.environ.get("TRACES") or Path(__file__).parents[1] / "traces")
 TRACES = {f.stem: f for f in ([SOURCE] if SOURCE.is_file() else sorted(SOURCE.glob("*.csv")))}
@@ -34,6 +34,12 @@ PEERS = [
     contenders.MIMALLOC,
 ]
 CONTENDERS = [*(replace(peer, arguments=["malloc"]) for peer in PEERS), TENURE, *RESTRICTED]
+LATE = {
+    "Floor / peak / last span, MiB": "{late_floor_mib} / {late_peak_mib} / {span_mib}",
+    "Faults / new MiB a step": "{faults:.1f} / {committed_mib:.2f}",
+    "Pages moved, committed or released a step": "{pages_changed:.1f}",
+    "Plans": "{plans:.0f}",
+}
 
 
 def measure(round_: Round) -> Samples:
@@ -68,24 +74,8 @@ def report(results: Results) -> None:
     rows = list(results.values())
     if TENURE.name not in rows[0]:
         return
-    print_table(
-        "Tenure in the second half, against the floor of the last three quarters. Page operations "
-        "are moves, commits and releases. The span is the last step's.",
-        (
-            {
-                "Trace": trace,
-                "Peak": f"{f['late_peak_mib'] / f['late_floor_mib']:.3f}",
-                "Span": f"{f['span_mib'] / f['late_floor_mib']:.3f}",
-                "Faults a step": f"{f['faults']:.1f}",
-                "New MiB a step": f"{f['committed_mib']:.2f}",
-                "Page operations a step": f"{f['pages_changed']:.1f}",
-                "Plans": f"{f['plans']:.0f}",
-                "Missed targets": ", ".join(missed_targets(row)) or "none",
-            }
-            for trace, row in results.items()
-            for f in [row[TENURE.name]]
-        ),
-    )
+    ours = {trace: {TENURE.name: row[TENURE.name]} for trace, row in results.items()}
+    print_figures("The second half, and the floor of the last three quarters.", ours, LATE)
     print_table(
         "Peaks and faults are the worst of the traces, and time is their average.",
         (
@@ -101,6 +91,8 @@ def report(results: Results) -> None:
             if name.startswith(TENURE.name)
         ),
     )
+    missed = [f"{trace}: {m}" for trace, row in results.items() for m in missed_targets(row)]
+    print("\nMissed:", "; ".join(missed) or "nothing")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import random
 import signal
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import quantiles
@@ -31,12 +31,12 @@ CONTENDERS = [
     tenure_package("tenure"),
 ]
 COLUMNS = {
-    "Requests a second": "rate",
-    "Median, ms": "ms",
-    "99th percentile, ms": "p99_ms",
-    "After warm-up": "loaded_mib",
-    "Peak": "peak_mib",
-    "At rest": "rested_mib",
+    "Requests a second": "{rate}",
+    "Median, ms": "{ms}",
+    "99th percentile, ms": "{p99_ms}",
+    "After warm-up": "{loaded_mib:.0f}",
+    "Peak": "{peak_mib:.0f}",
+    "At rest": "{rested_mib:.0f}",
 }
 CLIENTS = 4
 TURNS = 16
@@ -61,49 +61,42 @@ def make_turns() -> list[list[Batch]]:
     return turns
 
 
-class Load:
-    """The clients of one server, which is stopped except in their turns."""
+def drive(server: servers.Server) -> Iterator[Sample]:
+    """The clients of one server, which is stopped except in their turns. Last, it rests."""
+    latencies_ms, seconds, embeddings = [], 0.0, hashlib.sha256()
 
-    def __init__(self, server: servers.Server) -> None:
-        server.send_signal(signal.SIGSTOP)
-        self._server = server
-        self._loaded_mib = self._total(kernel.resident_mib)
-        self._seconds = 0.0
-        self._latencies_ms: list[float] = []
-        self._embeddings = hashlib.sha256()
+    def send(batch: Batch) -> object:
+        start = time.perf_counter()
+        reply = server.embed(batch)
+        latencies_ms.append(1000 * (time.perf_counter() - start))
+        return reply
 
-    def take_turn(self, batches: list[Batch]) -> None:
-        def send(batch: Batch) -> object:
-            start = time.perf_counter()
-            embeddings = self._server.embed(batch)
-            self._latencies_ms.append(1000 * (time.perf_counter() - start))
-            return embeddings
-
-        self._server.send_signal(signal.SIGCONT)
+    server.send_signal(signal.SIGSTOP)
+    loaded_mib = sum(map(kernel.resident_mib, server.workers()))
+    yield {}
+    for batches in make_turns():
+        server.send_signal(signal.SIGCONT)
         start = time.perf_counter()
         with ThreadPoolExecutor(CLIENTS) as clients:
             replies = list(clients.map(send, batches))
-        self._seconds += time.perf_counter() - start
-        self._server.send_signal(signal.SIGSTOP)
-        self._embeddings.update(repr(replies).encode())
+        seconds += time.perf_counter() - start
+        server.send_signal(signal.SIGSTOP)
+        embeddings.update(repr(replies).encode())
+        yield {}
 
-    def rest(self) -> Sample:
-        self._server.send_signal(signal.SIGCONT)
-        time.sleep(REST_SECONDS)
-        percentiles = quantiles(self._latencies_ms, n=100, method="inclusive")
-        return {
-            "rate": len(self._latencies_ms) / self._seconds,
-            "ms": percentiles[49],
-            "p99_ms": percentiles[98],
-            "loaded_mib": self._loaded_mib,
-            "peak_mib": self._total(kernel.peak_mib),
-            "rested_mib": self._total(kernel.resident_mib),
-            "latencies_ms": self._latencies_ms,
-            "result": self._embeddings.hexdigest(),
-        }
-
-    def _total(self, mib_of: Callable[[int], float]) -> float:
-        return sum(map(mib_of, self._server.workers()))
+    server.send_signal(signal.SIGCONT)
+    time.sleep(REST_SECONDS)
+    percentiles = quantiles(latencies_ms, n=100, method="inclusive")
+    yield {
+        "rate": len(latencies_ms) / seconds,
+        "ms": percentiles[49],
+        "p99_ms": percentiles[98],
+        "loaded_mib": loaded_mib,
+        "peak_mib": sum(map(kernel.peak_mib, server.workers())),
+        "rested_mib": sum(map(kernel.resident_mib, server.workers())),
+        "latencies_ms": latencies_ms,
+        "result": embeddings.hexdigest(),
+    }
 
 
 def measure(round_: Round) -> Samples:
@@ -115,11 +108,12 @@ def measure(round_: Round) -> Samples:
         loads = {}
         for number, contender in enumerate(round_.contenders):
             server = servers.start(kind, {**settings, **contender.variables}, logs / str(number))
-            loads[contender.label] = Load(stack.enter_context(server))
-        for batches in make_turns():
+            loads[contender.label] = drive(stack.enter_context(server))
+            next(loads[contender.label])
+        for _ in range(TURNS):
             for load in shuffled(loads.values()):
-                load.take_turn(batches)
-        return {label: load.rest() for label, load in loads.items()}
+                next(load)
+        return {label: next(load) for label, load in loads.items()}
 
 
 def report(results: Results) -> None:

@@ -11,7 +11,7 @@ from harness import contenders
 from harness.benchmark import Benchmark, Round
 from harness.processes import Samples, in_turns
 from harness.series import Results
-from harness.tables import print_speeds, print_table
+from harness.tables import print_grid, print_speeds
 
 MEASURE = Path(__file__).with_name("measure.py")
 
@@ -59,14 +59,8 @@ def report(results: Results) -> None:
         print_speeds(f"{title} in `with ws:`. Peaks are MiB above the model.", rows, "with-ws")
         caption = f"{title} under `tenure run`. Peaks are the whole process's MiB."
         print_speeds(caption, rows, "tenure-run", "process_peak_mib")
-    print_table(
-        "Milliseconds / those in the kernel / page faults, for a step.",
-        (
-            {"Loop": loop}
-            | {name: f"{f['ms']} / {f['kernel_ms']} / {f['faults']:.0f}" for name, f in row.items()}
-            for loop, row in results.items()
-        ),
-    )
+    caption = "Milliseconds / those in the kernel / page faults, for a step."
+    print_grid(caption, results, "{ms} / {kernel_ms} / {faults:.0f}")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from harness.benchmark import Benchmark, Round
 from harness.contenders import Contender, tenure_package
 from harness.processes import Samples, one_by_one
 from harness.series import Results, Row
-from harness.tables import print_figures, print_table
+from harness.tables import print_figures, print_grid, print_table
 
 IS_STAND_IN = hasattr(ctypes.CDLL(None), "stand_in_calls")
 PEERS = {"caching": "", "expandable_segments": "expandable_segments:True"}
@@ -19,12 +19,13 @@ CONTENDERS = [
     tenure_package("tenure", "workspace").with_variables(PYTORCH_CUDA_ALLOC_CONF=""),
     *(Contender(name).with_variables(PYTORCH_CUDA_ALLOC_CONF=s) for name, s in SETTINGS.items()),
 ]
-COLUMNS = ({} if IS_STAND_IN else {"Step, ms": "ms"}) | {
-    "Reserved, MiB": "reserved_mib",
-    "Used at the end by the driver's count, MiB": "driver_mib",
-    "Driver allocations once warm": "allocations",
-    "Waits for the device once warm": "waits",
-    "Moved once warm, MiB": "moved_mib",
+COLUMNS = ({} if IS_STAND_IN else {"Step, ms": "{ms}"}) | {
+    "In use by Tenure's count, MiB": "{live_mib:.0f}",
+    "Reserved, MiB": "{reserved_mib:.0f}",
+    "Used at the end by the driver's count, MiB": "{driver_mib:.0f}",
+    "Driver allocations once warm": "{allocations}",
+    "Waits for the device once warm": "{waits}",
+    "Moved once warm, MiB": "{moved_mib:.0f}",
 }
 
 
@@ -33,7 +34,11 @@ def measure(round_: Round) -> Samples:
     if IS_STAND_IN:
         variables["TORCH_CUDA_EXPANDABLE_SEGMENTS_IPC"] = "0"  # which would need NVML
     contenders = [contender.with_variables(**variables) for contender in round_.contenders]
-    return one_by_one(contenders, [Path(__file__).with_name("gpu_training.py"), round_.workload])
+    samples = one_by_one(contenders, [Path(__file__).with_name("gpu_training.py"), round_.workload])
+    live_mib = max(sample["live_mib"] for sample in samples.values())  # which only Tenure counts
+    for sample in samples.values() if live_mib else ():
+        sample["over_live"] = sample["reserved_mib"] / live_mib
+    return samples
 
 
 def targets(lengths: str, row: Row) -> dict[str, bool]:
@@ -50,15 +55,8 @@ def targets(lengths: str, row: Row) -> dict[str, bool]:
 
 def report(results: Results) -> None:
     print_figures("Each allocator's own figures.", results, COLUMNS)
-    live = {n: row["tenure"]["live_mib"] for n, row in results.items() if "tenure" in row}
-    print_table(
-        "The most memory reserved, as a multiple of what is in use at the peak.",
-        (
-            {"Lengths": lengths, "In use, MiB": f"{mib:.0f}"}
-            | {name: f"{f['reserved_mib'] / mib:.3f}" for name, f in results[lengths].items()}
-            for lengths, mib in live.items()
-        ),
-    )
+    counted = {lengths: row for lengths, row in results.items() if "tenure" in row}
+    print_grid("The most memory reserved, over the most in use.", counted, "{over_live:.3f}")
     print_table(
         "Targets.",
         (

@@ -10,11 +10,11 @@ from harness.tables import print_figures
 
 WORKLOADS = {"prefetch": [tenure_package("tenure", "workspace"), Contender("caching")]}
 COLUMNS = {
-    "Copy, ms": "copy_ms",
-    "Kernels, ms": "kernels_ms",
-    "Both, ms": "ms",
-    "Overlap": "overlap",
-    "Reserved, MiB": "reserved_mib",
+    "Copy, ms": "{copy_ms}",
+    "Kernels, ms": "{kernels_ms}",
+    "Both, ms": "{ms}",
+    "Overlap": "{overlap}",
+    "Reserved, MiB": "{reserved_mib:.0f}",
 }
 
 

@@ -32,13 +32,13 @@ WORKLOADS = {
     for workload, least in (("resnet50-train", "768MiB"), ("gpt-long-train", "512MiB"))
 }
 DISK = {
-    "Floor, MiB": "floor_mib",
-    "Written, MiB": "written_mib",
-    "Disk writes": "write_rate",
-    "Disk reads": "read_rate",
-    "Disk's bound, ms": "disk_ms",
-    "Waited, ms": "waited_ms",
-    "Stolen, ms": "stolen_ms",
+    "Floor, MiB": "{floor_mib:.0f}",
+    "Written, MiB": "{written_mib:.0f}",
+    "Disk writes": "{write_rate}",
+    "Disk reads": "{read_rate}",
+    "Disk's bound, ms": "{disk_ms}",
+    "Waited, ms": "{waited_ms}",
+    "Stolen, ms": "{stolen_ms}",
 }
 
 

@@ -8,7 +8,7 @@ from harness.benchmark import Benchmark, Round
 from harness.contenders import WITH_WS, tenure_package
 from harness.processes import Samples, in_turns
 from harness.series import Results
-from harness.tables import print_table, time_and_memory
+from harness.tables import print_times
 
 WORKLOADS = ["resnet18-train", "resnet18-train-keeping"]
 CONTENDERS = [WITH_WS, tenure_package("recording", "recording")]
@@ -34,10 +34,7 @@ def measure(round_: Round) -> Samples:
 
 
 def report(results: Results) -> None:
-    rows = (
-        {"Workload": name} | time_and_memory(row, ratio=".3fx") for name, row in results.items()
-    )
-    print_table(f"The mean step of {COPIES} processes.", rows)
+    print_times(f"The mean step of {COPIES} processes.", results, ratio=".3fx")
 
 
 if __name__ == "__main__":

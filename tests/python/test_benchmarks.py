@@ -39,7 +39,7 @@ def drive(harness, monkeypatch, tmp_path, capsys):
             return harness.processes.one_by_one(round_.contenders, ["sh", "-c", script])
 
         def report(results):
-            harness.tables.print_figures("Caption", results, {"Time": "ms"})
+            harness.tables.print_figures("Caption", results, {"Time": "{ms}"})
 
         harness.benchmark.Benchmark("", workloads, ["ms"]).run(measure, report)
         return capsys.readouterr().out, json.loads((tmp_path / "json").read_text())["rounds"]

@@ -103,11 +103,10 @@ test-fetch:
 	@tools/install-packages build
 	@tests/package/fetch-dependencies
 
-RELEASE ?= ec07f2f
+# The last release's snippets and examples, against this tree.
 test-release: python
-	@tools/install-packages browser
-	@cmake --build --preset $(PRESET) --target cudart_stand_in
-	@$(STAND_IN) $(PYTHON_PATHS) tests/release/run $(RELEASE) build/$(PRESET) "$(PYTHON_ENV)/bin/python"
+	@cmake --build --preset $(PRESET) --target tenure cudart_stand_in
+	@$(STAND_IN) $(PYTHON_PATHS) tests/release/run build/$(PRESET) "$(PYTHON_ENV)/bin/python"
 
 # Slow: the C++ tests on an emulated AArch64 machine, once for each page size.
 PAGE_KIB ?= 64

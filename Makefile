@@ -13,7 +13,7 @@ PYTHON_PATHS := PYTHONDONTWRITEBYTECODE= PYTHONPATH="$(SITE)" PATH="$(CURDIR)/$(
 PYTHON := $(PYTHON_PATHS) "$(PYTHON_ENV)/bin/python"
 STAND_IN := TENURE_STAND_IN="$(CURDIR)/build/$(PRESET)/stand_in"
 
-.PHONY: build test test-sanitizers soak soak-run run lint lint-python format configure clean
+.PHONY: build test test-sanitizers soak soak-run run lint lint-python lint-container format configure clean
 .PHONY: python test-python test-pytorch test-gpu wheel test-manylinux test-wheels test-fetch test-release
 
 build: configure
@@ -145,7 +145,10 @@ lint-python: python
 	@$(PYTHON) -m ruff format --check --quiet
 	@$(PYTHON) -m mypy "$(SITE)/tenure" bench examples/python examples/serving
 
-lint: configure lint-python
+lint-container:
+	@tools/lint-container "$(ENV_PREFIX)-linters"
+
+lint: configure lint-python lint-container
 	@tools/install-packages lint
 	@tools/lint build/$(PRESET)
 

@@ -50,6 +50,15 @@ std::string describe_holdings(const Job& job, const Process& process) {
   return text;
 }
 
+const char* remedy_under(journal::Limit limit) {
+  return limit == journal::Limit::Machine
+             ? " Under `tenure run --memory SIZE`, it would page to disk instead."
+         : limit == journal::Limit::Container
+             ? " Under `tenure run --memory auto`, it would page to disk instead."
+             : " Paging did not save it. Look for a line of Tenure's in its error output, which "
+               "says why.";
+}
+
 Finding judge_death(const Job& job, const std::vector<const Process*>& dead) {
   const Process& victim = *std::ranges::max(dead, {}, [](const Process* one) {
     return std::pair(gravity_of(*one), one->header().live_bytes);
@@ -72,10 +81,7 @@ Finding judge_death(const Job& job, const std::vector<const Process*>& dead) {
   if (dead.size() > 1)
     detail += fmt::format(" {} other process{} cut short too.", dead.size() - 1,
                           dead.size() == 2 ? " was" : "es were");
-  if (ending.ends_with("out_of_memory"))
-    detail += victim.header().limit == journal::Limit::Container
-                  ? " Under `tenure run --memory auto`, it would page to disk instead."
-                  : " Under `tenure run --memory SIZE`, it would page to disk instead.";
+  if (ending.ends_with("out_of_memory")) detail += remedy_under(victim.header().limit);
   return {"ending", ending == "unknown" ? Finding::Tone::Note : Finding::Tone::Warning,
           fmt::format("{} {} after {}.", victim.name(), fate, format_time(victim.end)), detail};
 }
@@ -92,7 +98,8 @@ std::string_view ending_of(const Process& process) {
 }
 
 std::string limit_of(const Process& process) {
-  constexpr std::array kLimits = {"the machine's", "the container's limit of", "a cap of"};
+  constexpr std::array kLimits = {"the machine's", "the container's limit of", "a cap of",
+                                  "the container's limit of"};
   return fmt::format("{} {}", kLimits.at(static_cast<std::size_t>(process.header().limit)),
                      format_bytes(process.header().limit_bytes));
 }

@@ -93,7 +93,7 @@ Json process_json(const Process& process) {
 
 /// Without what is only for the page, this is what docs/reports.md promises to scripts.
 Json whole_json(const Job& job, bool is_for_page) {
-  constexpr std::array kLimits = {"machine", "container", "cap"};
+  constexpr std::array kLimits = {"machine", "container", "cap", "container"};
   const journal::Header& leader = job.leader().header();
   Json json = {{"command", job.leader().journal.title},
                {"started_ms", job.started_ms},

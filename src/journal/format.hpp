@@ -68,7 +68,8 @@ struct KeepLower {
 enum class Ending : std::uint32_t { Unknown, Exit, Exec, Signal, OutOfMemory };
 /// Why a journal has stopped, or takes no new stacks.
 enum class Gap : std::uint32_t { None, DiskFull, JournalFull, Confined };
-enum class Limit : std::uint32_t { Machine, Container, Cap };
+/// The last is a container's limit under which Tenure pages.
+enum class Limit : std::uint32_t { Machine, Container, Cap, PagedContainer };
 
 /// The start of the header, which is all that other processes look at.
 struct Status {

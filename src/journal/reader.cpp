@@ -41,7 +41,7 @@ std::optional<Header> parse_header(std::string_view bytes) {
   const bool is_valid = header && version != 0 && header->samples.is_valid() &&
                         static_cast<std::uint64_t>(header->started_ms) < kLatestMs &&
                         header->updated_ms < kLatestMs && header->ending <= Ending::OutOfMemory &&
-                        header->gap <= Gap::Confined && header->limit <= Limit::Cap;
+                        header->gap <= Gap::Confined && header->limit <= Limit::PagedContainer;
   return is_valid ? header : std::nullopt;
 }
 

@@ -85,6 +85,11 @@ void Notices::note_failing_disk(const char* directory, int error) noexcept {
   std::snprintf(reason.data(), reason.size(), "it cannot page out to '%.160s' (%s); %s", directory,
                 std::strerror(error), remedy_for(error));
   note_obstacle(reason.data());
+  // It pages only when the container is nearly full, so the kill may be milliseconds away.
+  if (limit_.is_of_container() && limit_.ledger().claim(JobLedger::Note::Overdraft)) {
+    complain("tenure: {} may be killed at {} of {} MiB, because {}", program_invocation_short_name,
+             name_of_limit(), mebibytes(limit_.bytes()), reason.data());
+  }
 }
 
 void Notices::judge(bool is_impossible, const Overdraft::Needs& needs, Seconds now) noexcept {

@@ -151,7 +151,8 @@ void Recorder::take_sample(const Insight& insight) noexcept {
   sample.spare = in_kibibytes(less(insight.pool_bytes, counts_.live_bytes(Kind::Large)) +
                               less(insight.arena_bytes, counts_.live_bytes(Kind::Object)));
   const bool is_capped = insight.cap_bytes != 0 && insight.cap_bytes < reading->limit_bytes;
-  header.limit = is_capped ? Limit::Cap : reading->limit;
+  const bool is_paged = insight.cap_bytes != 0 && reading->limit == Limit::Container;
+  header.limit = is_capped ? Limit::Cap : is_paged ? Limit::PagedContainer : reading->limit;
   header.limit_bytes = is_capped ? insight.cap_bytes : reading->limit_bytes;
   header.machines_kills = reading->machines_kills;
   header.samples.change(sampled_ms_, header.latest, sample);

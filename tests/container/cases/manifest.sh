@@ -59,6 +59,7 @@ case_manifest() {
   words=$(from_manifest '--disk, ([0-9A-Za-z]+)')
   box 100 in_pod "${command[@]/$words/32Mi}" container_load blocks 60000 4
   [ "$kills" -gt 0 ] || fail "it was not killed"
+  said 'may be killed.*raise --disk'
 
   # The container restarts. Its small blocks are paged only if it may use ptrace on itself.
   finishes 100 in_pod "${command[@]}" container_load blocks 32000 4
@@ -67,4 +68,5 @@ case_manifest() {
   words=$(from_manifest '--record, ([a-z/]+)')
   finishes 100 in_pod tenure report "$words" --run 2
   said 'container_load.*was.killed,.most.likely.for.lack.of.memory'
+  said 'Paging.did.not.save.it'
 }

@@ -64,13 +64,13 @@ TEST_F(PageTable, ABetIsOpenUntilItsFrameIsNextIdle) {
 TEST_F(PageTable, AMoveTakesAFramesMemoryAndHistoryEvenToAnotherRegion) {
   add_region(frames_at(10, 2));
   make_idle(frames_at(1), PageSize::Huge);
-  table.frame_at(frames_at(1).address).reuse.credit = 5;
+  table.frame_at(frames_at(1).address).reuse.pages.count = 5;
   table.prepare(frames_at(11));
   ASSERT_TRUE(table.move(frames_at(1).address, frames_at(11).address));
   EXPECT_THAT(system.calls, ElementsAre("move 512 to 5632"));
   EXPECT_EQ(table.cold_bytes(frames_at(1)), kFrameBytes);
   EXPECT_EQ(table.frame_at(frames_at(11).address).page_size, PageSize::Huge);
-  EXPECT_EQ(table.frame_at(frames_at(11).address).reuse.credit, 5);
+  EXPECT_EQ(table.frame_at(frames_at(11).address).reuse.pages.count, 5);
   EXPECT_EQ(table.traffic().moved, kFrameBytes);
 
   table.tidy();  // which ends the charge for where it was
@@ -92,25 +92,24 @@ TEST_F(PageTable, ARefusedFrameStaysResidentAndIsNotOfferedUntilATidyOrAFree) {
 TEST_F(PageTable, AKeptBlockPinsOnlyItsOwnPagesOnceHolesAreReleased) {
   make_busy(pages_at(100, 3), PageSize::Huge);
   EXPECT_TRUE(table.can_release());
-  table.release_holes(1, {1});
+  table.release_holes(1);
   EXPECT_THAT(system.calls, ElementsAre("release 0+100", "release 103+409"));
   EXPECT_EQ(counts(), (PageCounts{3, 3, 3}));
   EXPECT_EQ(table.huge_frames(), 0);
   EXPECT_FALSE(table.can_release());
 }
 
-TEST_F(PageTable, HolesGoFromTheTopUntilEnoughHaveSkippingFramesWithFew) {
+TEST_F(PageTable, HolesGoFromTheTopUntilEnoughHave) {
   make_busy(frames_at(0, 4));
   for (const std::size_t first : {0, 512, 1024}) table.mark_idle(pages_at(first, 10));
-  table.mark_idle(pages_at(1536, 9));
-  table.release_holes(20 * kPageBytes, {10});
+  table.release_holes(20 * kPageBytes);
   EXPECT_THAT(system.calls, ElementsAre("release 1024+10", "release 512+10"));
 }
 
 TEST_F(PageTable, RefusedHolesAreNotTriedAgainUntilATidy) {
   make_busy(pages_at(0, 1), PageSize::Huge);
   system.releases = false;
-  for (int round = 0; round < 2; ++round) table.release_holes(SIZE_MAX, {1});
+  for (int round = 0; round < 2; ++round) table.release_holes(SIZE_MAX);
   EXPECT_THAT(system.calls, ElementsAre("release 1+511"));
   EXPECT_FALSE(table.can_release());
   table.tidy();
@@ -214,7 +213,7 @@ void change_pages_at_random(FakePages& pages, PageModel& model, std::vector<deta
     model.busy ^= PageModel::of(live.back());
     live.pop_back();
   } else if (call == 5) {
-    pages.table.release_holes(SIZE_MAX, {1});
+    pages.table.release_holes(SIZE_MAX);
     if (agrees) model.resident ^= model.releasable_holes();
   } else if (call == 6 && (model.busy & in_frame).none()) {
     pages.table.release_frames(frames_at(frame));

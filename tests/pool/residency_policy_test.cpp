@@ -1,4 +1,4 @@
-#include "workspace/pool/residency_policy.hpp"
+#include "workspace/pool/policy/residency_policy.hpp"
 
 #include <cmath>
 
@@ -27,11 +27,11 @@ struct ResidencyPolicy : ::testing::Test, SimulatedPool {
 
 TEST_F(ResidencyPolicy, AllowsThePeakAndSlackOnlyForBlocksThatComeAndGo) {
   allocate(kPeak);
-  EXPECT_EQ(policy.allowance_with(2 * kPeak).for_frames, 2 * kPeak * 26 / 25 + 4 * kMiB);
-  EXPECT_EQ(policy.allowance().for_frames, kPeak * 26 / 25 + 4 * kMiB);
-  EXPECT_GT(policy.allowance().for_holes, policy.allowance().for_frames);
+  EXPECT_EQ(policy.retention.allowance_with(2 * kPeak).for_frames, 2 * kPeak * 26 / 25 + 4 * kMiB);
+  EXPECT_EQ(policy.retention.allowance().for_frames, kPeak * 26 / 25 + 4 * kMiB);
+  EXPECT_GT(policy.retention.allowance().for_holes, policy.retention.allowance().for_frames);
   compute(2);
-  EXPECT_EQ(policy.allowance().for_frames, kPeak + 4 * kMiB);
+  EXPECT_EQ(policy.retention.allowance().for_frames, kPeak + 4 * kMiB);
 }
 
 TEST_F(ResidencyPolicy, KeepsNothingOnceTheProcessHasRestedForASecond) {
@@ -39,10 +39,10 @@ TEST_F(ResidencyPolicy, KeepsNothingOnceTheProcessHasRestedForASecond) {
   rest(0.9);
   EXPECT_EQ(now.resident, kPeak);
   rest(0.3);
-  EXPECT_TRUE(policy.is_resting());
+  EXPECT_TRUE(policy.clock.is_resting());
   EXPECT_EQ(now.resident, 0);
   use(kMiB);
-  EXPECT_FALSE(policy.is_resting());
+  EXPECT_FALSE(policy.clock.is_resting());
 }
 
 TEST_F(ResidencyPolicy, AProcessThatComputesDoesNotRestButItsPeakStillAges) {
@@ -50,16 +50,16 @@ TEST_F(ResidencyPolicy, AProcessThatComputesDoesNotRestButItsPeakStillAges) {
   compute(0.9);
   EXPECT_EQ(now.resident, kPeak);
   compute(0.3);
-  EXPECT_FALSE(policy.is_resting());
+  EXPECT_FALSE(policy.clock.is_resting());
   EXPECT_EQ(now.resident, 4 * kMiB);
 }
 
 TEST_F(ResidencyPolicy, MarkedCyclesForgetAPeakWithoutTheClock) {
   use(kPeak);
   for (std::size_t cycle = 0; cycle < detail::kRememberedCycles; ++cycle) policy.end_cycle(now);
-  EXPECT_GE(policy.allowance().for_frames, kPeak);
+  EXPECT_GE(policy.retention.allowance().for_frames, kPeak);
   policy.end_cycle(now);
-  EXPECT_EQ(policy.allowance().for_frames, 4 * kMiB);
+  EXPECT_EQ(policy.retention.allowance().for_frames, 4 * kMiB);
 }
 
 TEST_F(ResidencyPolicy, MarkedStepsOfAMinuteAreWarmFromTheFourth) {
@@ -76,13 +76,13 @@ TEST_F(ResidencyPolicy, LearnsToWaitOutAPauseFromTwoComebacksButNotFromOne) {
   EXPECT_EQ(now.resident, 0);
 }
 
-TEST_F(ResidencyPolicy, PatienceLearntWhileComputingDoesNotCoverARest) {
+TEST_F(ResidencyPolicy, BackoffLearntWhileComputingDoesNotCoverARest) {
   EXPECT_EQ(cold_steps(8, 20, 1), 3);
   cold_steps(1, 3);
   EXPECT_EQ(now.resident, 0);
 }
 
-TEST_F(ResidencyPolicy, PatienceCoversOnlyTheBytesThatTwoComebacksHadInCommon) {
+TEST_F(ResidencyPolicy, BackoffCoversOnlyTheBytesThatTwoComebacksHadInCommon) {
   for (const std::size_t bytes : {kPeak, kPeak / 4, kPeak}) {
     use(bytes);
     rest(5);
@@ -91,7 +91,7 @@ TEST_F(ResidencyPolicy, PatienceCoversOnlyTheBytesThatTwoComebacksHadInCommon) {
   EXPECT_LT(now.resident, kPeak / 2);
 }
 
-TEST_F(ResidencyPolicy, PatienceDoesNotCoverWhatWasLiveAllAlong) {
+TEST_F(ResidencyPolicy, BackoffDoesNotCoverWhatWasLiveAllAlong) {
   allocate(kPeak);
   for (int step = 0; step < 5; ++step) {
     EXPECT_EQ(use(8 * kMiB) != 0, step < 3);
@@ -111,14 +111,14 @@ TEST_F(ResidencyPolicy, OneLongCycleDoesNotMakeAPeakLast) {
   EXPECT_EQ(now.resident, 4 * kMiB);
 }
 
-TEST_F(ResidencyPolicy, PatienceCoversOnlyTheShorterOfTwoPauses) {
+TEST_F(ResidencyPolicy, BackoffCoversOnlyTheShorterOfTwoPauses) {
   for (const double pause : {5, 40, 5}) cold_steps(1, pause);
   EXPECT_EQ(now.resident, kPeak);
   rest(3);
   EXPECT_EQ(now.resident, 0);
 }
 
-TEST_F(ResidencyPolicy, PatienceEndsAtTwoMinutes) {
+TEST_F(ResidencyPolicy, BackoffEndsAtTwoMinutes) {
   EXPECT_EQ(cold_steps(5, 110), 3);
   rest(11);
   EXPECT_EQ(now.resident, 0);
@@ -130,7 +130,7 @@ TEST_F(ResidencyPolicy, LearnsNothingFromPausesLongerThanItWouldWait) {
   EXPECT_EQ(now.resident, 0);
 }
 
-TEST_F(ResidencyPolicy, ForgetsItsPatienceAfterAReleaseThatIsNeverRegretted) {
+TEST_F(ResidencyPolicy, ForgetsItsBackoffAfterAReleaseThatIsNeverRegretted) {
   ASSERT_EQ(cold_steps(5, 5), 3);
   rest(130);
   cold_steps(1, 2);
@@ -156,26 +156,26 @@ TEST_F(ResidencyPolicy, WithoutAClockPagesAreKeptUntilATrim) {
     SimulatedPool pool(options);
     pool.use(kPeak);
     for (int cycle = 0; cycle < 20; ++cycle) pool.policy.end_cycle(pool.now);
-    EXPECT_FALSE(pool.policy.uses_clock());
-    EXPECT_FALSE(pool.policy.needs_poll(pool.now));
-    EXPECT_GE(pool.policy.allowance().for_frames, kPeak);
+    EXPECT_FALSE(pool.policy.clock.is_running());
+    EXPECT_FALSE(pool.policy.polls.is_needed(pool.now));
+    EXPECT_GE(pool.policy.retention.allowance().for_frames, kPeak);
     pool.policy.note_trim({});
-    EXPECT_EQ(pool.policy.allowance().for_frames, 4 * kMiB);
+    EXPECT_EQ(pool.policy.retention.allowance().for_frames, 4 * kMiB);
   }
 }
 
 TEST_F(ResidencyPolicy, APoolWithoutAWorkspaceReleasesAtOnce) {
   use(kPeak);
-  EXPECT_FALSE(policy.releases_at_once());
-  policy.keep_nothing();
-  EXPECT_TRUE(policy.releases_at_once());
-  EXPECT_FALSE(policy.uses_clock());
-  EXPECT_EQ(policy.allowance().for_holes, 0);
+  EXPECT_FALSE(policy.clock.releases_at_once());
+  policy.clock.keep_nothing();
+  EXPECT_TRUE(policy.clock.releases_at_once());
+  EXPECT_FALSE(policy.clock.is_running());
+  EXPECT_EQ(policy.retention.allowance().for_holes, 0);
 }
 
 TEST_F(ResidencyPolicy, TimeInWhichTheProcessWasStoppedAgesNothing) {
   cold_steps(1, 0.25);
-  ASSERT_TRUE(policy.next_poll(now, true));
+  ASSERT_TRUE(policy.polls.next(now, true));
   poll_after(600);
   EXPECT_EQ(now.resident, kPeak);
 }
@@ -194,8 +194,7 @@ TEST_F(ResidencyPolicy, IdlePagesYieldAtOnceToGrowthElsewhereButNotToNoise) {
   EXPECT_EQ(now.resident, kPeak);
   seen.other_bytes = 100 * kMiB;
   poll_after(0.01);
-  EXPECT_LE(now.resident, kPeak - 100 * kMiB);
-  EXPECT_GT(now.resident, 0);
+  EXPECT_EQ(now.resident, kPeak * 26 / 25 + 8 * kMiB - 100 * kMiB);
 }
 
 TEST_F(ResidencyPolicy, IdlePagesYieldWhatTheCgroupIsShortOfEvenIfKeptWarm) {
@@ -208,15 +207,15 @@ TEST_F(ResidencyPolicy, IdlePagesYieldWhatTheCgroupIsShortOfEvenIfKeptWarm) {
 
 TEST_F(ResidencyPolicy, AsksOnceForPollsAndOnceMoreForFasterOnes) {
   use(kMiB / 2);
-  EXPECT_FALSE(policy.needs_poll(now));
+  EXPECT_FALSE(policy.polls.is_needed(now));
   use(2 * kMiB);
-  EXPECT_TRUE(policy.needs_poll(now));
-  EXPECT_FALSE(policy.needs_poll(now));
-  const Seconds slow = policy.next_poll(now, true).value();
+  EXPECT_TRUE(policy.polls.is_needed(now));
+  EXPECT_FALSE(policy.polls.is_needed(now));
+  const Seconds slow = policy.polls.next(now, true).value();
   use(20 * kMiB);
-  EXPECT_TRUE(policy.needs_poll(now));
-  EXPECT_FALSE(policy.needs_poll(now));
-  EXPECT_LT(policy.next_poll(now, true).value(), slow);
+  EXPECT_TRUE(policy.polls.is_needed(now));
+  EXPECT_FALSE(policy.polls.is_needed(now));
+  EXPECT_LT(policy.polls.next(now, true).value(), slow);
 }
 
 TEST_F(ResidencyPolicy, ALongLoopIsPolledLessOftenUntilTheProcessGrowsElsewhereOrTheLoopEnds) {
@@ -225,7 +224,7 @@ TEST_F(ResidencyPolicy, ALongLoopIsPolledLessOftenUntilTheProcessGrowsElsewhereO
     for (Seconds passed{}; passed.count() < seconds; passed += wait) {
       use(64 * kMiB);
       poll_after(wait.count());
-      wait = policy.next_poll(now, true).value();
+      wait = policy.polls.next(now, true).value();
     }
     return wait.count();
   };
@@ -235,125 +234,121 @@ TEST_F(ResidencyPolicy, ALongLoopIsPolledLessOftenUntilTheProcessGrowsElsewhereO
   EXPECT_LE(wait_after_loop_of(0.001), quick);
   EXPECT_NEAR(wait_after_loop_of(10), 8 * quick, quick / 100);
   rest(2);
-  EXPECT_FALSE(policy.next_poll(now, false));
+  EXPECT_FALSE(policy.polls.next(now, false));
   EXPECT_LE(wait_after_loop_of(0.3), quick);
 }
 
 TEST_F(ResidencyPolicy, PollsEndOnceNothingCanGoAndNoRequestCame) {
   allocate(kPeak);
   poll_after(0.01);
-  EXPECT_TRUE(policy.next_poll(now, false));
-  EXPECT_TRUE(policy.is_polled());
+  EXPECT_TRUE(policy.polls.next(now, false));
+  EXPECT_TRUE(policy.polls.is_on());
   poll_after(0.4);
-  EXPECT_TRUE(policy.next_poll(now, false)) << "this may be one long operation of a loop";
+  EXPECT_TRUE(policy.polls.next(now, false)) << "this may be one long operation of a loop";
   poll_after(0.4);
   poll_after(0.4);
-  EXPECT_FALSE(policy.next_poll(now, false));
-  EXPECT_FALSE(policy.is_polled());
+  EXPECT_FALSE(policy.polls.next(now, false));
+  EXPECT_FALSE(policy.polls.is_on());
   deallocate(kPeak);
-  EXPECT_TRUE(policy.needs_poll(now));
+  EXPECT_TRUE(policy.polls.is_needed(now));
 }
 
 TEST_F(ResidencyPolicy, ALargeBlockIsLazyUntilOneOfItsKindHasBeenSeen) {
-  EXPECT_EQ(policy.fill_for(kMiB, false), Fill::Warm);
-  policy.note_density(4 * kMiB, false, 1);
-  EXPECT_EQ(policy.fill_for(7 * kMiB, false), Fill::Warm);
-  EXPECT_EQ(policy.fill_for(8 * kMiB, false), Fill::Lazy);
-  EXPECT_EQ(policy.fill_for(4 * kMiB, true), Fill::Lazy);
-  for (const std::size_t bytes : {4 * kMiB, 32 * kMiB}) policy.note_density(bytes, false, 0.1);
-  EXPECT_EQ(policy.fill_for(4 * kMiB, false), Fill::AsIs);
-  EXPECT_EQ(policy.fill_for(32 * kMiB, false), Fill::Lazy);
-  EXPECT_EQ(detail::ResidencyPolicy({.memory = {}}).fill_for(kPeak, false), Fill::Warm);
+  EXPECT_EQ(policy.fill.choose(kMiB, false), Fill::Warm);
+  policy.fill.note_density(4 * kMiB, false, 1);
+  EXPECT_EQ(policy.fill.choose(7 * kMiB, false), Fill::Warm);
+  EXPECT_EQ(policy.fill.choose(8 * kMiB, false), Fill::Lazy);
+  EXPECT_EQ(policy.fill.choose(4 * kMiB, true), Fill::Lazy);
+  policy.fill.note_density(8 * kMiB, false, 0.4);
+  EXPECT_EQ(policy.fill.choose(8 * kMiB, false), Fill::Lazy);
+  EXPECT_EQ(detail::ResidencyPolicy({.memory = {}}).fill.choose(kPeak, false), Fill::Warm);
 }
 
-TEST_F(ResidencyPolicy, BlocksThatArePartlyUsedOrOnlySomeOfThemKeepTheirPages) {
-  policy.note_density(kPeak, false, 0.5);
-  EXPECT_EQ(policy.fill_for(kPeak, false), Fill::AsIs);
-  for (const double share : {1.0, 0.0, 0.0}) policy.note_density(kPeak, false, share);
-  EXPECT_EQ(policy.fill_for(kPeak, false), Fill::AsIs);
+TEST_F(ResidencyPolicy, BlocksOfWhichOnlySomeAreFilledKeepTheirPages) {
+  for (const double share : {1.0, 0.0, 0.0}) policy.fill.note_density(kPeak, false, share);
+  EXPECT_EQ(policy.fill.choose(kPeak, false), Fill::AsIs);
   compute(2);
-  policy.note_density(kPeak, false, 0);
-  EXPECT_EQ(policy.fill_for(kPeak, false), Fill::Lazy);
+  policy.fill.note_density(kPeak, false, 0);
+  EXPECT_EQ(policy.fill.choose(kPeak, false), Fill::Lazy);
 }
 
 TEST_F(ResidencyPolicy, ASparseBlockIsBriefUntilTimePassesOrOthersGrow) {
   constexpr std::uintptr_t kBlock = 4096;
-  policy.note_sparse_block(kBlock, now);
+  policy.fill.note_sparse_block(kBlock, now.busy);
   use(kMiB);
-  EXPECT_TRUE(policy.is_brief(kBlock));
-  EXPECT_FALSE(policy.is_brief(2 * kBlock));
+  EXPECT_TRUE(policy.fill.is_brief(kBlock));
+  EXPECT_FALSE(policy.fill.is_brief(2 * kBlock));
   use(16 * kMiB);
-  EXPECT_FALSE(policy.is_brief(kBlock));
-  policy.note_sparse_block(kBlock, now);
+  EXPECT_FALSE(policy.fill.is_brief(kBlock));
+  policy.fill.note_sparse_block(kBlock, now.busy);
   compute(2);
-  EXPECT_FALSE(policy.is_brief(kBlock));
-  policy.note_sparse_block(kBlock, now);
+  EXPECT_FALSE(policy.fill.is_brief(kBlock));
+  policy.fill.note_sparse_block(kBlock, now.busy);
   poll_after(0.01);
-  EXPECT_TRUE(policy.is_brief(kBlock));
+  EXPECT_TRUE(policy.fill.is_brief(kBlock));
   seen.other_bytes = 16 * kMiB;
   poll_after(0.01);
-  EXPECT_FALSE(policy.is_brief(kBlock));
+  EXPECT_FALSE(policy.fill.is_brief(kBlock));
 }
 
 TEST_F(ResidencyPolicy, TwoBriefSparseBlocksMakeScratchUnlessTheyAreZeroed) {
   for (const Fill expected : {Fill::Lazy, Fill::Scratch}) {
-    for (const bool is_zeroed : {false, true}) policy.note_density(kPeak, is_zeroed, 0, true);
-    EXPECT_EQ(policy.fill_for(kPeak, false), expected);
-    EXPECT_EQ(policy.fill_for(kPeak, true), Fill::Lazy);
+    for (const bool is_zeroed : {false, true}) policy.fill.note_density(kPeak, is_zeroed, 0, true);
+    EXPECT_EQ(policy.fill.choose(kPeak, false), expected);
+    EXPECT_EQ(policy.fill.choose(kPeak, true), Fill::Lazy);
   }
 }
 
 TEST_F(ResidencyPolicy, ALoopWithALastingSparseBlockAmongBriefOnesIsMisjudgedOnce) {
   for (int step = 0; step < 4; ++step) {
-    for (int brief = 0; brief < 10; ++brief) policy.note_density(kPeak, false, 0, true);
-    EXPECT_EQ(policy.fill_for(kPeak, false), step == 0 ? Fill::Scratch : Fill::Lazy);
-    policy.note_density(kPeak, false, 0, false);
+    for (int brief = 0; brief < 10; ++brief) policy.fill.note_density(kPeak, false, 0, true);
+    EXPECT_EQ(policy.fill.choose(kPeak, false), step == 0 ? Fill::Scratch : Fill::Lazy);
+    policy.fill.note_density(kPeak, false, 0, false);
   }
-  for (int brief = 0; brief < 22; ++brief) policy.note_density(kPeak, false, 0, true);
-  EXPECT_EQ(policy.fill_for(kPeak, false), Fill::Scratch);
+  for (int brief = 0; brief < 22; ++brief) policy.fill.note_density(kPeak, false, 0, true);
+  EXPECT_EQ(policy.fill.choose(kPeak, false), Fill::Scratch);
 }
 
 TEST_F(ResidencyPolicy, PollsSlowlyWhileTheProcessSleeps) {
   SimulatedPool pool({.memory = kRam, .keep_warm = Seconds(100)});
   pool.use(40 * kMiB);
   pool.poll_after(0.01);
-  const Seconds while_active = pool.policy.next_poll(pool.now, true).value();
+  const Seconds while_active = pool.policy.polls.next(pool.now, true).value();
   pool.rest(2);
-  EXPECT_GT(pool.policy.next_poll(pool.now, true).value(), 4 * while_active);
+  EXPECT_GT(pool.policy.polls.next(pool.now, true).value(), 4 * while_active);
 }
 
 TEST_F(ResidencyPolicy, HugePagesFollowTheKernelsSetting) {
   const detail::ResidencyPolicy always({.memory = {.huge_pages = detail::HugePages::Always}});
   const detail::ResidencyPolicy never({.memory = {.huge_pages = detail::HugePages::Never}});
   detail::FrameReuse reuse;
-  EXPECT_TRUE(always.starts_huge(false));
-  EXPECT_TRUE(policy.starts_huge(true));
-  EXPECT_FALSE(policy.starts_huge(false));
-  EXPECT_FALSE(never.starts_huge(true));
-  EXPECT_FALSE(never.earns_huge(reuse, detail::kPagesPerFrame, true, now));
+  EXPECT_TRUE(always.huge_pages.starts_huge(false));
+  EXPECT_TRUE(policy.huge_pages.starts_huge(true));
+  EXPECT_FALSE(policy.huge_pages.starts_huge(false));
+  EXPECT_FALSE(never.huge_pages.starts_huge(true));
+  EXPECT_FALSE(never.huge_pages.is_earned(reuse, detail::kPagesPerFrame, true));
 }
 
-TEST_F(ResidencyPolicy, AFrameEarnsAHugePageByReuseAndEachFailureDoublesThePrice) {
+TEST_F(ResidencyPolicy, AFrameEarnsAHugePageInALaterCycleOrByMuchReuse) {
   const auto uses_to_earn = [&](detail::FrameReuse reuse, bool is_from_earlier_cycle) {
     int uses = 1;
     while (uses < 1000 &&
-           !policy.earns_huge(reuse, detail::kPagesPerFrame, is_from_earlier_cycle, now))
+           !policy.huge_pages.is_earned(reuse, detail::kPagesPerFrame, is_from_earlier_cycle))
       ++uses;
     return uses;
   };
   EXPECT_EQ(uses_to_earn({}, true), 1);
-  EXPECT_EQ(uses_to_earn({}, false), 128);
-  use(kPeak);  // more than malloc would have kept
   EXPECT_EQ(uses_to_earn({}, false), 8);
-  EXPECT_EQ(uses_to_earn({.failures = 2}, true), 32);
+  EXPECT_EQ(uses_to_earn({.has_failed = true}, true), 8);
 }
 
 TEST_F(ResidencyPolicy, WithoutAMarkedLoopHugePagesComeAtAPaceOfFourASecond) {
   const auto frames_made_huge = [&] {
     int frames = 0;
-    for (detail::FrameReuse earned{.credit = UINT32_MAX / 2};
-         frames < 1000 && policy.earns_huge(earned, detail::kPagesPerFrame, false, now); ++frames) {
-      policy.note_made_huge();
+    for (detail::FrameReuse earned{.pages = {UINT32_MAX}};
+         frames < 1000 && policy.huge_pages.is_earned(earned, detail::kPagesPerFrame, false);
+         ++frames) {
+      policy.huge_pages.note_made_huge();
     }
     return frames;
   };
@@ -365,36 +360,37 @@ TEST_F(ResidencyPolicy, WithoutAMarkedLoopHugePagesComeAtAPaceOfFourASecond) {
 }
 
 TEST_F(ResidencyPolicy, BetsOnHugePagesOnlyInALoopAndInProportionToThoseThatItHas) {
-  EXPECT_FALSE(policy.may_bet_on_huge(8, 0));
+  EXPECT_FALSE(policy.huge_pages.may_bet(8, 0));
   policy.end_cycle(now);
-  EXPECT_FALSE(policy.may_bet_on_huge(0, 0));
-  EXPECT_TRUE(policy.may_bet_on_huge(8, 2));
-  EXPECT_FALSE(policy.may_bet_on_huge(8, 3));
+  EXPECT_FALSE(policy.huge_pages.may_bet(0, 0));
+  EXPECT_TRUE(policy.huge_pages.may_bet(8, 2));
+  EXPECT_FALSE(policy.huge_pages.may_bet(8, 3));
 }
 
 TEST_F(ResidencyPolicy, ABudgetCapsTheAllowanceAndCountsSomeHolesUntilTheLastResort) {
   const detail::ResidencyPolicy capped({.memory = kRam, .budget_bytes = 160 * kMiB});
-  EXPECT_EQ(capped.allowance_with(kPeak).for_frames, 160 * kMiB);
-  EXPECT_EQ(capped.allowance_with(kPeak).for_holes, 160 * kMiB);
-  EXPECT_EQ(capped.budget_spent({90 * kMiB, 50 * kMiB, 52 * kMiB}, false), 52 * kMiB);
-  EXPECT_EQ(capped.budget_spent({90 * kMiB, 50 * kMiB, 80 * kMiB}, false), 60 * kMiB);
-  EXPECT_EQ(capped.budget_spent({90 * kMiB, 50 * kMiB, 80 * kMiB}, true), 50 * kMiB);
+  EXPECT_EQ(capped.retention.allowance_with(kPeak).for_frames, 160 * kMiB);
+  EXPECT_EQ(capped.retention.allowance_with(kPeak).for_holes, 160 * kMiB);
+  EXPECT_EQ(capped.retention.budget_spent({90 * kMiB, 50 * kMiB, 52 * kMiB}, false), 52 * kMiB);
+  EXPECT_EQ(capped.retention.budget_spent({90 * kMiB, 50 * kMiB, 80 * kMiB}, false), 60 * kMiB);
+  EXPECT_EQ(capped.retention.budget_spent({90 * kMiB, 50 * kMiB, 80 * kMiB}, true), 50 * kMiB);
 }
 
 TEST_F(ResidencyPolicy, APlanIsAllowedItsSpanUpToTheMostForAPlan) {
   use(kPeak);
-  policy.note_plan(415 * kMiB);
-  EXPECT_EQ(policy.allowance().for_frames, 415 * kMiB);
-  policy.note_plan(2 * kPeak);
-  EXPECT_EQ(policy.allowance().for_frames, kPeak * 21 / 20 + 6 * kMiB);
+  policy.retention.note_plan(415 * kMiB);
+  EXPECT_EQ(policy.retention.allowance().for_frames, 415 * kMiB);
+  policy.retention.note_plan(2 * kPeak);
+  EXPECT_EQ(policy.retention.allowance().for_frames, kPeak * 21 / 20 + 6 * kMiB);
 }
 
 TEST_F(ResidencyPolicy, ADeviceIsAllowedMoreWhileItsLoopKeepsMoving) {
   detail::ResidencyPolicy device({.memory = {.remap_stalls_device = true}});
   device.note_request({.resident = kPeak, .busy = kPeak}, 0);
   const auto slack_after = [&](int cycles, std::size_t moved_bytes) {
-    for (int cycle = 0; cycle < cycles; ++cycle) device.note_warm_moves(moved_bytes);
-    return device.allowance_with(kPeak).for_frames - kPeak - 4 * kMiB;
+    for (int cycle = 0; cycle < cycles; ++cycle)
+      device.retention.device_slack().note_warm_moves(moved_bytes, kPeak);
+    return device.retention.allowance_with(kPeak).for_frames - kPeak - 4 * kMiB;
   };
   EXPECT_EQ(slack_after(1, 0), kPeak / 64);
   EXPECT_EQ(slack_after(1, kPeak), kPeak / 32);
@@ -406,16 +402,16 @@ TEST_F(ResidencyPolicy, ADeviceIsAllowedMoreWhileItsLoopKeepsMoving) {
 TEST_F(ResidencyPolicy, OnlyTheLastCycleSaysWhetherTheLoopIsFragmented) {
   policy.note_request({.resident = 2 * kPeak, .busy = kPeak, .pinned = 2 * kPeak}, 0);
   policy.end_cycle(now);
-  EXPECT_TRUE(policy.is_fragmented(kPeak));
+  EXPECT_TRUE(policy.retention.is_fragmented(kPeak));
   use(kPeak);
   policy.end_cycle(now);
-  EXPECT_FALSE(policy.is_fragmented(kPeak));
+  EXPECT_FALSE(policy.retention.is_fragmented(kPeak));
 }
 
 TEST_F(ResidencyPolicy, PagesThatAreBusyAboveTheFloorAreNoSignOfFragments) {
   use(2 * kPeak);
   policy.end_cycle(now);
-  EXPECT_FALSE(policy.is_fragmented(kPeak));
+  EXPECT_FALSE(policy.retention.is_fragmented(kPeak));
 }
 
 }  // namespace

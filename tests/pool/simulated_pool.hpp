@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "workspace/pool/residency_policy.hpp"
+#include "workspace/pool/policy/residency_policy.hpp"
 
 namespace tenure::test {
 
@@ -30,7 +30,7 @@ struct SimulatedPool {
 
   void deallocate(std::size_t bytes) {
     now.pinned = now.busy -= bytes;
-    policy.note_free(now);
+    policy.retention.note_free(now);
   }
 
   /// A temporary, for which it returns the same as `allocate`.
@@ -41,8 +41,9 @@ struct SimulatedPool {
   }
 
   void shrink() {
-    const std::size_t kept = std::clamp(policy.allowance().for_frames, now.busy, now.resident);
-    policy.note_shrink(now.resident - kept, now);
+    const std::size_t kept =
+        std::clamp(policy.retention.allowance().for_frames, now.busy, now.resident);
+    policy.retention.note_shrink(now.resident - kept, now);
     now.resident = kept;
   }
 

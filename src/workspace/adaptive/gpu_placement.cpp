@@ -51,7 +51,7 @@ class GpuPlacement final : public Placement {
     // A framework runs the backward pass of a GPU on a thread of its own, which never enters.
     Request in_open_cycle = request;
     in_open_cycle.is_in_cycle = cycles_.is_any_open();
-    if (request.bytes >= ResidencyPolicy::kLargestChunk) refuse_if_hopeless(request.bytes);
+    if (request.bytes >= pool_tuning::kLargestChunk) refuse_if_hopeless(request.bytes);
     try {
       void* const block = memory_for(Stream::current()).allocate(in_open_cycle);
       for (const Lane& lane : lanes()) lane.memory->let_go_of_old_blocks();

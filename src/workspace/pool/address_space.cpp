@@ -55,7 +55,9 @@ std::uintptr_t AddressSpace::take(std::size_t size, std::size_t alignment, const
   if (address == 0) address = take_best_fit(size, alignment, note);
   if (note.log_index == BlockNote::kUnlogged) {
     count_unlogged(size, 0);
-    if (policy_.ends_unmarked_cycle(size)) policy_.note_warm_moves(newly_moved_bytes());
+    DeviceSlack& slack = policy_.retention.device_slack();
+    const std::size_t peak = policy_.retention.peak_of_cycles();
+    if (slack.ends_unmarked_cycle(size, peak)) slack.note_warm_moves(newly_moved_bytes(), peak);
   }
   return address;
 }
@@ -167,7 +169,7 @@ bool AddressSpace::begin_cycle(bool is_alone, std::size_t floor) noexcept {
       return false;  // the next entry tries again
     }
   }
-  if (plan_ || table_.last_span() <= policy_.tight_span(floor) ||
+  if (plan_ || table_.last_span() <= policy_.retention.tight_span(floor) ||
       !backoff_.is_enough(log_.run_length(), cycles_)) {
     return false;
   }
@@ -185,13 +187,13 @@ void AddressSpace::adopt(std::unique_ptr<PlannedRange> plan, std::uint32_t cycle
   const std::size_t transient =
       last_unlogged_peak_ - std::min(last_unlogged_peak_, unlogged_bytes_);
   const std::size_t span = align_up(height + transient, kFrameBytes) + bytes_outside(*plan, cycle);
-  if (span >= table_.last_span() || span > ResidencyPolicy::most_for_a_plan(floor)) return;
+  if (span >= table_.last_span() || span > pool_tuning::kPlanSlack.above(floor)) return;
   plan_address_ = take_best_fit(height, plan->alignment(), {});
   plan_cycle_ = table_.cycle();
   plan_ = std::move(plan);
   excess_before_plan_ = excess(floor);
   table_.spare({plan_address_, height});
-  policy_.note_plan(0);
+  policy_.retention.note_plan(0);
 }
 
 std::ptrdiff_t AddressSpace::excess(std::size_t floor) const noexcept {
@@ -230,7 +232,7 @@ void AddressSpace::drop_plan() {
   if (rest != plan_address_ + plan_->height()) ranges_.give_back(rest);
   plan_.reset();
   table_.spare({});
-  policy_.note_plan(std::nullopt);
+  policy_.retention.note_plan(std::nullopt);
 }
 
 void AddressSpace::end_cycle(CycleOverlap overlap, std::size_t floor) noexcept {
@@ -241,12 +243,12 @@ void AddressSpace::end_cycle(CycleOverlap overlap, std::size_t floor) noexcept {
   last_unlogged_peak_ = std::exchange(unlogged_peak_, unlogged_bytes_);
   watch_moves();
   // Runs cost moves, so they wait until best fit has proved wasteful.
-  keeps_survivors_together_ =
-      log_.survivor_bytes() != 0 && (keeps_survivors_together_ || policy_.is_fragmented(floor));
+  keeps_survivors_together_ = log_.survivor_bytes() != 0 &&
+                              (keeps_survivors_together_ || policy_.retention.is_fragmented(floor));
   if (!keeps_survivors_together_) survivors_.close();
   if (!plan_) return;
   backoff_.note_success(log_.run_length());
-  if (has_plan_settled()) policy_.note_plan(table_.last_span());
+  if (has_plan_settled()) policy_.retention.note_plan(table_.last_span());
 }
 
 std::size_t AddressSpace::newly_moved_bytes() noexcept {
@@ -261,7 +263,8 @@ void AddressSpace::watch_moves() noexcept {
   const std::size_t moved = newly_moved_bytes();
   const bool is_settling = plan_ ? table_.cycle() - plan_cycle_ <= 2
                                  : log_.run_length() > 1 && log_.run_length() < kUnsettledCycles;
-  if (cycles_ > kUnsettledCycles && !is_settling) policy_.note_warm_moves(moved);
+  if (cycles_ > kUnsettledCycles && !is_settling)
+    policy_.retention.device_slack().note_warm_moves(moved, policy_.retention.peak_of_cycles());
 }
 
 }  // namespace tenure::detail

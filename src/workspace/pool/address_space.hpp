@@ -10,10 +10,10 @@
 #include "device/region.hpp"
 #include "workspace/pool/cycle_log.hpp"
 #include "workspace/pool/page_table.hpp"
-#include "workspace/pool/plan_backoff.hpp"
 #include "workspace/pool/planned_range.hpp"
+#include "workspace/pool/policy/plan_backoff.hpp"
+#include "workspace/pool/policy/residency_policy.hpp"
 #include "workspace/pool/range_allocator.hpp"
-#include "workspace/pool/residency_policy.hpp"
 #include "workspace/pool/survivor_run.hpp"
 
 namespace tenure::detail {

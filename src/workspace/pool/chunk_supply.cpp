@@ -5,14 +5,14 @@
 #include <iterator>
 #include <utility>
 
-#include "workspace/pool/residency_policy.hpp"
+#include "workspace/pool/policy/device_slack.hpp"
 
 namespace tenure::detail {
 
 void ChunkSupply::fill(Extent extent, std::size_t allowed) {
   std::size_t excess = excess_with(extent, allowed);
   std::vector<Extent> idle = excess != 0 ? donors() : std::vector<Extent>();
-  const std::size_t chunk_bytes = ResidencyPolicy::chunk_bytes(table_.holdings().busy);
+  const std::size_t chunk_bytes = DeviceSlack::chunk_bytes(table_.holdings().busy);
   std::vector<Extent> made;
   try {
     extent.for_each_frame([&](std::uintptr_t frame) {
@@ -84,7 +84,7 @@ std::vector<Extent> ChunkSupply::donors() const {
 }
 
 bool ChunkSupply::move_to(std::uintptr_t frame, std::vector<Extent>& donors) {
-  const std::size_t room = table_.cold_run_around(frame, ResidencyPolicy::kLargestChunk).bytes;
+  const std::size_t room = table_.cold_run_around(frame, pool_tuning::kLargestChunk).bytes;
   const auto fitting = std::find_if(donors.rbegin(), donors.rend(),
                                     [&](Extent chunk) { return chunk.bytes <= room; });
   const auto chosen = fitting != donors.rend() ? std::prev(fitting.base()) : donors.end() - 1;

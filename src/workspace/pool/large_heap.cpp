@@ -63,7 +63,7 @@ inline void LargeHeap::enter_block(const BlockNote& note) noexcept {
   std::optional<DirtyExtents> dirty;
   if (request.is_zeroed) dirty.emplace();
 
-  const Fill fill = policy_.fill_for(request.bytes, request.is_zeroed);
+  const Fill fill = policy_.fill.choose(request.bytes, request.is_zeroed);
   ledger_.promise(request.bytes);  // because placing can let go of the lock
   std::uintptr_t address = 0;
   try {
@@ -74,7 +74,7 @@ inline void LargeHeap::enter_block(const BlockNote& note) noexcept {
   }
   ledger_.withdraw(request.bytes);
   if (address == 0) return {};
-  if (is_sparse(fill)) policy_.note_sparse_block(address, table_.holdings());
+  if (is_sparse(fill)) policy_.fill.note_sparse_block(address, table_.holdings().busy);
   enter_block(note);
   guard.unlock();
 
@@ -105,7 +105,7 @@ inline LargeHeap::Guard LargeHeap::lock_and_count_contention() noexcept {
   contention_ += kWeight;
   if (contention_ >= 16 * kWeight) {
     contention_ = 0;
-    if (policy_.uses_clock() && policy_.budget() == SIZE_MAX) is_contended_ = true;
+    if (policy_.clock.is_running() && policy_.retention.budget() == SIZE_MAX) is_contended_ = true;
   }
   return guard;
 }
@@ -162,7 +162,7 @@ bool LargeHeap::occupy_for_block(std::uintptr_t block, const PageSupply::Order& 
 bool LargeHeap::occupy(const PageSupply::Order& order, Guard& guard) {
   if (memory_.remap_stalls_device && supply_.needs_wait(order.extent)) wait_for_device(guard);
   // Nothing may be polling, and the policy must know how long the pages have been gone.
-  if (policy_.is_resting()) observe();
+  if (policy_.clock.is_resting()) observe();
   const std::size_t committed_before = table_.traffic().committed;
   const bool fits_budget = supply_.occupy(order);
   const std::size_t fresh_bytes = table_.traffic().committed - committed_before;
@@ -201,8 +201,8 @@ FreeResult LargeHeap::free(void* block) noexcept {
 /// Only a block from which there is nothing to learn, and whose pages would have been kept anyway.
 inline bool LargeHeap::may_park(const BlockNote& note) const noexcept {
   return !note.has_cold_pages && !note.is_zeroed && note.log_index == BlockNote::kUnlogged &&
-         memory_.is_private_ram && policy_.budget() == SIZE_MAX && !policy_.releases_at_once() &&
-         !pool_has_frames();
+         memory_.is_private_ram && policy_.retention.budget() == SIZE_MAX &&
+         !policy_.clock.releases_at_once() && !pool_has_frames();
 }
 
 void LargeHeap::free_parked() noexcept {
@@ -215,10 +215,10 @@ void LargeHeap::stop_parking() noexcept {
 }
 
 bool LargeHeap::ends_brief_life(std::uintptr_t address) noexcept {
-  if (!policy_.is_brief(address)) return false;
-  if (!policy_.is_polled()) observe();  // nothing else has told the policy the time
-  const bool is_brief = policy_.is_brief(address);
-  policy_.forget_sparse_block();
+  if (!policy_.fill.is_brief(address)) return false;
+  if (!policy_.polls.is_on()) observe();  // nothing else has told the policy the time
+  const bool is_brief = policy_.fill.is_brief(address);
+  policy_.fill.forget_sparse_block();
   return is_brief;
 }
 
@@ -233,11 +233,11 @@ void LargeHeap::learn_density(std::uintptr_t address, const BlockNote& note,
   const double touched = note.has_cold_pages ? touched_share(address, note) : 1;
   // Reading pages that were never touched would fault them in.
   const bool needs_reading = note.is_zeroed && touched > 1.0 / 8;
-  policy_.note_density(note.requested, note.is_zeroed,
-                       needs_reading
-                           ? std::min(touched, written_share(pointer_to(address), note.requested))
-                           : touched,
-                       was_brief);
+  policy_.fill.note_density(
+      note.requested, note.is_zeroed,
+      needs_reading ? std::min(touched, written_share(pointer_to(address), note.requested))
+                    : touched,
+      was_brief);
   // The process is at a peak that a poll might miss.
   if (touched * static_cast<double>(unobserved_bytes_) >= kBytesBetweenObservations) observe();
 }
@@ -265,8 +265,8 @@ void LargeHeap::vacate(Extent pages) noexcept {
 void LargeHeap::follow_free(Guard& guard) noexcept {
   Holdings now = table_.holdings();
   now.busy -= parked_.bytes();
-  if (now.idle() >= Releaser::least_idle_bytes && policy_.needs_poll(now)) Releaser::ask();
-  if (!policy_.releases_at_once() || !table_.can_release()) return;
+  if (now.idle() >= Releaser::least_idle_bytes && policy_.polls.is_needed(now)) Releaser::ask();
+  if (!policy_.clock.releases_at_once() || !table_.can_release()) return;
   if (memory_.remap_stalls_device) wait_for_device(guard);
   supply_.shrink();
   // Giving addresses back looks at every free span, so it waits for a quarter of the blocks to go.
@@ -301,7 +301,7 @@ void LargeHeap::keep_pages_in_place(bool keeps) noexcept {
   if (keeps_pages_in_place_.load(std::memory_order_relaxed) == keeps) return;
   const std::lock_guard guard(lock_);
   keeps_pages_in_place_ = keeps;
-  policy_.keep_pages_in_place(keeps);
+  policy_.retention.device_slack().keep_pages_in_place(keeps);
 }
 
 void LargeHeap::add_driver_usage(DriverUsage& sum) noexcept {
@@ -389,7 +389,7 @@ bool LargeHeap::settle(LedgerBatch& batch, std::size_t needed, std::size_t spare
 
 void LargeHeap::ask_for_poll() noexcept {
   const std::lock_guard guard(lock_);
-  if (policy_.uses_clock() && !policy_.is_polled()) Releaser::ask();
+  if (policy_.clock.is_running() && !policy_.polls.is_on()) Releaser::ask();
 }
 
 void LargeHeap::begin_cycle(bool is_alone) noexcept {
@@ -433,7 +433,7 @@ std::optional<Seconds> LargeHeap::poll(const Observation& seen, bool is_wanted) 
   policy_.observe(seen, table_.holdings());
   const std::size_t released = supply_.shrink(kMostBytesAtOnce);
   const std::optional<Seconds> wait =
-      policy_.next_poll(table_.holdings(), is_wanted || table_.can_release());
+      policy_.polls.next(table_.holdings(), is_wanted || table_.can_release());
   if (released != 0 && !table_.can_release()) {
     table_.tidy();
     addresses_.trim();
@@ -443,7 +443,7 @@ std::optional<Seconds> LargeHeap::poll(const Observation& seen, bool is_wanted) 
 
 bool LargeHeap::uses_clock() noexcept {
   const std::lock_guard guard(lock_);
-  return policy_.uses_clock();
+  return policy_.clock.is_running();
 }
 
 void LargeHeap::trim() noexcept {
@@ -458,7 +458,7 @@ void LargeHeap::trim() noexcept {
 
 void LargeHeap::close() noexcept {
   const std::lock_guard guard(lock_);
-  policy_.keep_nothing();
+  policy_.clock.keep_nothing();
   is_contended_ = false;
 }
 
@@ -478,7 +478,7 @@ void LargeHeap::wait_for_device(Guard& guard) noexcept {
 
 void LargeHeap::observe(std::size_t soon_touched_bytes) noexcept {
   unobserved_bytes_ = 0;
-  if (!policy_.uses_clock()) return;
+  if (!policy_.clock.is_running()) return;
   Observation seen = observe_process();
   if (seen.other_bytes) *seen.other_bytes += static_cast<std::ptrdiff_t>(soon_touched_bytes);
   policy_.observe(seen, table_.holdings());
@@ -527,7 +527,7 @@ bool LargeHeap::has_room_under_limit(std::size_t bytes) noexcept {
 
 std::size_t LargeHeap::budget_spent(bool is_last_resort) noexcept {
   const std::lock_guard guard(lock_);
-  return policy_.budget_spent(table_.holdings(), is_last_resort);
+  return policy_.retention.budget_spent(table_.holdings(), is_last_resort);
 }
 
 HeapWatch LargeHeap::heap_watch() noexcept {

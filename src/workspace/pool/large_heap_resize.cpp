@@ -45,7 +45,7 @@ Placed LargeHeap::resize(void* block, std::size_t bytes) {
 
 /// `block` has the size that it is growing to.
 bool LargeHeap::occupy_added(Extent block, Extent added, Guard& guard) {
-  Fill fill = added.bytes < kFrameBytes ? Fill::Warm : policy_.fill_for(block.bytes, false);
+  Fill fill = added.bytes < kFrameBytes ? Fill::Warm : policy_.fill.choose(block.bytes, false);
   if (fill == Fill::Scratch) fill = Fill::Lazy;  // a block that grows is not brief
   return added.bytes == 0 || occupy_for_block(block.address,
                                               {.extent = added,

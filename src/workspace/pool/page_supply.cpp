@@ -11,11 +11,6 @@ namespace {
 
 using Frame = PageTable::Frame;
 
-Allowance less(Allowance allowed, std::size_t bytes) noexcept {
-  return {allowed.for_frames - std::min(allowed.for_frames, bytes),
-          allowed.for_holes - std::min(allowed.for_holes, bytes)};
-}
-
 }  // namespace
 
 void DirtyExtents::add(Extent extent) noexcept {
@@ -30,7 +25,7 @@ void DirtyExtents::add(Extent extent) noexcept {
 
 bool PageSupply::occupy(const Order& order) {
   const Holdings& now = table_.holdings();
-  if (now.busy + order.extent.bytes > policy_.budget()) return false;
+  if (now.busy + order.extent.bytes > policy_.retention.budget()) return false;
   table_.prepare(order.extent);
   if (order.has_frames) return occupy_frames(order.extent), true;
   if (memory_.is_private_ram) renew_idle_frames(order);
@@ -60,7 +55,7 @@ void PageSupply::occupy_frames(Extent extent) {
 
 bool PageSupply::fill(const Order& order, const PageTable::Shortfall& shortfall) {
   const Holdings& now = table_.holdings();
-  const Allowance allowed = policy_.allowance_with(now.busy);
+  const Allowance allowed = policy_.retention.allowance_with(now.busy);
   std::size_t cold = shortfall.cold_bytes;
   if (memory_.remap_stalls_device) {
     chunks_.fill(order.extent, allowed.for_frames);
@@ -69,15 +64,15 @@ bool PageSupply::fill(const Order& order, const PageTable::Shortfall& shortfall)
     return true;
   }
 
-  const std::size_t budget = policy_.budget();
+  const std::size_t budget = policy_.retention.budget();
   const Holdings expected{now.resident + cold, now.busy,
                           now.pinned + shortfall.cold_bytes_in_frames};
-  if (policy_.budget_spent(expected, order.is_last_resort) > budget) return false;
+  if (policy_.retention.budget_spent(expected, order.is_last_resort) > budget) return false;
   if (order.fill == Fill::Warm) {
     move_idle_frames_in(order.extent, shortfall.cold_bytes_in_frames, allowed.for_frames);
     cold = table_.cold_bytes(order.extent);
   }
-  release_down_to(less(allowed, cold));
+  release_down_to(allowed.less(cold));
   if (now.resident + cold > budget) return false;  // the system may have refused a release
   if (order.dirty != nullptr) list_dirty(order.extent, *order.dirty);
   commit(order, allowed.for_holes);
@@ -90,12 +85,12 @@ void PageSupply::vacate(Extent extent) noexcept {
   table_.mark_idle(extent);
   if (!pool_has_frames()) table_.release_frozen(extent);
   if (memory_.remap_stalls_device) chunks_.note_free(extent);
-  policy_.note_free(table_.holdings());
+  policy_.retention.note_free(table_.holdings());
 }
 
 /// Frames that have been used before have their small pages, and must earn a huge one.
 void PageSupply::advise_huge(Extent frames) noexcept {
-  if (!policy_.starts_huge(/*request_wants_it=*/true)) return;
+  if (!policy_.huge_pages.starts_huge(/*request_wants_it=*/true)) return;
   Extent run{frames.end(), 0};
   table_.for_each_frame(frames, [&](const Frame& frame, std::uintptr_t address, PageRange) {
     if (frame.page_size == PageSize::Small && frame.busy_pages == kPagesPerFrame &&
@@ -111,7 +106,7 @@ void PageSupply::advise_huge(Extent frames) noexcept {
 bool PageSupply::needs_wait(Extent extent) {
   table_.prepare(extent);
   if (table_.cold_bytes(extent) == 0) return false;
-  const Allowance allowed = policy_.allowance_with(table_.holdings().busy + extent.bytes);
+  const Allowance allowed = policy_.retention.allowance_with(table_.holdings().busy + extent.bytes);
   return chunks_.needs_wait(extent, allowed.for_frames);
 }
 
@@ -120,7 +115,7 @@ void PageSupply::renew_idle_frames(const Order& order) {
   if (is_sparse(order.fill)) return release_for_sparse_block(order);
   table_.for_each_frame(order.extent, [&](Frame& frame, std::uintptr_t address, PageRange pages) {
     make_huge_if_earned(frame, address, pages.size());
-    if (order.fill == Fill::Warm) frame.last_placed = policy_.time();
+    if (order.fill == Fill::Warm) frame.last_placed = policy_.clock.now();
   });
 }
 
@@ -129,7 +124,7 @@ void PageSupply::release_for_sparse_block(const Order& order) noexcept {
   Extent run{frames.end(), 0};
   table_.for_each_frame(frames, [&](Frame& frame, std::uintptr_t address, PageRange) {
     if (order.fill == Fill::Scratch && frame.resident_pages.any() &&
-        policy_.is_recent(frame.last_placed)) {
+        policy_.clock.is_recent(frame.last_placed)) {
       table_.release_frames(std::exchange(run, {address, 0}));
     } else {
       frame.last_placed.reset();
@@ -153,26 +148,21 @@ Extent PageSupply::own_frames(Extent block) noexcept {
 /// The small pages go first, so that the kernel can make the huge page out of them.
 void PageSupply::make_huge_if_earned(Frame& frame, std::uintptr_t address, Pages used_pages) {
   const double resident_share = static_cast<double>(frame.resident_pages.bytes()) / kFrameBytes;
-  if (frame.page_size != PageSize::Small ||
-      !ResidencyPolicy::is_full_enough_for_huge(resident_share)) {
-    return;
-  }
+  if (frame.page_size != PageSize::Small || resident_share < pool_tuning::kShareForHuge) return;
   const bool is_idle = frame.busy_pages.none();
   const bool is_from_earlier_cycle = is_idle && frame.last_busy_cycle != table_.cycle();
-  if (!policy_.earns_huge(frame.reuse, used_pages, is_from_earlier_cycle, table_.holdings()) ||
-      !is_idle) {
+  if (!policy_.huge_pages.is_earned(frame.reuse, used_pages, is_from_earlier_cycle) || !is_idle) {
     return;
   }
   const Extent extent{address, kFrameBytes};
   const std::size_t added = kFrameBytes - frame.resident_pages.bytes();
-  if (table_.holdings().resident + added > policy_.budget()) return;
-  const auto failures = static_cast<std::uint8_t>(std::min(frame.reuse.failures + 1, 8));
-  if (ResidencyPolicy::is_full_enough_for_huge(table_.touched_share(extent))) {
+  if (table_.holdings().resident + added > policy_.retention.budget()) return;
+  if (table_.touched_share(extent) >= pool_tuning::kShareForHuge) {
     table_.release_frames(extent);
     table_.commit(extent, PageSize::Huge);
-    policy_.note_made_huge();
+    policy_.huge_pages.note_made_huge();
   }
-  if (frame.page_size == PageSize::Small) frame.reuse = {.failures = failures};
+  if (frame.page_size == PageSize::Small) frame.reuse = {.has_failed = true};
 }
 
 /// `needed` counts each frame without memory in full, because its rest will soon be used too. This
@@ -186,8 +176,7 @@ void PageSupply::move_idle_frames_in(Extent extent, std::size_t needed, std::siz
       Frame& giver = table_.frame_at(donor->address);
       make_huge_if_earned(giver, donor->address, pages.size());
       const bool was_huge = giver.page_size != PageSize::Small;
-      if (!ResidencyPolicy::is_worth_moving(giver.resident_pages) ||
-          !table_.move(donor->address, address)) {
+      if (!table_.move(donor->address, address)) {
         table_.release_frames(*donor);
         // Where frames cannot move, one that had earned a huge page passes that on.
         if (was_huge && giver.resident_pages.none()) {
@@ -200,18 +189,18 @@ void PageSupply::move_idle_frames_in(Extent extent, std::size_t needed, std::siz
 }
 
 void PageSupply::commit(const Order& order, std::size_t allowed) {
-  if (policy_.starts_huge(order.wants_huge_pages)) {
+  if (policy_.huge_pages.starts_huge(order.wants_huge_pages)) {
     table_.commit(order.extent.whole_frames(), PageSize::Huge);
   }
   if (order.fill == Fill::Warm &&
-      policy_.may_bet_on_huge(table_.huge_frames(), table_.open_bets())) {
+      policy_.huge_pages.may_bet(table_.huge_frames(), table_.open_bets())) {
     std::size_t expected = table_.holdings().resident + table_.cold_bytes(order.extent);
     table_.for_each_frame(order.extent, [&](Frame& frame, std::uintptr_t address, PageRange pages) {
       const Extent wanted = pages.in(address);
       if (frame.resident_pages.any()) return;
       const std::size_t extra = kFrameBytes - table_.cold_bytes(wanted);
       if ((extra == 0 || expected + extra <= allowed) &&
-          policy_.may_bet_on_huge(table_.huge_frames(), table_.open_bets())) {
+          policy_.huge_pages.may_bet(table_.huge_frames(), table_.open_bets())) {
         table_.commit(wanted, PageSize::HugeOnBet);
         expected += extra;
       }
@@ -249,10 +238,10 @@ std::size_t PageSupply::shrink(std::size_t most_bytes) noexcept {
   if (pool_has_frames()) return 0;
   const std::size_t before = table_.holdings().resident;
   const std::size_t least = before - std::min(before, most_bytes);
-  const Allowance allowed = policy_.allowance();
+  const Allowance allowed = policy_.retention.allowance();
   release_down_to({std::max(allowed.for_frames, least), std::max(allowed.for_holes, least)});
   const std::size_t released = before - table_.holdings().resident;
-  policy_.note_shrink(released, table_.holdings());
+  policy_.retention.note_shrink(released, table_.holdings());
   return released;
 }
 
@@ -270,11 +259,7 @@ void PageSupply::release_down_to(Allowance allowed) noexcept {
     if (!idle) break;
     table_.release_frames(*idle);
   }
-  // The emptiest frames go first, so that as few huge pages as possible are broken up.
-  for (const Pages least_pages : {Pages::in(kFrameBytes / 4), Pages{1}}) {
-    if (now.resident <= allowed.for_holes) return;
-    table_.release_holes(now.resident - allowed.for_holes, least_pages);
-  }
+  if (now.resident > allowed.for_holes) table_.release_holes(now.resident - allowed.for_holes);
 }
 
 }  // namespace tenure::detail

@@ -6,7 +6,7 @@
 
 #include "workspace/pool/chunk_supply.hpp"
 #include "workspace/pool/page_table.hpp"
-#include "workspace/pool/residency_policy.hpp"
+#include "workspace/pool/policy/residency_policy.hpp"
 
 namespace tenure::detail {
 

@@ -196,16 +196,13 @@ void PageTable::release_frames(Extent frames) noexcept {
   note_traffic(0, resident_before - holdings_.resident);
 }
 
-void PageTable::release_holes(std::size_t wanted_bytes, Pages least_pages) noexcept {
+void PageTable::release_holes(std::size_t wanted_bytes) noexcept {
   const std::size_t goal = holdings_.resident - std::min(holdings_.resident, wanted_bytes);
   for (std::size_t place = segments_.size(); place-- > 0;) {
     Segment& segment = segments_[place];
     for (std::size_t end = segment.with_holes.end_before(segment.frames.size());
          end != 0 && holdings_.resident > goal; end = segment.with_holes.end_before(end - 1)) {
-      const Frame& frame = segment.frames[end - 1];
-      if (frame.resident_pages >= frame.busy_pages + least_pages) {
-        release_holes_of(segment, end - 1);
-      }
+      release_holes_of(segment, end - 1);
     }
   }
 }

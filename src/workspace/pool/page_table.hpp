@@ -17,7 +17,7 @@
 #include "workspace/pool/bit_set.hpp"
 #include "workspace/pool/holdings.hpp"
 #include "workspace/pool/page_bits.hpp"
-#include "workspace/pool/residency_policy.hpp"
+#include "workspace/pool/policy/huge_page_policy.hpp"
 
 namespace tenure::detail {
 
@@ -106,9 +106,8 @@ class PageTable {
   bool move(std::uintptr_t source, std::uintptr_t target, std::size_t bytes = kFrameBytes);
   /// Releases whole frames, none of which is in use. What the system refuses stays resident.
   void release_frames(Extent frames) noexcept;
-  /// Releases holes from the highest frame down, until at least `wanted_bytes` have gone. It skips
-  /// frames with fewer than `least_pages` of them.
-  void release_holes(std::size_t wanted_bytes, Pages least_pages) noexcept;
+  /// Releases holes from the highest frame down, until at least `wanted_bytes` have gone.
+  void release_holes(std::size_t wanted_bytes) noexcept;
   /// Releases the idle frames of a range that are frozen. Using one would read dead bytes back.
   void release_frozen(Extent vacated) noexcept;
   /// Has earlier refusals be tried again, and ends the charge for frames that were moved away.

@@ -1,4 +1,4 @@
-#include "workspace/pool/refault_backoff.hpp"
+#include "workspace/pool/policy/refault_backoff.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -9,8 +9,8 @@ void RefaultBackoff::note_release(std::size_t bytes, std::size_t busy_bytes,
                                   Seconds last_needed) noexcept {
   if (running_.rise != 0) previous_ = std::exchange(running_, {});
   Release* const newest = release_count_ != 0 ? &releases_[release_count_ - 1] : nullptr;
-  if (newest != nullptr &&
-      (release_count_ == releases_.size() || last_needed - newest->last_needed < Seconds(1))) {
+  if (newest != nullptr && (release_count_ == releases_.size() ||
+                            last_needed - newest->last_needed < pool_tuning::kWindow)) {
     newest->bytes += bytes;
     newest->busy_bytes = std::min(newest->busy_bytes, busy_bytes);
   } else {
@@ -35,12 +35,14 @@ void RefaultBackoff::note_commit(std::size_t bytes, std::size_t busy_bytes, Seco
   }
 
   const auto with_margin = [](Seconds one, Seconds other) {
-    return std::min(1.5 * std::min(one, other), kLongest);
+    return std::min(pool_tuning::kMarginAfterRefaults * std::min(one, other),
+                    pool_tuning::kLongestWindow);
   };
   learnt_.wait = std::max(learnt_.wait, with_margin(running_.wait, previous_.wait));
   learnt_.rest = std::max(learnt_.rest, with_margin(running_.rest, previous_.rest));
-  const std::size_t in_common = std::min(running_.rise, previous_.rise);
-  learnt_.rise = std::max(learnt_.rise, in_common + in_common / 4);
+  const auto in_common = static_cast<double>(std::min(running_.rise, previous_.rise));
+  learnt_.rise = std::max(learnt_.rise,
+                          static_cast<std::size_t>(pool_tuning::kMarginAfterRefaults * in_common));
 }
 
 void RefaultBackoff::note_rest(Seconds length) noexcept {
@@ -50,8 +52,9 @@ void RefaultBackoff::note_rest(Seconds length) noexcept {
 void RefaultBackoff::age(Seconds now) noexcept {
   Release* const end = releases_.data() + release_count_;
   const Release* const kept_end =
-      std::remove_if(releases_.data(), end,
-                     [&](const Release& release) { return now - release.last_needed > kLongest; });
+      std::remove_if(releases_.data(), end, [&](const Release& release) {
+        return now - release.last_needed > pool_tuning::kLongestWindow;
+      });
   if (kept_end == end) return;
   const bool was_all_unregretted =
       kept_end == releases_.data() && end[-1].last_needed > last_regret_;

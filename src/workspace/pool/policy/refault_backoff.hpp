@@ -3,18 +3,16 @@
 #include <array>
 #include <cstddef>
 
-#include "workspace/common/observation.hpp"
+#include "workspace/pool/policy/tuning.hpp"
 
 namespace tenure::detail {
 
-/// Learns from regret how much memory is worth keeping for longer than usual, and for how long.
+/// Learns from refaults how much memory is worth keeping for longer than usual, and for how long.
 ///
 /// A *comeback* takes pages from the system again that were released for their age. One comeback
-/// may be chance, so patience covers only what two in a row have in common.
+/// may be chance, so the backoff covers only what two in a row have in common.
 class RefaultBackoff {
  public:
-  static constexpr Seconds kLongest{120};
-
   /// The terms of a comeback, or of what has been learnt.
   struct Terms {
     Seconds wait{};        ///< from when the pages were last needed

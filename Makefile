@@ -143,7 +143,7 @@ include bench/targets.mk
 lint-python: python
 	@$(PYTHON) -m ruff check --quiet
 	@$(PYTHON) -m ruff format --check --quiet
-	@$(PYTHON) -m mypy "$(SITE)/tenure" bench examples/python examples/serving
+	@$(PYTHON) -m mypy "$(SITE)/tenure" bench examples/python examples/serving tools/memory_picture.py
 
 lint-container:
 	@tools/lint-container "$(ENV_PREFIX)-linters"

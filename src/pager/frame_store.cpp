@@ -171,10 +171,8 @@ void FrameStore::hold_place(const DiskCopy& copy, bool is_held) noexcept {
 void FrameStore::open(PagedFrame& frame, Access access) noexcept {
   assert(frame.place != Place::Nowhere && frame.transfer == nullptr);
   const bool is_blank = frame.contents == Contents::None;
-  if ((access == Access::Write || is_blank) && frame.has_pieces()) {
-    frame.was_changed |= frame.contents == Contents::Saved;
+  if ((access == Access::Write || is_blank) && frame.has_pieces())
     set_contents(frame, Contents::Dirty);
-  }
   if (is_blank || frame.contents == Contents::Dirty) access = Access::Write;
   if (frame.place == Place::Staged) {
     move_in(frame, access);
@@ -258,7 +256,6 @@ void FrameStore::drop(PagedFrame& frame) noexcept {
 
 void FrameStore::clear(PagedFrame& frame) noexcept {
   set_contents(frame, Contents::None);
-  frame.was_changed = false;
   frame.failed_reads = 0;
   if (frame.place == Place::Kernel) {
     frame.place = Place::Nowhere;

@@ -46,7 +46,6 @@ struct PagedFrame : ListLinks<PagedFrame> {
   Place place = Place::Nowhere;
   Contents contents = Contents::None;
   Access access = Access::None;
-  bool was_changed = false;  ///< after it had been saved
   std::uint8_t failed_reads = 0;
   std::uint32_t closings = 0;  ///< it only grows, also when the frame is given away
 

@@ -14,6 +14,9 @@ constexpr std::size_t kMostLookahead = 64;
 /// A frame that has to go at once is chosen from so many of those that are needed last.
 constexpr std::size_t kUrgentVictims = 8;
 
+/// It must be written as well as read back.
+constexpr double kCostOfDirtyFrame = 1.5;
+
 /// After so many in a row, the disk counts as failing.
 constexpr unsigned kMostFailedWrites = 4;
 constexpr std::size_t kNoBudget = kMaxBytes / kFrameBytes;
@@ -184,23 +187,16 @@ std::span<const Residency::Victim> Residency::rank_victims(std::size_t count,
                                                            bool spares_planned) noexcept {
   victims_.clear();
   if (count == 0 || !may_page()) return {};
-  std::size_t never_changed = 0;
   store_.closed_frames().for_each([&](PagedFrame& frame) {
-    never_changed += frame.contents == PagedFrame::Contents::Saved && !frame.was_changed ? 1 : 0;
     if (spares_planned && frame.planned_in == plan_count_) return;
     if (victims_.size() == victims_.capacity()) return;
     // A thread that is waiting for a frame has pinned it.
     if (FrameGate::find(frame.address)->is_pinned()) return;
-    victims_.push_back({&frame, static_cast<double>(distance_to_use(frame))});
+    const bool needs_write =
+        frame.contents == PagedFrame::Contents::Dirty && frame.transfer == nullptr;
+    victims_.push_back({&frame, static_cast<double>(distance_to_use(frame)) /
+                                    (needs_write ? kCostOfDirtyFrame : 1)});
   });
-  // A dirty frame costs a write as well as a read. A program that mostly reads, as inference does,
-  // can spare the disk those writes altogether.
-  const bool mostly_reads = 2 * never_changed > store_.closed_frames().size();
-  for (Victim& victim : victims_) {
-    const PagedFrame& frame = *victim.frame;
-    if (frame.contents != PagedFrame::Contents::Dirty || frame.transfer != nullptr) continue;
-    victim.merit /= mostly_reads ? 32 : 1.5;
-  }
   const auto end = victims_.begin() + static_cast<std::ptrdiff_t>(std::min(count, victims_.size()));
   std::partial_sort(victims_.begin(), end, victims_.end(),
                     [](const Victim& one, const Victim& other) { return one.merit > other.merit; });

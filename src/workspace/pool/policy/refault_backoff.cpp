@@ -35,14 +35,13 @@ void RefaultBackoff::note_commit(std::size_t bytes, std::size_t busy_bytes, Seco
   }
 
   const auto with_margin = [](Seconds one, Seconds other) {
-    return std::min(pool_tuning::kMarginAfterRefaults * std::min(one, other),
-                    pool_tuning::kLongestWindow);
+    return std::min(pool_tuning::kMarginOfTime * std::min(one, other), pool_tuning::kLongestWindow);
   };
   learnt_.wait = std::max(learnt_.wait, with_margin(running_.wait, previous_.wait));
   learnt_.rest = std::max(learnt_.rest, with_margin(running_.rest, previous_.rest));
   const auto in_common = static_cast<double>(std::min(running_.rise, previous_.rise));
-  learnt_.rise = std::max(learnt_.rise,
-                          static_cast<std::size_t>(pool_tuning::kMarginAfterRefaults * in_common));
+  learnt_.rise =
+      std::max(learnt_.rise, static_cast<std::size_t>(pool_tuning::kMarginOfBytes * in_common));
 }
 
 void RefaultBackoff::note_rest(Seconds length) noexcept {

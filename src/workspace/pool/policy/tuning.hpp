@@ -42,7 +42,8 @@ inline constexpr Slack kHoleSlack{16, 8 * kMebibyte};
 inline constexpr Seconds kWindow{1};
 inline constexpr Seconds kLongestWindow{120};
 /// Pauses and their demands vary, so it keeps so much longer and more than refaults have shown.
-inline constexpr double kMarginAfterRefaults = 1.5;
+inline constexpr double kMarginOfTime = 1.5;
+inline constexpr double kMarginOfBytes = 1.25;
 /// A process that computes for less of the time is at rest.
 inline constexpr double kMostCpuAtRest = 0.25;
 

@@ -44,7 +44,8 @@ typedef _PyInterpreterFrame Frame;
 #endif
 
 void tenure_walk_variables(visitproc visit, void* context) {
-  for (Frame* frame = INNERMOST_FRAME(PyThreadState_Get()); frame != NULL; frame = CALLER_OF(frame)) {
+  for (Frame* frame = INNERMOST_FRAME(PyThreadState_Get()); frame != NULL;
+       frame = CALLER_OF(frame)) {
     if (!HAS_STARTED(frame)) continue;
     for (int index = 0; index < CODE_OF(frame)->co_nlocals; ++index) {
       PyObject* const value = VARIABLE_OF(frame, index);

@@ -48,8 +48,9 @@ class PollSchedule {
                                     pool_tuning::kMostPollsSkipped);
     const std::size_t touched = std::min(
         now.resident, static_cast<std::size_t>(std::max<std::ptrdiff_t>(demand.process, 0)));
-    const auto tolerated = static_cast<double>(touched / pool_tuning::kHoleSlack.divisor + kHaste);
-    return std::min(Seconds(trust * tolerated / pool_tuning::kFastestGrowth), PoolClock::kSlice);
+    const std::size_t tolerated = touched / pool_tuning::kHoleSlack.divisor + kHaste;
+    return std::min(Seconds(trust * static_cast<double>(tolerated) / pool_tuning::kFastestGrowth),
+                    PoolClock::kSlice);
   }
 
   /// Takes the time between two observations, and returns how much of it the process ran. A poll

@@ -33,19 +33,16 @@ struct PageScan {
 
 }  // namespace
 
-bool PagemapFile::read_entries(Extent pages) noexcept {
-  const std::size_t bytes = pages.bytes / kernel_page_bytes() * sizeof entries_[0];
-  const std::size_t offset = pages.address / kernel_page_bytes() * sizeof entries_[0];
-  assert(bytes <= sizeof entries_);
-  return use([&](int file) {
+std::optional<PageStates> PagemapFile::read(Extent pages) noexcept {
+  const std::size_t count = pages.bytes / kernel_page_bytes();
+  assert(count <= entries_.size());
+  const bool is_told = use([&](int file) {
+    const std::size_t bytes = count * sizeof entries_[0];
+    const std::size_t offset = pages.address / kernel_page_bytes() * sizeof entries_[0];
     return syscall(SYS_pread64, file, entries_.data(), bytes, offset) == static_cast<long>(bytes);
   });
-}
-
-std::optional<PageStates> PagemapFile::read(Extent pages) noexcept {
-  if (!read_entries(pages)) return std::nullopt;
+  if (!is_told) return std::nullopt;
   PageStates states;
-  const std::size_t count = pages.bytes / kernel_page_bytes();
   for (std::size_t page = 0; page < count; ++page) {
     const std::uint64_t entry = entries_[page];
     if ((entry & (kIsSwappedOut | kIsOfFile)) == kIsSwappedOut) return std::nullopt;
@@ -54,11 +51,6 @@ std::optional<PageStates> PagemapFile::read(Extent pages) noexcept {
     states.unshared[page] = (entry & kIsUnshared) != 0;
   }
   return states;
-}
-
-std::optional<bool> PagemapFile::is_unshared(std::uintptr_t page) noexcept {
-  if (!read_entries({page, kernel_page_bytes()})) return std::nullopt;
-  return (entries_[0] & kIsPresent) != 0 && (entries_[0] & kIsUnshared) != 0;
 }
 
 std::uintptr_t PagemapFile::skip_absent(Extent pages, bool wants_clean) noexcept {

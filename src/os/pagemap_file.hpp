@@ -35,7 +35,7 @@ void for_each_run(Extent pages, const PageSet& set, Visit visit) {
 struct PageStates {
   PageSet dirty;     ///< in RAM, and in no file
   PageSet clean;     ///< of a file or of shared memory, and mapped in
-  PageSet unshared;  ///< mapped by this process alone
+  PageSet unshared;  ///< mapped by this process alone, or nearly always so
 };
 
 /// What the kernel says of single pages. It refuses a process that has changed its user, unless
@@ -49,16 +49,11 @@ class PagemapFile : public KeptFile {
   /// guard. That can begin at any time, also while all threads are stopped.
   [[nodiscard]] std::optional<PageStates> read(Extent pages) noexcept;
 
-  /// Whether a page is in RAM, and mapped by this process alone.
-  [[nodiscard]] std::optional<bool> is_unshared(std::uintptr_t page) noexcept;
-
   /// An address before which the range has no page in RAM, or none that is dirty. From Linux 6.7 on
   /// it is that of the first such page, or the range's end.
   [[nodiscard]] std::uintptr_t skip_absent(Extent pages, bool wants_clean) noexcept;
 
  private:
-  [[nodiscard]] bool read_entries(Extent pages) noexcept;
-
   std::array<std::uint64_t, kFrameBytes / kPageBytes> entries_{};
 };
 

@@ -4,12 +4,10 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <new>
 
 #include "base/system_error.hpp"
 #include "disk/page_file.hpp"
@@ -55,20 +53,10 @@ FileStore::FileStore(const std::filesystem::path& directory, DiskQuota& quota)
       throw SystemError(EMFILE, "cannot open a file to page to", "raise `ulimit -n`");
     zones_.reserve(kMostZones);  // nothing may be unmapped while a list of mappings is in use
     probe_mapping();
-    canaries_.bytes = kMostZones * kernel_page_bytes();
-    canaries_.address = map_private(canaries_, PROT_NONE, 0);
-    if (canaries_.address == 0) throw std::bad_alloc();
   } catch (...) {
     abandon();
     throw;
   }
-  advise(canaries_, MADV_NOHUGEPAGE);
-  pagemap_.keep_open();
-}
-
-FileStore::~FileStore() {
-  abandon();
-  unmap(canaries_);
 }
 
 /// One page of the probe stays mapped, so that no other file gets this one's number while a child
@@ -98,7 +86,6 @@ void FileStore::probe_mapping() {
 
 void FileStore::abandon() noexcept {
   if (file_.descriptor >= 0) file_.close();
-  pagemap_.forget_in_child();
 }
 
 FileStore::Place FileStore::home_of(std::uintptr_t address) noexcept {
@@ -122,30 +109,15 @@ FileStore::Place FileStore::add_zone(std::uintptr_t home_end) noexcept {
     const std::size_t end = (index + 1) * kZoneBytes;
     if (!file_.is_intact()) return {EBADF};
     if (index == kMostZones || end > largest_file_bytes()) return {EFBIG};
-    const Extent canary = canary_of(index);
-    if (ftruncate(file_.descriptor, static_cast<off_t>(end)) != 0 ||
-        !protect(canary, kReadAndWrite))
-      return {errno};
-    // It is closed, so that it is never frozen. The kernel's swap would hide who shares it, so if
-    // there is any, it is also locked, though that takes from the program's `ulimit -l`.
-    *reinterpret_cast<std::uintptr_t*>(canary.address) = canary.address ^ id_.inode;
-    if (struct sysinfo machine{}; syscall(SYS_sysinfo, &machine) == 0 && machine.totalswap != 0)
-      syscall(SYS_mlock, canary.address, canary.bytes);
-    protect(canary, PROT_NONE);
-    zones_.push_back({.forks_before = forks_});
+    if (ftruncate(file_.descriptor, static_cast<off_t>(end)) != 0) return {errno};
+    zones_.push_back({.first_use = witnesses_.now()});
   }
   zones_[index].home_end = home_end;
   return {.offset = index * kZoneBytes};
 }
 
-Extent FileStore::canary_of(std::size_t zone) const noexcept {
-  return {canaries_.address + zone * kernel_page_bytes(), kernel_page_bytes()};
-}
-
-/// Where the kernel does not tell, any fork seals it for good.
-bool FileStore::is_sealed(std::size_t zone) noexcept {
-  return !pagemap_.is_unshared(canary_of(zone).address)
-              .value_or(zones_[zone].forks_before == forks_);
+bool FileStore::is_sealed(std::size_t zone) const noexcept {
+  return witnesses_.has_child_since(zones_[zone].first_use);
 }
 
 bool FileStore::can_rewrite(const Mapping& mapping) noexcept {

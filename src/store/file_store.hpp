@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <bitset>
 #include <cstddef>
 #include <cstdint>
@@ -11,10 +10,10 @@
 
 #include "disk/disk_file.hpp"
 #include "os/maps_file.hpp"
-#include "os/pagemap_file.hpp"
 #include "os/private_file.hpp"
 #include "os/ranked_mutex.hpp"
 #include "os/storage.hpp"
+#include "store/fork_witnesses.hpp"
 
 namespace tenure::detail {
 
@@ -39,8 +38,7 @@ class DiskQuota {
 /// `munmap` need not tell the store.
 ///
 /// A zone stops being a home when a mapping of it has moved elsewhere. It is *sealed*, and never
-/// changes, while a forked child may be reading it. A page of our own for each zone shows that: the
-/// kernel says whether another process still maps it, whatever call made the child.
+/// changes, while a forked child may be reading it.
 ///
 /// The caller holds `mutex`, with all signals blocked, except as noted. Only the constructor calls
 /// `malloc`.
@@ -57,7 +55,7 @@ class FileStore {
   FileStore(const std::filesystem::path& directory, DiskQuota& quota);
   FileStore(const FileStore&) = delete;
   FileStore& operator=(const FileStore&) = delete;
-  ~FileStore();
+  ~FileStore() { abandon(); }
 
   [[nodiscard]] RankedMutex& mutex() noexcept { return lock_; }
 
@@ -84,8 +82,8 @@ class FileStore {
   /// Frees up to so much of them. It must follow `review` under one hold of the lock.
   void collect(std::size_t most_bytes) noexcept;
 
-  /// For a kernel that does not say who shares a page. It needs no lock.
-  void note_fork() noexcept { ++forks_; }
+  /// It needs no lock.
+  void note_fork() noexcept { witnesses_.note_fork(); }
   /// In a forked child: lets go of its descriptors. Its mappings keep what it has inherited.
   void abandon() noexcept;
 
@@ -113,7 +111,7 @@ class FileStore {
 
   struct Zone {
     std::uintptr_t home_end = 0;  ///< of the addresses whose home it is, or 0
-    std::uint32_t forks_before = 0;
+    ForkWitnesses::Moment first_use;
     Places used;
     Places whole;    ///< written in full, so that writing again takes no more room
     Places awaited;  ///< reserved, and not written yet
@@ -125,8 +123,7 @@ class FileStore {
 
   void probe_mapping();
   [[nodiscard]] Place add_zone(std::uintptr_t home_end) noexcept;
-  [[nodiscard]] Extent canary_of(std::size_t zone) const noexcept;
-  [[nodiscard]] bool is_sealed(std::size_t zone) noexcept;
+  [[nodiscard]] bool is_sealed(std::size_t zone) const noexcept;
 
   std::string directory_;
   DiskQuota& quota_;
@@ -134,11 +131,9 @@ class FileStore {
   bool is_direct_ = false;
   FileId id_;
   std::size_t read_around_bytes_ = 0;
-  Extent canaries_;
-  std::atomic<std::uint32_t> forks_ = 0;
 
   RankedMutex lock_{LockRank::Store};  // guards the rest
-  PagemapFile pagemap_;
+  ForkWitnesses witnesses_;
   OwnVector<Zone> zones_;
 };
 

@@ -131,6 +131,7 @@ void Cap::with_rules_locked(const std::function<void()>& work) noexcept {
   const std::lock_guard pins(long_pins_mutex());
   const std::lock_guard rings(rings_mutex());
   work();
+  renew_advice();
 }
 
 const char* Cap::find_obstacle() noexcept {

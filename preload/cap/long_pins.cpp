@@ -61,7 +61,8 @@ void record_long_pin(const LongPin& held) noexcept {
 /// Libraries that start before ours make such calls too.
 bool needs_long_pin(detail::Extent memory, LongPinKind kind) noexcept {
   if (memory.bytes == 0 || detail::may_hold_locks ||
-      !(keeps_pages(kind) || may_get_frames(detail::pointer_to(memory.address))))
+      !(keeps_pages(kind) || kind == LongPinKind::Undumped ||
+        may_get_frames(detail::pointer_to(memory.address))))
     return false;
   bool is_held = false;
   long_pins.for_each([&](const LongPin& other) {
@@ -144,17 +145,17 @@ bool release_long_pins(detail::Extent block) noexcept {
       return is_as_it_was = false;
     }
     munlock(start, bytes);
-    for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK}) madvise(start, bytes, advice);
+    for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK, MADV_DODUMP})
+      madvise(start, bytes, advice);
     end_long_pin(held);
     return true;
   });
   return is_as_it_was;
 }
 
-void release_locks(detail::Extent memory) noexcept {
-  end_long_pins_if([&](const LongPin& held) {
-    return held.kind == LongPinKind::Lock && lies_in(held.memory, memory);
-  });
+void release_long_pins_of(LongPinKind kind, detail::Extent memory) noexcept {
+  end_long_pins_if(
+      [&](const LongPin& held) { return held.kind == kind && lies_in(held.memory, memory); });
 }
 
 void forget_long_pins(detail::Extent pages) noexcept {
@@ -176,6 +177,12 @@ void list_long_pins(detail::OwnVector<detail::Extent>& held) {
   if (has_lost_a_long_pin) held.push_back({0, detail::kMaxBytes});
   for (const LongPin& one : long_pins.items()) {
     if (keeps_pages(one.kind)) held.push_back(one.memory);
+  }
+}
+
+void renew_advice() noexcept {
+  for (const LongPin& one : long_pins.items()) {
+    if (one.kind == LongPinKind::Undumped) detail::advise(one.memory, MADV_DONTDUMP);
   }
 }
 

@@ -26,6 +26,8 @@ enum class LongPinKind {
   Protection,
   /// The program maps something else there, which is taken away when it ends.
   Overlay,
+  /// It is to be left out of core dumps. That applies to any memory, and is renewed after freezing.
+  Undumped,
 };
 
 /// The workspace's live block that an address lies in, or nothing.
@@ -45,8 +47,8 @@ void pin_as_anonymous(detail::Extent memory) noexcept;
 /// Ends the pins that start in a block which is about to go. Returns false if the block could not
 /// be made as it was, and so must never be used again.
 [[nodiscard]] bool release_long_pins(detail::Extent block) noexcept;
-/// Ends the locks that lie wholly in this memory.
-void release_locks(detail::Extent memory) noexcept;
+/// Ends those of one kind that lie wholly in this memory.
+void release_long_pins_of(LongPinKind kind, detail::Extent memory) noexcept;
 /// Ends those that lie wholly in pages which have been unmapped.
 void forget_long_pins(detail::Extent pages) noexcept;
 /// Has those that keep pages follow them to where `mremap` has put them.
@@ -54,6 +56,8 @@ void move_long_pins(detail::Extent source, detail::Extent target) noexcept;
 
 /// With the mutex: appends what must not be frozen.
 void list_long_pins(detail::OwnVector<detail::Extent>& held);
+/// With the mutex: gives the advice again that replacing pages has lost.
+void renew_advice() noexcept;
 
 /// In a forked child: ends the pins of the calls that the parent's other threads were making.
 void keep_only_long_pins() noexcept;

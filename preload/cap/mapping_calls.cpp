@@ -11,7 +11,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <climits>
 #include <mutex>
+#include <span>
 
 #include "base/align.hpp"
 #include "os/direct_mapping.hpp"
@@ -33,8 +35,11 @@ namespace {
 
 using detail::Extent;
 
-// From Linux 5.18 on.
-constexpr int kDiscardEvenIfLocked = 24;
+constexpr int kMarkCold = 20;  // from Linux 5.4 on, as is the next
+constexpr int kPageOut = 21;
+constexpr int kDiscardEvenIfLocked = 24;  // from 5.18 on
+constexpr int kInstallGuard = 102;        // from 6.13 on, as is the next
+constexpr int kRemoveGuard = 103;
 
 bool is_programs_call() noexcept { return is_cap_on() && !detail::may_hold_locks; }
 
@@ -103,6 +108,14 @@ int discard_for_program(Extent pages, int advice) noexcept {
   });
 }
 
+/// A guard discards what was there. An empty request shows whether the kernel has guards.
+int install_guard(Extent pages) noexcept {
+  if (advise_next({pages.address, 0}, kInstallGuard) != 0) return -1;
+  pin_for_long(pages, LongPinKind::Open);
+  const int result = discard_for_program(pages, MADV_DONTNEED);
+  return result == 0 ? advise_next(pages, kInstallGuard) : result;
+}
+
 constinit std::atomic<bool> has_mapped_a_device = false;
 
 void note_if_device(int descriptor) noexcept {
@@ -127,7 +140,7 @@ int lock_pages(const void* first, std::size_t bytes, Rest... rest) {
   const Extent memory{detail::address_of(first), bytes};
   pin_for_long(memory, LongPinKind::Lock);
   const int result = call_next<Name>(first, bytes, rest...);
-  if (result != 0 && !detail::may_hold_locks) release_locks(memory);
+  if (result != 0 && !detail::may_hold_locks) release_long_pins_of(LongPinKind::Lock, memory);
   return result;
 }
 
@@ -219,6 +232,14 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
       return pin_unforked(pages), std::nullopt;
     case MADV_WIPEONFORK:
       return pin_as_anonymous(pages), std::nullopt;
+    case kInstallGuard:
+      return is_programs_call() ? std::optional(install_guard(pages)) : std::nullopt;
+    case MADV_DONTDUMP:
+      return pin_for_long(pages, LongPinKind::Undumped), std::nullopt;
+    case MADV_DODUMP:
+      if (is_programs_call()) release_long_pins_of(LongPinKind::Undumped, pages);
+      return std::nullopt;
+    case kRemoveGuard:
     case MADV_DOFORK:
     case MADV_KEEPONFORK:
     case MADV_HUGEPAGE:
@@ -232,6 +253,35 @@ std::optional<int> advise_capped(void* first, std::size_t bytes, int advice) noe
   if (advice != detail::kPopulateForReading && advice != detail::kPopulateForWriting)
     return std::nullopt;
   return in_frames(pages, [&](Extent part) { return advise_next(part, advice); });
+}
+
+long advise_process(int process, const iovec* ranges, std::size_t count, int advice,
+                    unsigned flags) noexcept {
+  const auto call = [&](std::size_t some) {
+    return syscall(kProcessMadvise, process, ranges, some, advice, flags);
+  };
+  // Only this process itself can be given other advice, and an empty request shows if it is that.
+  const bool is_harmless = advice == MADV_WILLNEED || advice == kMarkCold || advice == kPageOut ||
+                           advice == detail::kCollapse;
+  if (is_harmless || !is_programs_call() || count > IOV_MAX || call(0) != 0) {
+    const Extent pinned =
+        pin({detail::address_of(ranges), std::min<std::size_t>(count, IOV_MAX) * sizeof *ranges},
+            detail::Access::Read);
+    const long result = call(count);
+    unpin(pinned);
+    return result;
+  }
+  long bytes = 0;
+  for (const iovec& range : std::span(ranges, count)) {
+    if (madvise(range.iov_base, range.iov_len, advice) != 0) return bytes != 0 ? bytes : -1;
+    bytes += static_cast<long>(range.iov_len);
+  }
+  return bytes;
+}
+
+TENURE_REPLACE(long, process_madvise,
+               (int process, const iovec* ranges, std::size_t count, int advice, unsigned flags)) {
+  return advise_process(process, ranges, count, advice, flags);
 }
 
 TENURE_REPLACE(void*, mmap,
@@ -319,7 +369,8 @@ TENURE_REPLACE(int, mlock2, (const void* first, std::size_t bytes, unsigned flag
 
 TENURE_REPLACE(int, munlock, (const void* first, std::size_t bytes)) {
   const int result = call_next<"munlock">(first, bytes);
-  if (result == 0 && !detail::may_hold_locks) release_locks({detail::address_of(first), bytes});
+  if (result == 0 && !detail::may_hold_locks)
+    release_long_pins_of(LongPinKind::Lock, {detail::address_of(first), bytes});
   return result;
 }
 

@@ -25,6 +25,7 @@
 #include "preload/cap/calls/ring_calls.hpp"
 #include "preload/cap/cap.hpp"
 #include "preload/cap/long_pins.hpp"
+#include "preload/cap/mapping_calls.hpp"
 #include "preload/core/confinement.hpp"
 #include "preload/core/next_call.hpp"
 
@@ -93,6 +94,7 @@ std::optional<long> call_named_function(long number, const Registers& arguments)
     case SYS_mremap: return reinterpret_cast<long>(mremap(reinterpret_cast<void*>(a), b, c, static_cast<int>(d), e));
     case SYS_mprotect: return call(mprotect);
     case SYS_madvise: return call(madvise);
+    case kProcessMadvise: return call(advise_process);
     case SYS_mlock2: return call(mlock2);
     case SYS_mlock: return call(mlock);
     case SYS_munlock: return call(munlock);

@@ -14,9 +14,11 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <fstream>
 #include <future>
 #include <list>
 #include <random>
+#include <sstream>
 #include <thread>
 
 #include "preload/capped/capped.hpp"
@@ -130,6 +132,46 @@ TEST_F(Capped, FrozenPagesThatAreDiscardedReadAsZeros) {
     EXPECT_TRUE(is_filled(mapped, kMiB));
     munmap(mapped, 2 * kCap);
   }
+}
+
+TEST_F(Capped, SoDoThoseThatAGuardOrProcessMadviseHasDiscarded) {
+  constexpr int kInstallGuard = 102;
+  constexpr int kRemoveGuard = 103;
+  constexpr long kPidfdOpen = 434;
+  constexpr long kProcessMadvise = 440;
+  if (madvise(nullptr, 0, kInstallGuard) != 0) GTEST_SKIP() << "both calls need Linux 6.13";
+  constexpr std::size_t kPart = 4 * kMiB;
+  const Block block(static_cast<char*>(aligned_alloc(kMiB, 3 * kPart)));
+  for (char* const memory : {map_zeros(3 * kPart), block.get()}) {
+    fill(memory, 3 * kPart);
+    crowd_out();
+    ASSERT_EQ(madvise(memory + kPart, kPart, kInstallGuard), 0);
+    EXPECT_FALSE(is_open(memory + kPart));
+    ASSERT_EQ(madvise(memory + kPart, kPart, kRemoveGuard), 0);
+    const iovec last{memory + 2 * kPart, kPart};
+    EXPECT_EQ(
+        syscall(kProcessMadvise, syscall(kPidfdOpen, getpid(), 0), &last, 1, MADV_DONTNEED, 0),
+        kPart);
+    EXPECT_TRUE(is_filled(memory, kPart));
+    EXPECT_TRUE(is_zero(memory + kPart, 2 * kPart));
+  }
+}
+
+TEST_F(Capped, MemoryThatIsLeftOutOfCoreDumpsStaysSoWhenItIsFrozen) {
+  char* const mapped = map_zeros(2 * kCap);
+  ASSERT_EQ(madvise(mapped + 4 * kMiB, kMiB, MADV_DONTDUMP), 0);
+  fill(mapped, 2 * kCap);
+  usleep(100'000);  // the advice is renewed just after a stop
+  EXPECT_FALSE(is_resident(mapped + 4 * kMiB));
+  std::ostringstream start;
+  start << std::hex << reinterpret_cast<std::uintptr_t>(mapped + 4 * kMiB) << '-';
+  std::ifstream mappings("/proc/self/smaps");
+  std::string line;
+  while (std::getline(mappings, line) && !line.starts_with(start.str())) {
+  }
+  while (std::getline(mappings, line) && !line.starts_with("VmFlags:")) {
+  }
+  EXPECT_THAT(line, testing::HasSubstr(" dd"));
 }
 
 TEST_F(Capped, AFrozenMappingGrowsMovesAndShrinks) {

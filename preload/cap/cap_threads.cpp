@@ -1,8 +1,13 @@
 #include "preload/cap/cap_threads.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <csignal>
+#include <cstdlib>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "base/thread.hpp"
 #include "device/machine.hpp"
@@ -18,6 +23,18 @@ namespace tenure::preload {
 namespace {
 
 constinit std::atomic<bool> has_main_thread_ended = false;
+constinit bool is_exiting = false;  // the watcher's
+sigset_t mask_of_main_thread;
+
+/// A process exits on its last thread. The program's handlers need a usual stack, and its signals.
+bool exit_on_new_thread() noexcept {
+  const auto run = [](void* /*unused*/) -> void* {
+    pthread_sigmask(SIG_SETMASK, &mask_of_main_thread, nullptr);
+    std::exit(0);
+  };
+  pthread_t thread{};
+  return pthread_create(&thread, nullptr, run, nullptr) == 0;
+}
 
 std::optional<detail::Seconds> watch() {
   detail::Governor& governor = process_cap->governor();
@@ -27,7 +44,8 @@ std::optional<detail::Seconds> watch() {
   governor.stop_threads();
   // The main thread lingers, and this is the other.
   constexpr detail::Seconds kLongestDelayOfExit{0.01};
-  if (governor.thread_count() <= 2) return std::nullopt;
+  if (governor.thread_count() <= 2 && (std::exchange(is_exiting, true) || !exit_on_new_thread()))
+    return std::nullopt;
   return std::min(interval, kLongestDelayOfExit);
 }
 
@@ -84,6 +102,7 @@ void start_sharing_if_allowed() noexcept {
 
 void note_end_of_main_thread() noexcept {
   process_cap->rule_out_frames();
+  pthread_sigmask(SIG_SETMASK, nullptr, &mask_of_main_thread);
   has_main_thread_ended = true;
   const detail::Uninterrupted uninterrupted;
   const std::lock_guard guard(starting);
@@ -117,7 +136,7 @@ void resume_cap_threads() noexcept {
 void forget_cap_threads(bool is_paused) noexcept {
   starting.reset();
   pauses = is_paused ? 1 : 0;
-  is_watching = has_main_thread_ended = false;
+  is_watching = has_main_thread_ended = is_exiting = false;
   watcher.forget();
   forget_sharing_thread();
 }

@@ -304,6 +304,28 @@ def test_the_cap_outlives_the_main_thread_and_does_not_keep_the_process_alive():
     assert int(re.search(r"VmHWM:\s*(\d+)", output)[1]) <= 100 * 1024 * SLACK
 
 
+def test_exit_handlers_then_have_a_usual_stack_and_get_signals(tmp_path):
+    (tmp_path / "last.c").write_text("""
+        #include <pthread.h>
+        #include <signal.h>
+        #include <stdlib.h>
+        #include <string.h>
+        #include <unistd.h>
+        void at_end(void) {
+          char deep[3 << 20];
+          memset(deep, 1, sizeof deep);
+          raise(SIGTERM * deep[0]);
+        }
+        int main(void) {
+          memset(malloc(50 << 20), 1, 50 << 20);
+          atexit(at_end);
+          pthread_exit(0);
+        }
+    """)
+    run("gcc", "-pthread", tmp_path / "last.c", "-o", tmp_path / "last")
+    assert tenure_run("--memory", "1GiB", "--", tmp_path / "last", check=False).returncode == -15
+
+
 def test_memory_that_grows_without_a_call_is_seen_after_a_fork():
     program = """
         import mmap, os, time

@@ -79,6 +79,10 @@ extern "C" TENURE_API bool tenure_install_torch_allocator() noexcept {
   return c10::GetCPUAllocator() == dispatcher;
 }
 
+extern "C" TENURE_API c10::Allocator* tenure_torch_allocator() noexcept {
+  return c10::GetCPUAllocator();
+}
+
 /// For `serve_cuda`, where it has to do without its own shim. Only C++ may call it.
 extern "C" TENURE_API void tenure_throw_out_of_memory(const char* message) {
   C10_THROW_ERROR(OutOfMemoryError, message);

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import warnings
+from typing import Any
 
 from tenure._shim_build import C10, PACKAGE, SOURCES, Shim, ShimError
 
@@ -28,7 +29,26 @@ def install() -> bool:
             "another library has replaced PyTorch's CPU allocator, and Tenure cannot take its "
             "place; use only one of them"
         )
+    _serve_storages()
     return True
+
+
+@functools.cache
+def _serve_storages() -> None:
+    """A storage that is made directly, as by `deepcopy`, would ignore the installed allocator."""
+    import torch
+
+    find_allocator = load().tenure_torch_allocator
+    find_allocator.restype = ctypes.c_void_p
+    storage: Any = torch.UntypedStorage
+    stock, allocator = storage.__new__, find_allocator()
+
+    def make(cls: type, *args: object, **options: Any) -> object:
+        if options.keys() <= {"device"} and str(options.get("device")) in ("None", "cpu"):
+            options = {"allocator": allocator}
+        return stock(cls, *args, **options)
+
+    storage.__new__ = staticmethod(make)
 
 
 def install_during_import() -> None:

@@ -1,4 +1,5 @@
 import contextlib
+import copy
 import io
 import pickle
 import resource
@@ -219,3 +220,16 @@ def test_the_profiler_sees_the_same_memory(ws):
     seen = profile(ws)
     assert seen["aten::exp"] == 4 * MIB
     assert seen == profile(contextlib.nullcontext())
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda tensor: pickle.loads(pickle.dumps(tensor))]
+)
+def test_a_copy_whose_storage_is_made_directly_is_served_too(duplicate):
+    tensor = torch.rand(MIB)
+    with tenure.Workspace() as ws:
+        copied = duplicate(tensor)
+    assert ws.stats().live_bytes >= 4 * MIB
+    assert_identical(duplicate(copied), tensor)
+    assert torch.UntypedStorage().nbytes() == 0
+    assert torch.UntypedStorage(8, device="meta").device.type == "meta"

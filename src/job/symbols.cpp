@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "base/source_owner.hpp"
 #include "job/elf_file.hpp"
 
 namespace tenure::detail::job {

@@ -1,6 +1,5 @@
 // What `python -m tenure` says at the end. It needs no Python, so that SIGTERM can have it too.
 
-#include <tenure/base/bytes.hpp>
 #include <tenure/trace/trace_file.hpp>
 #include <tenure/workspace/host_recording.hpp>
 
@@ -21,6 +20,12 @@ void say(const std::string& message) {
   detail::write_exit_line(STDERR_FILENO, "tenure: " + message + "\n");
 }
 
+/// The line's unit is fixed, because scripts read it.
+std::string in_mib(std::size_t bytes) {
+  const std::size_t tenths = (bytes * 10 + (1U << 19)) >> 20;
+  return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + " MiB";
+}
+
 /// Empty unless the workspace has held less than half of the process's peak, mapped files aside.
 std::string remark_on_other_memory(const Workspace& workspace, std::size_t peak_live_bytes) {
   // The interpreter and NumPy alone take nearly this much, which is no news.
@@ -30,7 +35,7 @@ std::string remark_on_other_memory(const Workspace& workspace, std::size_t peak_
   const std::size_t budget = workspace.configuration().ram_budget;
   const std::size_t inside = budget != 0 ? std::min(budget, peak_live_bytes) : peak_live_bytes;
   if (peak < kLeastBytes || inside >= peak / 2) return "";
-  return "; most of the process's peak of " + format_bytes(peak) + " was outside the workspace";
+  return "; most of the process's peak of " + in_mib(peak) + " was outside the workspace";
 }
 
 std::string summary_line(const Workspace& workspace) {
@@ -38,10 +43,10 @@ std::string summary_line(const Workspace& workspace) {
   std::string text = stats.cycles == 0   ? "no cycle found"
                      : stats.cycles == 1 ? "1 cycle"
                                          : std::to_string(stats.cycles) + " cycles";
-  text += "; " + format_bytes(stats.peak_live_bytes) + " live at the peak, " +
-          format_bytes(stats.resident_bytes) + " held at the end";
+  text += "; " + in_mib(stats.peak_live_bytes) + " live at the peak, " +
+          in_mib(stats.resident_bytes) + " held at the end";
   if (const std::size_t written = stats.paging.written_bytes; written != 0) {
-    text += "; " + format_bytes(written) + " written to disk";
+    text += "; " + in_mib(written) + " written to disk";
   }
   text += remark_on_other_memory(workspace, stats.peak_live_bytes);
   if (stats.peak_live_bytes == 0)
@@ -52,7 +57,7 @@ std::string summary_line(const Workspace& workspace) {
 void say_what_was_not_recorded(const CycleFigures& latest) {
   if (latest.child_processes == 0) return;
   say("child processes ran, and were not recorded" +
-      (latest.child_bytes != 0 ? "; they held at least " + format_bytes(latest.child_bytes) : ""));
+      (latest.child_bytes != 0 ? "; they held at least " + in_mib(latest.child_bytes) : ""));
 }
 
 class RunSummary {

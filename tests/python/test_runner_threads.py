@@ -76,7 +76,7 @@ def test_a_cycle_that_is_found_leaves_the_scripts_own_workspace_in_charge(script
     """
     done = python("-m", "tenure", script(code))
     assert done.stdout == "3\n"
-    assert "cycles; 0 B live at the peak" in done.stderr
+    assert "cycles; 0.0 MiB live at the peak" in done.stderr
 
 
 def test_cycles_are_still_found_after_ctrl_c_in_a_module(script):

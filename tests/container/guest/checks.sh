@@ -26,7 +26,7 @@ control_is_killed() {
 # The others are about the last box. The disks' traffic is what the kernel counted, in MiB.
 
 exited_with() { [ "$code" -eq "$1" ] || fail "its exit code is $code, not $1"; }
-said() { [[ $said =~ $1 ]] || fail "it did not say '$1'"; }
+said() { [[ $said =~ $1 ]] || fail "it did not say '$1', but: $said"; }
 read_at_least() { [ "$read_mib" -ge "$1" ] || fail "it read less than $1 MiB"; }
 read_at_most() { [ "$read_mib" -le "$1" ] || fail "it read more than $1 MiB"; }
 wrote_at_least() { [ "$written_mib" -ge "$1" ] || fail "it wrote less than $1 MiB"; }

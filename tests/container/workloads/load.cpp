@@ -126,8 +126,8 @@ void change_file(const std::string& path) {
   map_file(path, PROT_READ, MAP_SHARED).check_all();
 }
 
-/// Fills blocks of one size, and checks them all.
-void make_blocks(std::size_t count, std::size_t bytes) {
+/// Fills blocks of one size, and checks them all. The case `record` looks for its name.
+[[gnu::noinline]] void make_blocks(std::size_t count, std::size_t bytes) {
   std::vector<NumberedPages> blocks;
   while (blocks.size() < count) blocks.push_back(numbered_block(bytes));
   for (const NumberedPages& block : blocks) block.check_all();

@@ -1,6 +1,7 @@
 #include "sigterm.hpp"
 
 #include <poll.h>
+#include <pthread.h>
 #include <semaphore.h>
 #include <unistd.h>
 
@@ -88,6 +89,18 @@ void stop_waiter() {
   waiter->thread.await_end();
 }
 
+/// After the main thread's `pthread_exit`, a process ends with its last thread, so this one must
+/// go. The signal then simply ends the process.
+void stop_waiter_with_this_thread() {
+  const auto stop = [](void* /*unused*/) {
+    if (getpid() != watched_process) return;
+    stop_waiter();
+    watched_process = 0;
+  };
+  pthread_key_t key{};
+  if (pthread_key_create(&key, stop) == 0) pthread_setspecific(key, waiter);
+}
+
 }  // namespace
 
 void run_at_sigterm(std::function<void()> last_words) {
@@ -100,6 +113,7 @@ void run_at_sigterm(std::function<void()> last_words) {
   waiter = new Waiter{std::move(last_words)};
   watched_process = getpid();
   start_waiter();
+  stop_waiter_with_this_thread();
   catch_sigterm();
 }
 

@@ -155,3 +155,9 @@ def test_the_first_process_of_a_container_ends_too(run):
         pytest.skip("needs `unshare` and the right to make a PID namespace")
     code = "print(os.getpid())\nos.kill(os.getpid(), signal.SIGTERM)\ntime.sleep(1000)"
     assert run(code, AS_FIRST_PROCESS) == (128 + signal.SIGTERM, ["1"])
+
+
+def test_the_thread_that_awaits_it_does_not_outlive_the_scripts_own(tmp_path):
+    (tmp_path / "last.py").write_text("import ctypes\nctypes.CDLL(None).pthread_exit(0)\n")
+    done = subprocess.run([sys.executable, "-m", "tenure", tmp_path / "last.py"], timeout=30)
+    assert done.returncode == 0

@@ -24,12 +24,17 @@ class Pace {
  public:
   explicit Pace(std::size_t cap) : cap_(cap) {}
 
-  /// Waits while the process is above the cap. Some tests keep it from paging, so after a while
-  /// nobody waits until it has been seen under the cap again.
+  /// Waits after every so many bytes.
   void after(std::size_t bytes) {
     unchecked_bytes_ += bytes;
     if (unchecked_bytes_ < kBytesBetweenChecks) return;
     unchecked_bytes_ = 0;
+    wait();
+  }
+
+  /// Waits while the process is above the cap. Some tests keep it from paging, so after a while
+  /// nobody waits until it has been seen under the cap again.
+  void wait() const {
     const timespec pause{.tv_nsec = 1'000'000};
     static constinit std::atomic<int> pauses = 0;
     while (resident() > cap_ + cap_ / 16) {

@@ -36,12 +36,24 @@ char* map(int file, std::size_t bytes, int protection = PROT_READ | PROT_WRITE) 
 
 std::size_t written_bytes() { return proc_value("/proc/self/io", "wchar:"); }
 
+/// It never gets past the cap, because files that keep passing it are left to the kernel.
+bool is_filled_below_cap(const char* first, std::size_t bytes) {
+  const std::size_t step = 25 * pattern().size();
+  const Pace pace(kCap -
+                  kCap / 14);  // which waits a little above where paging starts at the latest
+  for (std::size_t at = 0; at < bytes; at += step) {
+    pace.wait();
+    if (!is_filled(first + at, std::min(step, bytes - at))) return false;
+  }
+  return true;
+}
+
 TEST_F(Capped, AWritableMappingThatIsOnlyReadStaysUnderTheCapAndIsNeverCopied) {
   constexpr std::size_t kBytes = 2 * kCap + 123;
   const int file = make_filled_file(kBytes);
   const std::size_t written_before = written_bytes();
   char* const mapped = map(file, kBytes);
-  for (int pass = 0; pass < 12; ++pass) EXPECT_TRUE(is_filled(mapped, kBytes));
+  for (int pass = 0; pass < 12; ++pass) EXPECT_TRUE(is_filled_below_cap(mapped, kBytes));
   EXPECT_EQ(mapped[kBytes], 0);
   EXPECT_LT(1024 * proc_value("/proc/self/status", "RssAnon:"), kCap / 4);
   EXPECT_EQ(munmap(mapped, kBytes), 0);

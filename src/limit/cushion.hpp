@@ -6,6 +6,8 @@
 #include <cmath>
 #include <cstddef>
 
+#include "limit/tuning.hpp"
+
 namespace tenure::detail {
 
 /// How far below a ceiling paging must begin. A program goes on growing until its threads have been
@@ -13,15 +15,21 @@ namespace tenure::detail {
 /// is told the time.
 class Cushion {
  public:
-  /// In bytes a second, with huge pages.
-  static constexpr double kFastestGrowthOfACore = 20e9;
-
   /// Where nothing is killed at the ceiling, a rare overshoot costs less than the room would.
   explicit Cushion(bool is_fatal = true) noexcept : is_fatal_(is_fatal) {}
 
   /// What is kept free even of a program that grows slowly.
   static constexpr std::size_t least_under(std::size_t ceiling) noexcept {
-    return std::min(std::max(ceiling / 20, std::size_t{4} << 20), ceiling / 4);
+    return std::min(std::max(limit_tuning::kMargin.of(ceiling), limit_tuning::kLeastMargin),
+                    limit_tuning::kDearRoom.of(ceiling));
+  }
+  /// A difference that counts, beside that.
+  static constexpr std::size_t slack_under(std::size_t ceiling) noexcept {
+    return limit_tuning::kDearRoom.of(least_under(ceiling));
+  }
+  /// The least that is worth a stop.
+  static constexpr std::size_t step_under(std::size_t ceiling) noexcept {
+    return std::clamp(limit_tuning::kStep.of(ceiling), kFrameBytes, limit_tuning::kLargestStep);
   }
   static constexpr std::size_t mark_under(std::size_t ceiling) noexcept {
     return ceiling - least_under(ceiling);
@@ -29,23 +37,21 @@ class Cushion {
 
   /// Takes the memory that grows without being asked.
   void observe(std::size_t used_bytes, Seconds now) noexcept {
-    constexpr Seconds kShortestSample{0.5e-3};
-    // A huge page or two come at once, and tell nothing of the speed.
-    constexpr double kBytesOfASlightSample = 4 << 20;
-    constexpr Seconds kShortestSlightSample{10e-3};
-    constexpr Seconds kHalfLife{2};
     const Seconds elapsed = now - observed_at_;
     const auto growth = static_cast<double>(used_bytes - std::min(used_bytes, used_then_));
-    if (elapsed < (growth > kBytesOfASlightSample ? kShortestSample : kShortestSlightSample))
+    // A huge page or two come at once, and tell nothing of the speed.
+    const bool is_slight = growth <= limit_tuning::kLeastMargin;
+    if (elapsed < (is_slight ? limit_tuning::kTurn : limit_tuning::kShortestPoll / 2))
       return (void)(used_then_ = std::min(used_then_, used_bytes));
     bytes_per_second_ =
-        std::max(bytes_per_second_ * std::exp2(-elapsed / kHalfLife), growth / elapsed.count());
+        std::max(bytes_per_second_ * std::exp2(-elapsed / limit_tuning::kMemoryOfGrowth),
+                 growth / elapsed.count());
     restart(used_bytes, now);
   }
 
   /// The program has asked for more than there is room for, and may now fill that at any speed.
   void expect_burst() noexcept {
-    bytes_per_second_ = std::max(bytes_per_second_, kFastestGrowthOfACore / 2);
+    bytes_per_second_ = std::max(bytes_per_second_, limit_tuning::kGrowthInABurst);
   }
 
   /// Whether to keep room for a process that cannot be stopped, and may grow at any time.
@@ -56,16 +62,14 @@ class Cushion {
 
   /// Each other busy thread may have its turn before the one that looks.
   void note_threads_per_core(double threads) noexcept {
-    constexpr double kMost = 10;
-    turns_ = (std::clamp(threads, 1.0, kMost) - 1) * kTurn;
+    turns_ =
+        std::clamp((threads - 1) * limit_tuning::kTurn, Seconds(), limit_tuning::kLongestUsualStop);
   }
 
   /// So long after a look was due, the look had been taken or the threads had been stopped.
   void note_delay(Seconds delay, Seconds now) noexcept {
-    constexpr Seconds kHalfLife{10};
-    constexpr Seconds kLongest{0.1};  // more is a process that was suspended
-    delay_ =
-        std::max(delay_ * std::exp2(-(now - delayed_at_) / kHalfLife), std::min(delay, kLongest));
+    delay_ = std::max(delay_ * std::exp2(-(now - delayed_at_) / limit_tuning::kMemoryOfDelay),
+                      std::min(delay, limit_tuning::kLongestDelay));
     delayed_at_ = now;
   }
 
@@ -80,38 +84,35 @@ class Cushion {
   /// time for such trust.
   void note_paging(std::size_t used_bytes, std::size_t stored_bytes, std::size_t ceiling) noexcept {
     const std::size_t all = used_bytes + stored_bytes;
-    trusted_bytes_ = all <= mark_under(ceiling) ? all + least_under(ceiling) / 4 : 0;
+    trusted_bytes_ = all <= mark_under(ceiling) ? all + slack_under(ceiling) : 0;
   }
 
   /// The use above which the job must page.
   [[nodiscard]] std::size_t threshold(std::size_t ceiling) const noexcept {
     const std::size_t cushion = std::min(reach(bytes_per_second_), most_under(ceiling));
     const std::size_t trusted = is_crowded() ? 0 : trusted_bytes_;
-    const std::size_t room = expects_neighbour_ ? std::min(ceiling / 4, kRoomForNeighbour) : 0;
+    const std::size_t room = expects_neighbour_ ? std::min(limit_tuning::kDearRoom.of(ceiling),
+                                                           limit_tuning::kRoomForNeighbour)
+                                                : 0;
     return std::min({mark_under(ceiling), ceiling - room, std::max(ceiling - cushion, trusted)});
   }
 
-  /// Whether it needs more than it can have, or than a quarter, at the speed that has been seen or
-  /// at a higher one.
+  /// Whether it needs more room than it can or should have, at the speed that has been seen or at a
+  /// higher one.
   [[nodiscard]] bool is_outrun(std::size_t ceiling, double least_bytes_per_second) const noexcept {
     return reach(std::max(bytes_per_second_, least_bytes_per_second)) >
-           std::min(most_under(ceiling), ceiling / 4);
+           std::min(most_under(ceiling), limit_tuning::kDearRoom.of(ceiling));
   }
 
  private:
-  /// From one look to the next, and until idle cores have stopped every thread.
-  static constexpr Seconds kLeastTimeToStop{3e-3};
-  static constexpr std::size_t kRoomForNeighbour = std::size_t{64} << 20;
-  /// A tick of the scheduler, in Debian's kernel.
-  static constexpr Seconds kTurn{4e-3};
-
-  [[nodiscard]] bool is_crowded() const noexcept { return turns_ >= 2 * kTurn; }
+  [[nodiscard]] bool is_crowded() const noexcept { return turns_ >= 2 * limit_tuning::kTurn; }
   [[nodiscard]] std::size_t most_under(std::size_t ceiling) const noexcept {
-    return is_fatal_ || is_crowded() ? ceiling / 2 : ceiling / 8;
+    return (is_fatal_ || is_crowded() ? limit_tuning::kMostRoom : limit_tuning::kCheapRoom)
+        .of(ceiling);
   }
 
   [[nodiscard]] std::size_t reach(double bytes_per_second) const noexcept {
-    const Seconds time = kLeastTimeToStop + std::max(delay_, turns_);
+    const Seconds time = limit_tuning::kLeastTimeToStop + std::max(delay_, turns_);
     return static_cast<std::size_t>(bytes_per_second * time.count());
   }
 

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <exception>
 #include <mutex>
 #include <new>
@@ -58,7 +59,7 @@ Seconds Governor::poll() noexcept {
   follow_growth(memory, now);
   clock_.observe(limit_.ledger().traffic(), memory.ceiling);
   last_used_ = memory.used;
-  has_ample_room_ = memory.used < memory.ceiling / 2 && !has_paged_;
+  has_ample_room_ = memory.used < limit_tuning::kMostRoom.of(memory.ceiling) && !has_paged_;
 
   if (next_try_ && now > *next_try_) {
     next_try_.reset();
@@ -90,8 +91,8 @@ Seconds Governor::poll() noexcept {
 /// the pool cannot outgrow their sizes.
 void Governor::follow_growth(const MemoryStatus& memory, Seconds now) noexcept {
   const std::size_t promised = process_.promised_bytes();
-  const bool has_promised_more = promised > std::exchange(promised_bytes_, promised) +
-                                                Cushion::least_under(memory.ceiling) / 2;
+  const bool has_promised_more =
+      promised > std::exchange(promised_bytes_, promised) + Cushion::slack_under(memory.ceiling);
   unpromised_bytes_ =
       std::clamp(unpromised_bytes_, memory.used - std::min(memory.used, promised), memory.used);
   const bool do_promises_fit =
@@ -103,7 +104,8 @@ void Governor::follow_growth(const MemoryStatus& memory, Seconds now) noexcept {
     cushion_.observe(unbounded_bytes(memory), now);
   // A neighbour cannot be stopped, and a process at rest loses little by making room beforehand.
   if (is_at_rest(now) && !has_ample_room_)
-    neighbour_counts_.run_if_due([&] { has_neighbours_ = limit_.has_neighbours(); }, 1000);
+    neighbour_counts_.run_if_due([&] { has_neighbours_ = limit_.has_neighbours(); },
+                                 limit_tuning::kTimesCostOfRareChore);
   cushion_.expect_neighbour(is_at_rest(now) && has_neighbours_);
   if (expects_burst_.exchange(false) || (has_promised_more && !do_promises_fit && !has_frames()))
     cushion_.expect_burst();
@@ -112,8 +114,9 @@ void Governor::follow_growth(const MemoryStatus& memory, Seconds now) noexcept {
   cushion_.note_threads_per_core(static_cast<double>(threads) / cores_for(threads));
   // The memory that paging has just freed is the quickest to fill again.
   const bool may_refill = has_paged_ && !has_frames() && has_grown_;
-  brake_.follow(cushion_.is_outrun(memory.ceiling, may_refill ? Cushion::kFastestGrowthOfACore : 0),
-                now);
+  brake_.follow(
+      cushion_.is_outrun(memory.ceiling, may_refill ? limit_tuning::kFastestGrowthOfACore : 0),
+      now);
 }
 
 std::size_t Governor::unbounded_bytes(const MemoryStatus& memory) const noexcept {
@@ -122,7 +125,8 @@ std::size_t Governor::unbounded_bytes(const MemoryStatus& memory) const noexcept
 }
 
 bool Governor::needs_store_for(std::size_t bytes) const noexcept {
-  return last_used_ + bytes > limit_.bytes() / 2 && !is_store_open_ && !has_failed_to_open_;
+  return last_used_ + bytes > limit_tuning::kMostRoom.of(limit_.bytes()) && !is_store_open_ &&
+         !has_failed_to_open_;
 }
 
 void Governor::note_mapping(std::size_t bytes) noexcept {
@@ -131,7 +135,7 @@ void Governor::note_mapping(std::size_t bytes) noexcept {
 
 /// The cushion has been counting on the promises, and so may be far too small.
 void Governor::note_promise() noexcept {
-  constexpr int kMostMilliseconds = 200;
+  constexpr int kMostMilliseconds = limit_tuning::kLongestPoll / std::chrono::milliseconds(1);
   if (most_promised_bytes_ == SIZE_MAX) return;
   const int errno_before = errno;
   for (int waited = 0; process_.promised_bytes() > most_promised_bytes_; ++waited) {
@@ -168,7 +172,6 @@ bool Governor::open_store() noexcept try {
 /// Returns what has been read back. The kernel does not tell that from the program's own reading,
 /// which therefore counts while pages are being missed.
 std::size_t Governor::follow_traffic(Seconds now) noexcept {
-  constexpr Seconds kLongestReadAhead{0.5};
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   meter_.note_faults(static_cast<std::size_t>(usage.ru_minflt));
@@ -180,7 +183,7 @@ std::size_t Governor::follow_traffic(Seconds now) noexcept {
 
   const PagerStats before = std::exchange(pager_stats_, pager_ ? pager_->stats() : PagerStats());
   const std::size_t by_frames = pager_stats_.read_bytes - before.read_bytes;
-  const bool is_missing = has_paged_ && now - missed_at_ < kLongestReadAhead;
+  const bool is_missing = has_paged_ && now - missed_at_ < limit_tuning::kLately;
   const std::size_t by_kernel = is_missing ? all_read - std::min(all_read, by_frames) : 0;
   read_since_sweep_ += by_kernel;
   read_bytes_ += by_frames + by_kernel;
@@ -204,27 +207,25 @@ std::size_t Governor::follow_traffic(Seconds now) noexcept {
 
 /// A size that cannot be kept anyway is no reason to thrash.
 std::size_t Governor::threshold(const MemoryStatus& memory) const noexcept {
-  constexpr std::size_t kAmplePageableBytes = std::size_t{256} << 20;
   const bool is_hopeless =
       !limit_.is_of_container() && memory.unpageable() > Cushion::mark_under(memory.ceiling) -
                                                              Cushion::least_under(memory.ceiling);
-  return is_hopeless ? memory.unpageable() + kAmplePageableBytes
+  return is_hopeless ? memory.unpageable() + limit_tuning::kAmplePageableBytes
                      : cushion_.threshold(memory.ceiling);
 }
 
-/// The largest processes give. Once the cushion is half gone, so does any that is still growing.
+/// The largest processes give. Once that has not been enough, so does any that is still growing.
 bool Governor::must_give(const MemoryStatus& memory, std::size_t goal) const noexcept {
-  const bool is_urgent = memory.used > threshold(memory) + Cushion::least_under(memory.ceiling) / 2;
+  const bool is_urgent = memory.used > threshold(memory) + Cushion::slack_under(memory.ceiling);
   const bool is_among_largest =
       memory.pageable >= kFrameBytes && 2 * memory.pageable >= memory.others.most_pageable_bytes;
   return memory.used > goal && (is_among_largest || (is_urgent && has_grown_));
 }
 
 void Governor::make_room(MemoryStatus& memory, Seconds now) noexcept {
-  constexpr Seconds kTimeBetweenReviews{0.02};
   if (now > next_review_) {
     limit_.ledger().review(now);
-    next_review_ = now + kTimeBetweenReviews;
+    next_review_ = now + limit_tuning::kLongestUsualStop;
   }
   if (!has_frames() && (!has_paged_ || memory.used < Cushion::mark_under(memory.ceiling)))
     process_.release_idle_memory();
@@ -240,18 +241,18 @@ void Governor::make_room(MemoryStatus& memory, Seconds now) noexcept {
 }
 
 void Governor::look_after_store(const MemoryStatus& memory, Seconds now) noexcept {
-  constexpr Seconds kTimeBetweenCollections{1};
   // This takes milliseconds, in which the program must not reach the threshold.
-  const bool has_time = memory.used + memory.ceiling / 8 < threshold(memory);
+  const bool has_time =
+      memory.used + limit_tuning::kCheapRoom.of(memory.ceiling) < threshold(memory);
   const std::size_t anonymous = meter_.status().anonymous_bytes;
   anonymous_at_survey_ = std::min(anonymous_at_survey_, anonymous);
-  const bool is_large = anonymous > memory.ceiling / 64 + kFrameBytes;
+  const bool is_large = anonymous > Cushion::step_under(memory.ceiling);
   // The first stop is slow, and several large processes would all grow through each other's.
-  const bool is_near = memory.used > memory.ceiling / 4 * 3 ||
+  const bool is_near = memory.used + limit_tuning::kDearRoom.of(memory.ceiling) > memory.ceiling ||
                        memory.others.figures.pageable_bytes > memory.pageable / 2;
   if (!has_stopped_ && is_large && is_near) return run_errand(Errand::Rehearse, now);
   if (has_time) meter_.recount_inherited();
-  if (has_time && anonymous > anonymous_at_survey_ + memory.ceiling / 16) {
+  if (has_time && anonymous > anonymous_at_survey_ + Cushion::least_under(memory.ceiling)) {
     const std::lock_guard guard(remap_lock_);
     if (!remap_guard_->list_mappings()) return;
     process_.with_rules_locked([&] { freezer_->survey(clock_.now()); });
@@ -265,17 +266,18 @@ void Governor::look_after_store(const MemoryStatus& memory, Seconds now) noexcep
     const std::lock_guard guard(remap_lock_);
     const std::lock_guard store_guard(store_->mutex());
     if (remap_guard_->list_mappings()) store_->review(remap_guard_->mappings());
-    has_dead_places = store_->dead_bytes() > stored_bytes_ / 8;
+    has_dead_places = store_->dead_bytes() > limit_tuning::kCheapRoom.of(stored_bytes_);
   }
   const Seconds cost = read_clock(CLOCK_MONOTONIC) - now;
-  next_collection_ = now + std::max(kTimeBetweenCollections, 1000 * cost);
+  next_collection_ =
+      now + std::max(limit_tuning::kLately, limit_tuning::kTimesCostOfRareChore * cost);
   if (has_dead_places) run_errand(Errand::Collect, now);
 }
 
 void Governor::note_stuck(Seconds now) noexcept {
   is_stuck_ = true;
   meter_.note_all_stuck();
-  next_try_ = now + Seconds(1);
+  next_try_ = now + limit_tuning::kLately;
 }
 
 void Governor::note_paging() noexcept {
@@ -301,18 +303,17 @@ void Governor::judge(const MemoryStatus& memory, Seconds now) noexcept {
 /// It sleeps for as long as the job would need to reach the threshold, with every core filling huge
 /// pages. Other programs in a container, and this one after a rest, take a while to get that fast.
 Seconds Governor::time_to_next_poll(const MemoryStatus& memory, Seconds now) noexcept {
-  constexpr Seconds kShortest{1e-3};
-  constexpr Seconds kShortestAtRest{4e-3};
-  constexpr Seconds kLongest{0.25};
   const Seconds cpu_time =
       read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
-  if (cpu_time - std::exchange(cpu_time_then_, cpu_time) > Seconds(100e-6)) busy_at_ = now;
+  if (cpu_time - std::exchange(cpu_time_then_, cpu_time) > limit_tuning::kLeastWork) busy_at_ = now;
   const bool has_company = limit_.is_of_container() || memory.others.count != 0;
   const double cores = cores_for(has_company ? SIZE_MAX : meter_.status().threads);
   const std::size_t goal = threshold(memory);
   const auto room = static_cast<double>(goal - std::min(goal, memory.used));
-  return std::clamp(Seconds(room / Cushion::kFastestGrowthOfACore / cores),
-                    is_stuck_ || is_at_rest(now) ? kShortestAtRest : kShortest, kLongest);
+  return std::clamp(
+      Seconds(room / limit_tuning::kFastestGrowthOfACore / cores),
+      is_stuck_ || is_at_rest(now) ? limit_tuning::kTurn : limit_tuning::kShortestPoll,
+      limit_tuning::kLongestPoll);
 }
 
 PagingTotals Governor::totals() const noexcept {

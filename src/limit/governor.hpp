@@ -16,6 +16,7 @@
 #include "limit/memory_limit.hpp"
 #include "limit/notices.hpp"
 #include "limit/paging_clock.hpp"
+#include "limit/tuning.hpp"
 #include "limit/usage_meter.hpp"
 #include "pager/frame_pager.hpp"
 #include "pager/policy/repeat_meter.hpp"
@@ -141,7 +142,9 @@ class Governor final : FrameBudget {
   [[nodiscard]] bool has_frames() const noexcept {
     return pager() != nullptr && pager()->is_active();
   }
-  [[nodiscard]] bool is_at_rest(Seconds now) const noexcept { return now - busy_at_ > Seconds(1); }
+  [[nodiscard]] bool is_at_rest(Seconds now) const noexcept {
+    return now - busy_at_ > limit_tuning::kLately;
+  }
   [[nodiscard]] std::size_t follow_traffic(Seconds now) noexcept;
   void follow_growth(const MemoryStatus& memory, Seconds now) noexcept;
   [[nodiscard]] std::size_t unbounded_bytes(const MemoryStatus& memory) const noexcept;

@@ -9,27 +9,29 @@
 #include "limit/command_words.hpp"
 #include "limit/governor.hpp"
 #include "os/process_files.hpp"
+#include "pager/policy/tuning.hpp"
+#include "remap/tuning.hpp"
 
 namespace tenure::detail {
 
 void Governor::follow_frames(std::size_t read_bytes, MemoryStatus& memory, Seconds now) noexcept {
-  constexpr std::size_t kMostWaitsInAPoll = 4;
   // Frames give way before anything has to be frozen for the rest.
-  frame_line_ = threshold(memory) - Cushion::least_under(memory.ceiling) / 4;
+  frame_line_ = threshold(memory) - Cushion::slack_under(memory.ceiling);
   if (!has_frames()) {
     const bool is_earned =
-        read_bytes != 0 && repeat_meter_.is_earned(read_bytes, memory.ceiling / 4);
+        read_bytes != 0 &&
+        repeat_meter_.is_earned(read_bytes, limit_tuning::kDearRoom.of(memory.ceiling));
     if (is_earned || std::exchange(resumes_frames_, false)) start_frames();
     if (!is_earned || !has_frames()) return;
     cushion_.forget_growth();
     // All that is outside the loop's blocks is likely to be cold.
-    return clock_.skip(VictimQueue::kOldAge);
+    return clock_.skip(freeze_tuning::kOldAge);
   }
   bool is_safe = !meter_.status().is_traced;
   searches_.run_if_due([&] { is_safe &= process_.may_have_frames(/*is_thorough=*/true); });
   if (!is_safe) return pager_->withdraw();
   pager_->start_threads();
-  const FrameUse use = pager_->follow_budget(kMostWaitsInAPoll);
+  const FrameUse use = pager_->follow_budget(frame_tuning::kMostWaitsInAPoll);
   if (use.disk_error != 0) notices_.note_failing_disk(store_->directory(), use.disk_error);
   pager_->tend(now);
   if (memory.used > frame_line_) memory = meter_.measure(now);

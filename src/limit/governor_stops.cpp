@@ -13,18 +13,6 @@
 #include "remap/frozen_memory.hpp"
 
 namespace tenure::detail {
-namespace {
-
-/// A stop ends after this, or after twice as long if it has not restored the cushion. It never ends
-/// while the job is so full that the program must not run.
-constexpr Seconds kLongestUsualStop{0.04};
-
-/// What one stop frees beyond the need. A stop has a cost of its own, of a millisecond or two.
-std::size_t batch_under(std::size_t ceiling) noexcept {
-  return std::clamp(ceiling / 32, kFrameBytes, 16 * kFrameBytes);
-}
-
-}  // namespace
 
 bool Governor::make_guard() noexcept try {
   if (!remap_guard_) remap_guard_ = std::make_unique<RemapGuard>(process_);
@@ -119,20 +107,22 @@ void Governor::run_errand(Errand errand, Seconds now) noexcept {
   if (lacks_guard_) {
     notices_.say_guard_is_missing(meter_.status().is_traced);
     meter_.note_immovable(true);
-    next_try_ = now + Seconds(1);
+    next_try_ = now + limit_tuning::kLately;
   }
   if (obstacle != nullptr) notices_.note_obstacle(obstacle);
   if (obstacle != nullptr || (errand == Errand::Age && freezer_->write_error() != 0))
     note_stuck(now);
 }
 
+/// It ends after the usual time, or after twice as long if it has not restored the cushion. It
+/// never ends while the job is so full that the program must not run.
 void Governor::page_out_to_make_room(Seconds started_at) noexcept {
   Seconds now = started_at;
   MemoryStatus memory = meter_.measure(now);
   meter_.recount_inherited();
   meter_.recount_files(*freezer_, memory.others.count != 0);
   // The kernel keeps a copy of each page that it has read, also of one that has been changed since.
-  if (!limit_.is_kept_by_kernel() && read_since_sweep_ > memory.ceiling / 32) {
+  if (!limit_.is_kept_by_kernel() && read_since_sweep_ > limit_tuning::kStep.of(memory.ceiling)) {
     store_->drop_cache(0, 0);
     read_since_sweep_ = 0;
   }
@@ -141,7 +131,7 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
   collect_dead_places(/*is_forced=*/false);
 
   const bool was_passed = memory.used > memory.ceiling;
-  const std::size_t goal = threshold(memory) - batch_under(memory.ceiling);
+  const std::size_t goal = threshold(memory) - Cushion::step_under(memory.ceiling);
   bool is_surveyed = freezer_->survey(clock_.now());
   const std::size_t data_before = freezer_->unmapped_data_bytes();
   std::size_t freed_bytes = 0;
@@ -149,9 +139,9 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
   std::size_t pageable_at_survey = memory.pageable;
   bool has_collected = false;
   for (; must_give(memory, goal); memory = meter_.measure(now = read_clock(CLOCK_MONOTONIC))) {
-    const bool is_long = now - started_at > 2 * kLongestUsualStop;
+    const bool is_long = now - started_at > 2 * limit_tuning::kLongestUsualStop;
     const std::size_t safe = is_long ? Cushion::mark_under(memory.ceiling) : threshold(memory);
-    if (now - started_at > kLongestUsualStop && memory.used <= safe) break;
+    if (now - started_at > limit_tuning::kLongestUsualStop && memory.used <= safe) break;
     if (const std::optional<std::size_t> freed = freezer_->page_out_next(clock_.now())) {
       freed_bytes += *freed;
       if (*freed != 0 || freezer_->write_error() == 0) continue;
@@ -167,10 +157,9 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
       if (is_surveyed) pageable_at_survey = memory.pageable;
       is_surveyed = freezer_->survey(clock_.now());
     } else {
-      // Finding that out again means paging all else out again, so it waits longer each time.
-      constexpr Seconds kLongestWait{60};
       meter_.note_immovable(true);
-      time_between_tries_ = std::clamp(2 * time_between_tries_, Seconds(0.25), kLongestWait);
+      time_between_tries_ = std::clamp(2 * time_between_tries_, limit_tuning::kLongestPoll,
+                                       limit_tuning::kLongestTimeBetweenTries);
       next_try_ = now + time_between_tries_;
       break;
     }
@@ -179,14 +168,13 @@ void Governor::page_out_to_make_room(Seconds started_at) noexcept {
   const std::size_t data_bytes = freezer_->unmapped_data_bytes() - data_before;
   limit_.ledger().add_traffic({.freed_bytes = freed_bytes - data_bytes}, now);
   // Rows that are picked at random come back faster than they can be unmapped.
-  constexpr int kMostVainStops = 8;
   vain_stops_ = was_passed && 2 * data_bytes > freed_bytes ? vain_stops_ + 1 : 0;
-  if (vain_stops_ == kMostVainStops) freezer_->leave_data_to_kernel();
+  if (vain_stops_ == limit_tuning::kMostVainStops) freezer_->leave_data_to_kernel();
 
   // With nothing left of its own to give, it can still keep from growing while the others do.
   while (memory.used > Cushion::mark_under(memory.ceiling) &&
          memory.others.most_pageable_bytes > memory.pageable && has_grown_ &&
-         now - started_at < kLongestUsualStop) {
+         now - started_at < limit_tuning::kLongestUsualStop) {
     usleep(1000);
     memory = meter_.measure(now = read_clock(CLOCK_MONOTONIC));
   }
@@ -197,7 +185,7 @@ void Governor::page_out_old_frames(Seconds started_at) noexcept {
   do {
     (void)freezer_->page_out_next(clock_.now());
   } while (freezer_->queue().has_aged(clock_.now()) && freezer_->write_error() == 0 &&
-           read_clock(CLOCK_MONOTONIC) - started_at < kLongestUsualStop);
+           read_clock(CLOCK_MONOTONIC) - started_at < limit_tuning::kLongestUsualStop);
   if (remap_guard_->list_mappings()) freezer_->survey(clock_.now());
 }
 

@@ -5,6 +5,8 @@
 #include <unistd.h>
 #include <tenure/base/duration.hpp>
 
+#include "limit/tuning.hpp"
+
 namespace tenure::detail {
 
 /// Slows the growth of a process several times over, by denying it new huge pages.
@@ -12,8 +14,7 @@ class GrowthBrake {
  public:
   /// It stays on for a while, since it hides the need for it.
   void follow(bool is_needed, Seconds now) noexcept {
-    constexpr Seconds kTimeToRelease{2};
-    if (is_needed) needed_until_ = now + kTimeToRelease;
+    if (is_needed) needed_until_ = now + limit_tuning::kMemoryOfGrowth;
     if (now > needed_until_) return release();
     // The program may have denied itself huge pages.
     if (!is_on_)

@@ -12,11 +12,12 @@
 
 #include "device/kernel_file.hpp"
 #include "device/machine.hpp"
+#include "limit/tuning.hpp"
 
 namespace tenure::detail {
 namespace {
 
-constexpr Seconds kLately{1};
+using limit_tuning::kLately;
 
 bool has_ended(pid_t process) noexcept { return kill(process, 0) != 0 && errno == ESRCH; }
 

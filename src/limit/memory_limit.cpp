@@ -11,6 +11,7 @@
 #include "base/align.hpp"
 #include "device/kernel_file.hpp"
 #include "limit/cushion.hpp"
+#include "limit/tuning.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -64,15 +65,13 @@ MemoryLimit::MemoryLimit(const Settings& settings)
   }
 }
 
-/// Nothing is killed at a size, so a burst may pass it a little.
 std::size_t MemoryLimit::ceiling() const noexcept {
-  return is_of_container() ? bytes_.load() : bytes_ + bytes_ / 50;
+  return is_of_container() ? bytes_.load() : bytes_ + limit_tuning::kTolerance.of(bytes_);
 }
 
 MemoryLimit::MemoryStatus MemoryLimit::measure(const ProcessStatus& status,
                                                const Corrections& corrections,
                                                Seconds now) noexcept {
-  constexpr Seconds kTimeBetweenLimits{0.25};
   const std::size_t files = cgroup_ ? 0 : less(status.file_bytes, corrections.data_bytes);
   const std::size_t libraries = std::min(files, corrections.library_bytes);
   const JobLedger::Figures own{
@@ -87,7 +86,7 @@ MemoryLimit::MemoryStatus MemoryLimit::measure(const ProcessStatus& status,
   MemoryStatus memory{.pageable = own.pageable_bytes, .others = ledger_->others(now)};
   const JobLedger::Figures& others = memory.others.figures;
   if (cgroup_) {
-    if (now - limit_read_at_ > kTimeBetweenLimits)
+    if (now - limit_read_at_ > limit_tuning::kLongestPoll)
       bytes_ = cgroup_->limit_bytes(), limit_read_at_ = now;
     memory.used = cgroup_->used_bytes();
   } else {

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <optional>
 
+#include "limit/tuning.hpp"
+
 namespace tenure::detail {
 
 /// Decides when to tell the user, once, that a cap cannot be kept. It is told the time.
@@ -27,9 +29,7 @@ class Overdraft {
   [[nodiscard]] std::optional<Needs> observe(bool is_impossible, Needs needs,
                                              Seconds now) noexcept {
     // The other processes of a container need a moment to find that they can page.
-    const Seconds doubt(is_of_container_ ? 1 : 0);
-    constexpr Seconds kLongestWait{20};
-    constexpr Seconds kLongestWaitWithoutGrowth{3};
+    const Seconds doubt = is_of_container_ ? limit_tuning::kLately : Seconds();
     if (!is_impossible) impossible_since_.reset();
     if (is_impossible && !impossible_since_) impossible_since_ = now;
     is_on_ = is_impossible && now - *impossible_since_ >= doubt;
@@ -38,12 +38,13 @@ class Overdraft {
 
     most_ = {std::max(most_.unpageable_bytes, needs.unpageable_bytes),
              std::max(most_.live_bytes, needs.live_bytes), most_.is_stuck || needs.is_stuck};
-    if (needs.unpageable_bytes > grown_to_ + grown_to_ / 50) {
+    if (needs.unpageable_bytes > grown_to_ + limit_tuning::kTolerance.of(grown_to_)) {
       grown_to_ = needs.unpageable_bytes;
       grown_at_ = now;
     }
-    const bool is_due = is_of_container_ || now - grown_at_ > kLongestWaitWithoutGrowth ||
-                        now - *began_at_ > kLongestWait;
+    const bool is_due = is_of_container_ ||
+                        now - grown_at_ > limit_tuning::kLongestPauseInLoading ||
+                        now - *began_at_ > limit_tuning::kLongestWaitForNote;
     return is_due ? take_note() : std::nullopt;
   }
 

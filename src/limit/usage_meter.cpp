@@ -3,13 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "limit/tuning.hpp"
+
 namespace tenure::detail {
-namespace {
-
-/// A count that is out of date makes the job page needlessly, so these get more time than most.
-constexpr int kTimesTheirCost = 20;
-
-}  // namespace
 
 MemoryLimit::MemoryStatus UsageMeter::measure(Seconds now) noexcept {
   status_ = status_file_.read();
@@ -34,7 +30,7 @@ void UsageMeter::recount_inherited() noexcept {
         corrections_.inherited_bytes = rollup_file_.others_share();
         may_share_ = corrections_.inherited_bytes >= kFrameBytes;
       },
-      kTimesTheirCost);
+      limit_tuning::kTimesCostOfCount);
 }
 
 void UsageMeter::recount_files(Freezer& freezer, bool has_company) noexcept {
@@ -44,7 +40,7 @@ void UsageMeter::recount_files(Freezer& freezer, bool has_company) noexcept {
   if (!has_company) return;
   library_counts_.run_if_due(
       [&] { corrections_.library_bytes = freezer.count_clean_bytes(Freezer::FileKind::Counted); },
-      kTimesTheirCost);
+      limit_tuning::kTimesCostOfCount);
 }
 
 void UsageMeter::note_immovable(bool is_all) noexcept {

@@ -8,13 +8,19 @@
 
 #include "device/machine.hpp"
 #include "pager/frame_pager_guard.hpp"
+#include "pager/policy/tuning.hpp"
 
 namespace tenure::detail {
 namespace {
 
 /// Each frame with memory is a mapping of its own, and may split a blank one in two.
 std::size_t most_frames_for(std::size_t bytes) {
-  return std::max(std::min(bytes / kFrameBytes, max_mappings() / 2), Residency::kLeastFrames);
+  return std::max(std::min(bytes / kFrameBytes, max_mappings() / 2), frame_tuning::kLeastFrames);
+}
+
+std::size_t piece_bytes_for(std::size_t bytes) {
+  const std::size_t frames = bytes / kFrameBytes / frame_tuning::kLeastPiecesInACap;
+  return std::clamp<std::size_t>(frames, 1, frame_tuning::kMostFramesInAPiece) * kFrameBytes;
 }
 
 bool* make_flag_that_forks_clear() {
@@ -31,8 +37,7 @@ FramePager::FramePager(FrameBudget& budget, FileStore& store, std::size_t most_b
     // Spare buffers and pinned frames can pass the budget for a while.
     : store_(store, 2 * most_frames_for(most_bytes) + 256),
       residency_(store_, forecast_, budget, lock_, most_frames_for(most_bytes)),
-      // Larger pieces mean fewer faults, but more is read for one touch.
-      piece_bytes_(std::clamp<std::size_t>(most_bytes / kFrameBytes / 128, 1, 4) * kFrameBytes),
+      piece_bytes_(piece_bytes_for(most_bytes)),
       is_same_process_(make_flag_that_forks_clear()) {}
 
 FramePager::~FramePager() {
@@ -82,15 +87,13 @@ FrameUse FramePager::follow_budget(std::size_t most_waits) noexcept {
 }
 
 void FramePager::tend(Seconds now) noexcept {
-  constexpr Seconds kKeepWarm{1};
-  constexpr Seconds kCalmBeforeWithdrawing{10};
   const Guard guard(*this);
   if (std::exchange(was_crowded_lately_, false) || !residency_.has_ample_room()) crowded_at_ = now;
-  if (now - crowded_at_ > kCalmBeforeWithdrawing) return withdraw_locked();
+  if (now - crowded_at_ > frame_tuning::kCalmBeforeWithdrawing) return withdraw_locked();
 
   const auto unused = [&] { return store_.spare_count() + store_.idle_count(); };
   least_unused_ = std::min(least_unused_, unused());
-  if (now - trimmed_at_ < kKeepWarm) return;
+  if (now - trimmed_at_ < frame_tuning::kLately) return;
   for (const std::size_t kept = unused() - least_unused_; unused() > kept;) {
     store_.spare_count() != 0 ? store_.release_spare() : store_.recycle_idle();
   }

@@ -124,7 +124,6 @@ class FramePager {
   void note_time() noexcept;
   void note_touch(Piece& piece) noexcept;
   void open_what_is_at_hand(const Piece& piece, Access access) noexcept;
-  void read_ahead(const Piece& piece) noexcept;
   void bring_in(PagedFrame& frame, Access access) noexcept;
   void open(PagedFrame& frame, Access access) noexcept;
   void watch_and_plan() noexcept;

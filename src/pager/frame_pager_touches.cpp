@@ -110,7 +110,6 @@ void FramePager::touch(PagedFrame& frame, std::uintptr_t address, Access access)
     stats_.unforeseen_reads += is_missing ? 1 : 0;
     if (is_missing && frame.failed_reads == 0) residency_.try_supply(frame);
     open_what_is_at_hand(*piece, access);
-    if (is_missing) read_ahead(*piece);
   }
   if (frame.access < access) {
     bring_in(frame, access);
@@ -143,22 +142,6 @@ void FramePager::open_what_is_at_hand(const Piece& piece, Access access) noexcep
     if (is_worth_supplying) residency_.try_supply(frame);
     if (frame.place != PagedFrame::Place::Nowhere && frame.transfer == nullptr) open(frame, access);
   });
-}
-
-/// The forecast has missed this piece. If the one before it is in use, those after it will be too.
-void FramePager::read_ahead(const Piece& piece) noexcept {
-  const PagedFrame* const before = store_.find(piece.memory.address - 1);
-  const bool is_in_order = piece.block_bytes != 0 || before->access != Access::None;
-  std::size_t left = is_in_order ? std::min<std::size_t>(residency_.budget() / 16, 8) : 0;
-  for (const Piece* next = piece.next_in_block; next != nullptr && left != 0;
-       next = next->next_in_block) {
-    store_.for_each_frame(next->memory, [&](PagedFrame& frame) {
-      if (left == 0) return;
-      --left;
-      if (frame.place != PagedFrame::Place::Nowhere || frame.failed_reads != 0) return;
-      if (frame.contents == PagedFrame::Contents::Saved) residency_.try_supply(frame);
-    });
-  }
 }
 
 void FramePager::bring_in(PagedFrame& frame, Access access) noexcept {

@@ -9,14 +9,6 @@ namespace {
 
 constexpr auto kSignedFrameBytes = static_cast<std::ptrdiff_t>(kFrameBytes);
 
-/// In frames. It hides about 30 ms of a fast disk.
-constexpr std::size_t kMostLookahead = 64;
-/// A frame that has to go at once is chosen from so many of those that are needed last.
-constexpr std::size_t kUrgentVictims = 8;
-
-/// It must be written as well as read back.
-constexpr double kCostOfDirtyFrame = 1.5;
-
 /// After so many in a row, the disk counts as failing.
 constexpr unsigned kMostFailedWrites = 4;
 constexpr std::size_t kNoBudget = kMaxBytes / kFrameBytes;
@@ -30,7 +22,7 @@ std::ptrdiff_t frames_for(std::ptrdiff_t bytes) noexcept {
 Residency::Residency(FrameStore& store, const Forecast& forecast, FrameBudget& limit,
                      RankedMutex& lock, std::size_t most_frames)
     : store_(store), forecast_(forecast), limit_(limit), lock_(lock), most_frames_(most_frames) {
-  wanted_.reserve(8 * kMostLookahead);
+  wanted_.reserve(8 * frame_tuning::kMostLookahead);
   victims_.reserve(most_frames);
 }
 
@@ -69,7 +61,8 @@ void Residency::measure() noexcept {
   const std::ptrdiff_t bytes =
       static_cast<std::ptrdiff_t>(now.held_bytes) + limit_.spare_bytes(now);
   const auto allowed = static_cast<std::size_t>(std::max<std::ptrdiff_t>(bytes, 0)) / kFrameBytes;
-  budget_ = std::max(std::min(allowed, most_frames_), kLeastFrames + store_.pinned_count());
+  budget_ =
+      std::max(std::min(allowed, most_frames_), frame_tuning::kLeastFrames + store_.pinned_count());
 }
 
 void Residency::shed(std::size_t most_waits) noexcept {
@@ -88,8 +81,9 @@ void Residency::shed(std::size_t most_waits) noexcept {
 }
 
 void Residency::plan_if_due() noexcept {
-  // A plan looks at every closed frame.
-  if (forecast_.now() - planned_at_ >= 2 + store_.closed_frames().size() / 512) plan();
+  if (forecast_.now() - planned_at_ >
+      1 + store_.closed_frames().size() / frame_tuning::kFramesForEachSkippedEvent)
+    plan();
 }
 
 void Residency::plan() noexcept {
@@ -122,32 +116,28 @@ void Residency::plan() noexcept {
 /// place of one that must then be read too.
 std::ptrdiff_t Residency::survey_future() noexcept {
   constexpr std::size_t kMostSteps = 256;
-  // Time is counted in transfers. Plans are made only at events, so a long gap is of little use.
-  constexpr double kMargin = 6;
-  constexpr double kLongestGap = 2;
   ++plan_count_;
   wanted_.clear();
   const auto most = static_cast<std::ptrdiff_t>(lookahead());
   if (forecast_.cursor() == 0) return most / 2;
 
   Needs needs;
-  double time_left = -kMargin;
+  double time_left = 0;  // in transfers
   std::ptrdiff_t due_frames = 0;
   std::ptrdiff_t due_reads = 0;
   std::size_t steps = 0;
   forecast_.look_ahead([&](const Forecast::Step& step) {
-    time_left += std::min(step.delay / store_.transfer_time(), kLongestGap);
-    const auto can_wait = static_cast<std::ptrdiff_t>(std::max(time_left, 0.0));
+    time_left += std::min(step.delay / store_.transfer_time(), frame_tuning::kLongestGap);
+    const auto can_wait = static_cast<std::ptrdiff_t>(time_left);
     add_needs_of(step, needs);
     const std::ptrdiff_t fresh = frames_for(needs.fresh_bytes);
     needs.due_fresh = std::max(needs.due_fresh, fresh - can_wait);
     due_reads = std::max(due_reads, std::ssize(wanted_) - can_wait);
     due_frames = std::max(due_frames, fresh + std::ssize(wanted_) - can_wait);
-    return std::max(due_frames, due_reads) + needs.fetched < most && can_wait < 3 * most &&
-           ++steps < kMostSteps;
+    return std::max(due_frames, due_reads) + needs.fetched < most && ++steps < kMostSteps;
   });
   wanted_.resize(static_cast<std::size_t>(due_reads));
-  return due_frames + most / 12;
+  return due_frames;
 }
 
 void Residency::add_needs_of(const Forecast::Step& step, Needs& needs) noexcept {
@@ -175,7 +165,9 @@ void Residency::add_needs_of(const Forecast::Step& step, Needs& needs) noexcept 
   });
 }
 
-std::size_t Residency::lookahead() const noexcept { return std::min(budget_ / 5, kMostLookahead); }
+std::size_t Residency::lookahead() const noexcept {
+  return std::min(budget_ / frame_tuning::kSmallDivisor, frame_tuning::kMostLookahead);
+}
 
 /// The frames that could be had without taking any from a block.
 std::ptrdiff_t Residency::unused_count() const noexcept {
@@ -195,7 +187,7 @@ std::span<const Residency::Victim> Residency::rank_victims(std::size_t count,
     const bool needs_write =
         frame.contents == PagedFrame::Contents::Dirty && frame.transfer == nullptr;
     victims_.push_back({&frame, static_cast<double>(distance_to_use(frame)) /
-                                    (needs_write ? kCostOfDirtyFrame : 1)});
+                                    (needs_write ? frame_tuning::kCostOfDirtyFrame : 1)});
   });
   const auto end = victims_.begin() + static_cast<std::ptrdiff_t>(std::min(count, victims_.size()));
   std::partial_sort(victims_.begin(), end, victims_.end(),
@@ -262,7 +254,7 @@ bool Residency::find_memory() noexcept {
 bool Residency::reclaim_without_waiting() noexcept {
   store_.reap();
   if (store_.spare_count() != 0) return true;
-  for (const Victim& victim : rank_victims(std::max(kUrgentVictims, lookahead()), true)) {
+  for (const Victim& victim : rank_victims(std::max(frame_tuning::kFewFrames, lookahead()), true)) {
     if (!is_clean(*victim.frame)) continue;
     store_.drop(*victim.frame);
     return true;
@@ -272,7 +264,7 @@ bool Residency::reclaim_without_waiting() noexcept {
 
 void Residency::wait_for_room() noexcept {
   const auto excess = static_cast<std::size_t>(std::max<std::ptrdiff_t>(-unused_count(), 0));
-  std::span<const Victim> victims = rank_victims(kUrgentVictims + excess, true);
+  std::span<const Victim> victims = rank_victims(frame_tuning::kFewFrames + excess, true);
   if (is_halted_) return wait_for_a_write();
   if (victims.empty() && store_.transfer_count() == 0) {
     if (close_oldest()) return;
@@ -290,7 +282,7 @@ void Residency::wait_for_room() noexcept {
 
 bool Residency::close_oldest() noexcept {
   store_.review_pins();
-  while (store_.open_frames().size() > kLeastFrames / 2) {
+  while (store_.open_frames().size() > frame_tuning::kLeastFrames / 2) {
     PagedFrame& frame = *store_.open_frames().front();
     frame.planned_in = 0;
     if (store_.close(frame)) return true;
@@ -301,12 +293,11 @@ bool Residency::close_oldest() noexcept {
 /// While the disk fails, the program gets all the memory that it asks for. The disk is tried again
 /// now and then, because a full one recovers when a file is deleted.
 void Residency::wait_for_a_write() noexcept {
-  constexpr Seconds kTimeBetweenTries{1};
   if (FrameTransfer* const transfer = store_.oldest_transfer()) store_.wait_for(*transfer, lock_);
   const int error = store_.write_error();
   failed_writes_ = error != 0 ? std::min(failed_writes_ + 1, kMostFailedWrites) : 0;
   if (failed_writes_ < kMostFailedWrites) return;
-  next_try_of_disk_ = read_clock(CLOCK_MONOTONIC) + kTimeBetweenTries;
+  next_try_of_disk_ = read_clock(CLOCK_MONOTONIC) + frame_tuning::kLately;
   budget_ = kNoBudget;
 }
 

@@ -10,6 +10,7 @@
 #include "pager/frame_budget.hpp"
 #include "pager/frame_store.hpp"
 #include "pager/policy/forecast.hpp"
+#include "pager/policy/tuning.hpp"
 
 namespace tenure::detail {
 
@@ -21,9 +22,6 @@ namespace tenure::detail {
 /// given, which the calls that wait let go of meanwhile.
 class Residency {
  public:
-  /// With fewer, a handful of threads that each copy one array to another could not get on.
-  static constexpr std::size_t kLeastFrames = 12;
-
   Residency(FrameStore& store, const Forecast& forecast, FrameBudget& limit, RankedMutex& lock,
             std::size_t most_frames);
 
@@ -31,7 +29,9 @@ class Residency {
   [[nodiscard]] std::size_t budget() const noexcept { return budget_; }
   [[nodiscard]] FrameUse use() const noexcept;
   /// Whether all the frames that blocks lie on could have memory, with some to spare.
-  [[nodiscard]] bool has_ample_room() const noexcept { return 8 * live_count_ <= 7 * budget_; }
+  [[nodiscard]] bool has_ample_room() const noexcept {
+    return live_count_ + budget_ / frame_tuning::kSmallDivisor <= budget_;
+  }
   void count_live(std::ptrdiff_t frames) noexcept { live_count_ += frames; }
 
   /// Until it is resumed, no frame is given up, and the budget has no bound.

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "pager/frame_store.hpp"
+#include "pager/policy/tuning.hpp"
 
 namespace tenure::detail {
 
@@ -22,23 +23,24 @@ class TouchWatch {
 
   /// Call before the frame is opened.
   void note_opening(PagedFrame& frame) noexcept {
-    constexpr std::uint32_t kSoonMicroseconds = 500;
     frame.opened_at_birth = births_;
     if (frame.access != Access::None) return;
-    const bool is_back_soon = microsecond() - frame.closed_at_microsecond < kSoonMicroseconds;
-    widening_ = is_back_soon ? widening_ + 1 : std::max(widening_ - 0.125, 0.0);
+    const bool is_back_soon =
+        microsecond() - frame.closed_at_microsecond < frame_tuning::kSoonAfterClosing.count();
+    widening_ =
+        is_back_soon ? widening_ + 1 : std::max(widening_ - 1.0 / frame_tuning::kSmallDivisor, 0.0);
   }
 
   void close_old_frames(std::size_t budget) noexcept {
-    constexpr std::uint32_t kBirthsOfAnOperator = 4;
-    constexpr std::size_t kLeastOpen = 8;
-    widening_ = std::min(widening_, 0.625 * static_cast<double>(budget));
+    widening_ = std::min(widening_, frame_tuning::kMostWidening * static_cast<double>(budget));
     const std::size_t most_open =
-        std::max(budget / 8, kLeastOpen) + static_cast<std::size_t>(widening_);
+        std::max(budget / frame_tuning::kSmallDivisor, frame_tuning::kFewFrames) +
+        static_cast<std::size_t>(widening_);
     const std::uint32_t now = microsecond();
     while (PagedFrame* const frame = store_.open_frames().front()) {
       const bool is_crowded_out = store_.open_frames().size() > most_open;
-      if (!is_crowded_out && births_ - frame->opened_at_birth < kBirthsOfAnOperator) break;
+      if (!is_crowded_out && births_ - frame->opened_at_birth < frame_tuning::kBirthsOfAnOperator)
+        break;
       frame->closed_at_microsecond = is_crowded_out ? now : 0;
       store_.begin_closing(*frame);
     }

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <utility>
 
+#include "remap/tuning.hpp"
+
 namespace tenure::detail {
 
 /// Decides whether the kernel is to read around each frozen page that it misses.
@@ -27,11 +29,12 @@ class ReadAround {
   /// Takes the process's totals, and returns whether the answer has changed.
   bool observe(std::size_t read_bytes, std::size_t misses) noexcept {
     const std::size_t new_misses = misses - misses_then_;
-    if (new_misses < (is_on_ ? kMissesOfATrial : misses_to_next_trial_)) return false;
+    if (new_misses < (is_on_ ? freeze_tuning::kMissesOfATrial : misses_to_next_trial_))
+      return false;
     const std::size_t new_bytes = read_bytes - std::exchange(read_bytes_then_, read_bytes);
     misses_then_ = misses;
     if (!is_on_) {
-      debt_bytes_ -= std::min(debt_bytes_, kMostWaste * new_bytes);
+      debt_bytes_ -= std::min(debt_bytes_, freeze_tuning::kMostWaste * new_bytes);
       return is_on_ = true;
     }
     const bool is_wasted = new_bytes <= new_misses * window_bytes_;
@@ -42,30 +45,25 @@ class ReadAround {
     }
     allowance_bytes_ = 0;
     misses_to_next_trial_ =
-        is_wasted ? std::min(2 * misses_to_next_trial_, kMostMisses) : kLeastMisses;
+        is_wasted ? std::min(2 * misses_to_next_trial_, freeze_tuning::kMostMissesBetweenTrials)
+                  : freeze_tuning::kLeastMissesBetweenTrials;
     is_on_ = !is_wasted;
     return is_wasted;
   }
 
-  /// Call when it has come on. By the time that a sixteenth has been read page by page, all could
-  /// have been read in windows.
+  /// Call when it has come on.
   void grant_allowance(PartlyRead frames, std::size_t ceiling) noexcept {
     const bool is_worth_it =
-        frames.bytes <= ceiling / 4 * 3 && 16 * frames.resident_bytes >= frames.bytes;
+        frames.bytes <= ceiling - ceiling / freeze_tuning::kDivisorOfRest &&
+        freeze_tuning::kPagesForTheTimeOfOne * frames.resident_bytes >= frames.bytes;
     if (is_worth_it && debt_bytes_ == 0) allowance_bytes_ = frames.bytes - frames.resident_bytes;
   }
 
  private:
-  /// Allowances are at most so many times what is read page by page.
-  static constexpr std::size_t kMostWaste = 4;
-  static constexpr std::size_t kMissesOfATrial = 32;
-  static constexpr std::size_t kLeastMisses = 256;
-  static constexpr std::size_t kMostMisses = 16384;
-
   std::size_t window_bytes_;
   std::size_t read_bytes_then_ = 0;
   std::size_t misses_then_ = 0;
-  std::size_t misses_to_next_trial_ = kLeastMisses;
+  std::size_t misses_to_next_trial_ = freeze_tuning::kLeastMissesBetweenTrials;
   std::size_t allowance_bytes_ = 0;
   std::size_t debt_bytes_ = 0;
   bool is_on_ = true;

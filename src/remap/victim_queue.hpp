@@ -7,6 +7,7 @@
 
 #include "device/address_map.hpp"
 #include "os/storage.hpp"
+#include "remap/tuning.hpp"
 
 namespace tenure::detail {
 
@@ -18,9 +19,6 @@ namespace tenure::detail {
 class VictimQueue {
  public:
   using Turns = double;
-
-  /// Where all memory is in the queue, none stays for more than one turn.
-  static constexpr Turns kOldAge = 2;
 
   /// Throws std::bad_alloc.
   VictimQueue() { heap_.reserve(kMostFrames); }
@@ -39,7 +37,8 @@ class VictimQueue {
     Record* const record = records_.make(frame);
     if (record == nullptr || heap_.size() == kMostFrames) return;
     const bool is_hot = record->has_left && now - record->left_at <= record->stayed;
-    record->heat = is_hot ? std::min<std::uint8_t>(record->heat + 1, kMostHeat) : record->heat / 2;
+    record->heat = is_hot ? std::min<std::uint8_t>(record->heat + 1, freeze_tuning::kMostHeat)
+                          : record->heat / 2;
     record->is_queued = true;
     record->came_at = now;
     heap_.push_back({now + (1 << record->heat) - 1, ++additions_, frame});
@@ -48,7 +47,7 @@ class VictimQueue {
 
   /// Whether the first has stayed for `kOldAge` more than it had earned.
   [[nodiscard]] bool has_aged(Turns now) const noexcept {
-    return !heap_.empty() && heap_.front().due_at + kOldAge <= now;
+    return !heap_.empty() && heap_.front().due_at + freeze_tuning::kOldAge <= now;
   }
 
   /// Takes the first out. If it has aged, then nothing here competes with it, and what it soon has
@@ -62,7 +61,7 @@ class VictimQueue {
     Record& record = *records_.find(frame);
     record = {.left_at = now,
               .stayed = now - record.came_at,
-              .heat = is_old ? kMostHeat : record.heat,
+              .heat = is_old ? freeze_tuning::kMostHeat : record.heat,
               .has_left = true};
     return frame;
   }
@@ -71,7 +70,6 @@ class VictimQueue {
   void forget(std::uintptr_t frame) noexcept { *records_.find(frame) = {}; }
 
  private:
-  static constexpr std::uint8_t kMostHeat = 6;
   static constexpr std::size_t kMostFrames = std::size_t{1} << 18;
 
   struct Record {

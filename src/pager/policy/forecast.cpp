@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pager/policy/tuning.hpp"
 namespace tenure::detail {
 namespace {
 
@@ -39,9 +40,7 @@ void Forecast::note_birth(Piece& first, Site site) noexcept {
 }
 
 void Forecast::note_touch(Piece& piece) noexcept {
-  // A piece faults again for a write after a read, and for each frame that was still on its way.
-  constexpr Position kEventsOfOneTouch = 8;
-  if (piece.last_touch != 0 && now() - piece.last_touch <= kEventsOfOneTouch) return;
+  if (piece.last_touch != 0 && now() - piece.last_touch <= frame_tuning::kEventsOfOneTouch) return;
   const Position repeated = finder_.follow_touch(piece);
   if (repeated != 0) log_[repeated].repeated_in = stamp();
   const Position gap = piece.last_touch != 0 ? now() - piece.last_touch : 0;
@@ -89,10 +88,9 @@ Position Forecast::next_touch(const Piece& piece) const noexcept {
   return next;
 }
 
-/// A touch a little behind the cursor may be that of a thread that is running late.
 Position Forecast::first_awaited() const noexcept {
-  constexpr Position kMostLate = 24;
-  const Position late = std::min(kMostLate, (now() - cursor()) / 8);
+  const Position late =
+      std::min(frame_tuning::kMostLate, (now() - cursor()) / frame_tuning::kSmallDivisor);
   return log_.has(cursor() - late) ? cursor() - late + 1 : cursor() + 1;
 }
 

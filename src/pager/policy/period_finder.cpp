@@ -3,41 +3,32 @@
 #include <algorithm>
 #include <span>
 
+#include "pager/policy/tuning.hpp"
 namespace tenure::detail {
 namespace {
 
-/// How far from a guess an event may be and still be the one that is repeated. Threads that share
-/// an operator run apart by a few dozen pieces.
-constexpr Position kReach = 64;
+/// A guess fits if it has found more events than it has missed, and a new one has done neither.
+constexpr float kEvenFit = 0.5F;
 
-constexpr unsigned kMissesToLoseBirths = 2;
-constexpr Position kEventsToLoseFaith = 4 * kReach;
-
-constexpr float kFitOfNewGuess = 0.5F;
-constexpr float kFitToLead = 0.7F;
-constexpr float kFitToStayAhead = 0.4F;
-constexpr float kFitToBeBelieved = 0.15F;
-
-/// An event behind a guess has probably been repeated already, so one ahead is preferred.
 Position distance_from(Position at, Position event) noexcept {
-  return event > at ? event - at - 1 : 2 * (at - event) + 8;
+  return event > at ? event - at - 1 : at - event;
 }
 
 }  // namespace
 
-void PeriodFinder::Guess::reward(float closeness) noexcept {
-  fit = 0.85F * fit + 0.15F * closeness;
-  record += closeness;
+void PeriodFinder::Guess::reward() noexcept {
+  fit = 1 - frame_tuning::kFading * (1 - fit);
+  ++record;
 }
 
 void PeriodFinder::Guess::penalize() noexcept {
-  fit *= 0.85F;
-  record *= 0.9F;
+  fit *= frame_tuning::kFading;
+  record *= frame_tuning::kFading;
 }
 
 Position PeriodFinder::Touches::nearest_to(Position at) const noexcept {
   Position nearest = 0;
-  Position least = kReach;
+  Position least = frame_tuning::kReach;
   for (const Position touch : std::span(positions).first(count)) {
     if (distance_from(at, touch) >= least) continue;
     least = distance_from(at, touch);
@@ -77,17 +68,18 @@ Position PeriodFinder::follow_touch(const Piece& piece) noexcept {
 
 Position PeriodFinder::follow_own_touch(Guess& guess, const Piece& piece,
                                         const Touches& touches) noexcept {
-  if (log_.end() - guess.confirmed_at > kEventsToLoseFaith) guess.penalize();
+  if (log_.end() - guess.confirmed_at > frame_tuning::kReach) guess.penalize();
   if (touches.count == 0 || piece.birth > guess.at) return 0;  // it says nothing about the guess
   const Position found = touches.nearest_to(guess.at);
   if (found != 0) guess.confirmed_at = log_.end();
   // How often a kernel is seen to come back to a piece is a matter of chance.
-  const bool is_back_soon = log_.end() - piece.last_touch < (log_.end() - guess.at) / 8;
+  const bool is_back_soon =
+      log_.end() - piece.last_touch < (log_.end() - guess.at) / frame_tuning::kSmallDivisor;
   if (is_back_soon) return found;
   if (found == 0) return guess.penalize(), 0;
-  guess.reward(1 - 0.5F * static_cast<float>(distance_from(guess.at, found)) / kReach);
+  guess.reward();
   guess.at = found;
-  if (guess.missed_births >= kMissesToLoseBirths) guess.last_birth = found;
+  if (guess.missed_births >= frame_tuning::kMissesToLoseBirths) guess.last_birth = found;
   return found;
 }
 
@@ -113,7 +105,7 @@ Position PeriodFinder::follow_birth(Guess& guess, std::size_t bytes, Site site) 
     if (confirming == 0) return guess.doubtful_birth = found;
     found = confirming;
   }
-  guess.reward(1);
+  guess.reward();
   guess.missed_births = guess.doubtful_birth = 0;
   guess.at = guess.last_birth = found;
   guess.confirmed_at = log_.end();
@@ -122,9 +114,9 @@ Position PeriodFinder::follow_birth(Guess& guess, std::size_t bytes, Site site) 
 
 Position PeriodFinder::similar_birth_after(Position at, std::size_t bytes,
                                            Site site) const noexcept {
-  constexpr int kMostBirths = 6;
   Position found = 0;
-  for (int tried = 0; tried < kMostBirths && (at = log_.birth_after(at)) != 0; ++tried) {
+  for (int tried = 0; tried < frame_tuning::kMostBirthsSkipped && (at = log_.birth_after(at)) != 0;
+       ++tried) {
     if (log_[at].site != site) continue;
     if (log_[at].piece->block_bytes == bytes) return at;
     if (found == 0) found = at;
@@ -136,20 +128,21 @@ void PeriodFinder::start_guess(Position at) noexcept {
   Guess* weakest = nullptr;
   for (Guess& guess : guesses_) {
     if (guess.at == at) return;
-    const bool may_go = &guess != leader_ && guess.fit < kFitOfNewGuess;
+    const bool may_go = &guess != leader_ && guess.fit < kEvenFit;
     if (may_go && (weakest == nullptr || guess.record < weakest->record)) weakest = &guess;
   }
   if (weakest != nullptr)
-    *weakest = {.at = at, .last_birth = at, .confirmed_at = log_.end(), .fit = kFitOfNewGuess};
+    *weakest = {.at = at, .last_birth = at, .confirmed_at = log_.end(), .fit = kEvenFit};
 }
 
 void PeriodFinder::choose_leader() noexcept {
-  if (leader_ != nullptr && leader_->fit >= kFitToStayAhead) return;
+  if (leader_ != nullptr && leader_->fit >= kEvenFit) return;
   Guess* best = nullptr;
   for (Guess& guess : guesses_) {
-    if (guess.fit >= kFitToLead && (best == nullptr || guess.record > best->record)) best = &guess;
+    if (guess.fit >= frame_tuning::kFitToLead && (best == nullptr || guess.record > best->record))
+      best = &guess;
   }
-  if (best == nullptr && (leader_ == nullptr || leader_->fit >= kFitToBeBelieved)) return;
+  if (best == leader_) return;
   leader_ = best;
   ++generation_;
 }

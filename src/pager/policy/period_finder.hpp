@@ -42,7 +42,7 @@ class PeriodFinder {
     float fit = 0;              ///< from 0 to 1, over the last few events
     float record = 0;  ///< about how many events it has followed since it last lost its way
 
-    void reward(float closeness) noexcept;
+    void reward() noexcept;
     void penalize() noexcept;
   };
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "pager/policy/event_log.hpp"
+#include "pager/policy/tuning.hpp"
 
 namespace tenure::detail {
 
@@ -25,16 +26,15 @@ class RepeatMeter {
   /// Takes what has been read back since the last call, from one thread. Returns whether
   /// `proof_bytes` in a row have been read in that way.
   [[nodiscard]] bool is_earned(std::size_t read_bytes, std::size_t proof_bytes) noexcept {
-    // Births are the forecast's clock, so there must be enough of them.
-    constexpr std::size_t kLeastBirths = 16;
-    constexpr std::size_t kMostBytesPerBirth = std::size_t{32} << 20;
     if (judged_bytes_ == 0) repeated_ = novel_ = 0;
     judged_bytes_ += read_bytes;
     const std::size_t births = repeated_ + novel_;
-    const bool is_too_quiet = judged_bytes_ > (births + 4) * kMostBytesPerBirth;
-    if (!is_too_quiet && (births < kLeastBirths || judged_bytes_ < proof_bytes)) return false;
+    const bool is_too_quiet = judged_bytes_ > std::max(births, frame_tuning::kLeastBirths) *
+                                                  frame_tuning::kMostBytesPerBirth;
+    if (!is_too_quiet && (births < frame_tuning::kLeastBirths || judged_bytes_ < proof_bytes))
+      return false;
     judged_bytes_ = 0;
-    return !is_too_quiet && repeated_ >= 3 * novel_;
+    return !is_too_quiet && repeated_ >= frame_tuning::kRepeatsForEachNovelty * novel_;
   }
 
  private:

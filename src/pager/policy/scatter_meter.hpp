@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "device/region.hpp"
+#include "pager/policy/tuning.hpp"
 
 namespace tenure::detail {
 
@@ -20,17 +21,15 @@ class ScatterMeter {
   /// Takes each frame that the program has to wait for, and for how long the thread has computed
   /// since its last. Returns whether the program is picking rows, and this is one of those touches.
   [[nodiscard]] bool note_miss(std::uintptr_t frame, Seconds computed) noexcept {
-    constexpr Seconds kLeastUseOfAFrame{100e-6};  // reading all of one takes about twice that
-    constexpr std::size_t kPatience = 32;
     const auto was_missed = [&](std::uintptr_t other) {
       return std::ranges::find(recent_, other) != recent_.end();
     };
-    const bool is_wasted = computed < kLeastUseOfAFrame && !was_missed(frame - kFrameBytes) &&
-                           !was_missed(frame + kFrameBytes);
+    const bool is_wasted = computed < frame_tuning::kLeastUseOfAFrame &&
+                           !was_missed(frame - kFrameBytes) && !was_missed(frame + kFrameBytes);
     recent_[misses_++ % recent_.size()] = frame;
-    lead_ =
-        is_wasted ? std::min(lead_ + 1, 2 * kPatience) : lead_ - std::min<std::size_t>(lead_, 1);
-    return is_wasted && lead_ > kPatience;
+    lead_ = is_wasted ? std::min(lead_ + 1, 2 * frame_tuning::kMostWastedReads)
+                      : lead_ - std::min<std::size_t>(lead_, 1);
+    return is_wasted && lead_ > frame_tuning::kMostWastedReads;
   }
 
  private:

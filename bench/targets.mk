@@ -3,14 +3,16 @@ BENCH := $(PYTHON_PATHS) PYTHONPATH="$(SITE):$(CURDIR)/bench" "$(PYTHON_ENV)/bin
 
 .PHONY: bench bench-torch bench-gpu-memory bench-recording bench-record bench-paging bench-memory
 .PHONY: bench-sharing bench-ordinary bench-run bench-onnxruntime bench-serving
-.PHONY: bench-replay bench-pauses bench-run-costs
+.PHONY: bench-replay bench-pauses bench-run-costs bench-hosts bench-operations bench-files
 
 # Single operations, and then the traces in the folder TRACES under each allocator.
-bench: configure
+bench: bench-operations
+	@$(MAKE) bench-replay
+
+bench-operations: configure
 	@cmake --build --preset $(PRESET) --target micro
 	@$(BIN)/micro --benchmark_repetitions=3 --benchmark_enable_random_interleaving \
 	  --benchmark_display_aggregates_only
-	@$(MAKE) bench-replay
 
 # Its driver needs only the standard library.
 bench-replay: configure
@@ -38,8 +40,13 @@ bench-record: python
 	  memray jax opencv-python-headless pillow pandas scikit-learn xarray 'dask[array]'
 	@$(BENCH) bench/record/compare_recorders.py $(ARGS)
 
+bench-files: python
+	@cmake --build --preset $(PRESET) --target cudart_stand_in
+	@$(STAND_IN) $(BENCH) bench/files/open_files.py $(ARGS)
+
 bench-paging: python
 	@tools/install-packages allocators
+	@$(PYTHON) -m pip install -q --root-user-action ignore matplotlib
 	@$(BENCH) bench/torch/paging.py $(ARGS)
 
 bench-memory: python
@@ -55,18 +62,19 @@ bench-ordinary: python
 	@tools/install-packages allocators
 	@$(PYTHON) -m pip install -q --root-user-action ignore pandas pyarrow scikit-learn 'dask[array]'
 	@$(BENCH) bench/ordinary/never_worse.py $(ARGS)
-	@$(MAKE) bench-pauses ARGS=
 
 bench-pauses: python
 	@tools/install-packages allocators
 	@$(BENCH) bench/ordinary/pauses.py $(ARGS)
 
-bench-run: python
+bench-run: bench-hosts
+	@$(MAKE) bench-run-costs ARGS=
+
+bench-hosts: python
 	@tools/install-packages allocators
 	@$(PYTHON) -m pip install -q --root-user-action ignore \
 	  jax opencv-python-headless pillow pandas scikit-learn xarray 'dask[array]'
 	@$(BENCH) bench/hosts/compare_hosts.py $(ARGS)
-	@$(MAKE) bench-run-costs ARGS=
 
 bench-run-costs: python
 	@tools/install-packages allocators

@@ -24,11 +24,11 @@ class Pace {
  public:
   explicit Pace(std::size_t cap) : cap_(cap) {}
 
-  /// Waits after every so many bytes.
-  void after(std::size_t bytes) {
-    unchecked_bytes_ += bytes;
-    if (unchecked_bytes_ < kBytesBetweenChecks) return;
-    unchecked_bytes_ = 0;
+  /// Waits after every so many bytes, of all passes together, so that short ones are paced too.
+  void after(std::size_t bytes) const {
+    static constinit std::atomic<std::size_t> unchecked_bytes = 0;
+    if ((unchecked_bytes += bytes) < kBytesBetweenChecks) return;
+    unchecked_bytes = 0;
     wait();
   }
 
@@ -61,12 +61,11 @@ class Pace {
   }
 
   std::size_t cap_;
-  std::size_t unchecked_bytes_ = 0;
 };
 
 /// `memset`, at that pace.
 inline void* set_under(std::size_t cap, void* first, int value, std::size_t bytes) {
-  Pace pace(cap);
+  const Pace pace(cap);
   for (std::size_t at = 0; at < bytes; at += Pace::kBytesBetweenChecks) {
     const std::size_t length = std::min(Pace::kBytesBetweenChecks, bytes - at);
     std::memset(static_cast<char*>(first) + at, value, length);

@@ -25,7 +25,7 @@ int main() try {
   std::fill_n(own, kOwnBytes, 1);
   std::vector<char> block;
   block.reserve(kBlockBytes);
-  for (tenure::test::Pace pace(kCap); block.size() < kBlockBytes; pace.after(kStepBytes))
+  for (const tenure::test::Pace pace(kCap); block.size() < kBlockBytes; pace.after(kStepBytes))
     block.insert(block.end(), kStepBytes, 2);
   REQUIRE(tenure::test::peak_resident_bytes() < kBlockBytes / 2);
   REQUIRE(std::ranges::count(block, 2) == kBlockBytes);

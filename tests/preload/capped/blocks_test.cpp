@@ -22,8 +22,9 @@ TEST_F(Capped, AProcessThatFitsTakesNoSignalAndIsNeverStopped) {
   in_child([] {
     // A signal's handler would return through this.
     filter_system_calls({SYS_rt_sigreturn}, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
-    const Block kept = filled(kCap / 3);
-    for (int step = 0; step < 20; ++step) EXPECT_TRUE(is_filled(filled(kCap / 3).get(), kCap / 3));
+    const std::size_t bytes = (kCap - cost_of_large_pages()) / 3;
+    const Block kept = filled(bytes);
+    for (int step = 0; step < 20; ++step) EXPECT_TRUE(is_filled(filled(bytes).get(), bytes));
     rusage helpers{};
     getrusage(RUSAGE_CHILDREN, &helpers);
     EXPECT_EQ(helpers.ru_maxrss, 0);
@@ -133,7 +134,8 @@ TEST_F(Capped, AProcessThatFitsPagesNothingAfterItHasLostItsRightToLookAtItself)
     in_child([] {
       filter_system_calls({SYS_rt_sigreturn}, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
       std::vector<Block> blocks;
-      while (blocks.size() < 15) blocks.push_back(filled(5 * kMiB));
+      const std::size_t count = (75 * kMiB - cost_of_large_pages()) / (5 * kMiB);
+      while (blocks.size() < count) blocks.push_back(filled(5 * kMiB));
       for (const Block& block : blocks) EXPECT_TRUE(is_filled(block.get(), 5 * kMiB));
     });
     in_child([] { EXPECT_TRUE(is_filled(cold_filled(kCap).get(), kCap)); });

@@ -4,6 +4,7 @@
 // and with TENURE_TEST_FRAMES set, which has `crowd_out` earn frames first.
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <cstdlib>
@@ -21,6 +22,9 @@ namespace tenure::test {
 
 inline constexpr std::size_t kMiB = std::size_t{1} << 20;
 inline constexpr std::size_t kCap = 96 * kMiB;
+
+/// With pages above 4 KiB, the stacks, tables and libraries of a few processes take this much more.
+inline std::size_t cost_of_large_pages() { return getpagesize() > 4096 ? 20 * kMiB : 0; }
 
 struct Free {
   void operator()(char* block) const { std::free(block); }
@@ -43,7 +47,7 @@ inline const std::vector<char>& pattern() {
 }
 
 inline void fill(char* first, std::size_t bytes) {
-  Pace pace(kCap);
+  const Pace pace(kCap);
   for (std::size_t at = 0; at < bytes; at += pattern().size()) {
     pace.after(pattern().size());
     std::memcpy(first + at, pattern().data(), std::min(pattern().size(), bytes - at));
@@ -51,7 +55,7 @@ inline void fill(char* first, std::size_t bytes) {
 }
 
 inline bool is_filled(const void* first, std::size_t bytes) {
-  Pace pace(kCap);
+  const Pace pace(kCap);
   for (std::size_t at = 0; at < bytes; at += pattern().size()) {
     pace.after(pattern().size());
     const std::size_t length = std::min(pattern().size(), bytes - at);

@@ -116,6 +116,7 @@ TEST_F(Capped, AMappingThatIsTiedDownStaysInRam) {
         mmap(nullptr, kHeldBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     fill(first, kHeldBytes);
     tie_down(first);
+    fill(first, kHeldBytes);  // as a device would, since a part may have been frozen already
     EXPECT_TRUE(stays_in_ram(first)) << name;
     munmap(first, kHeldBytes);
   }

@@ -281,6 +281,8 @@ TEST_F(Capped, ALineThatLibcReadsCanBeLongerThanTheCap) {
   char* line = nullptr;
   std::size_t room = 0;
   EXPECT_EQ(getline(&line, &room, fdopen(file, "r")), 2 * kCap);
+  Pace(kCap).wait();  // which libc did not
+  reset_peak_resident();
   EXPECT_TRUE(is_filled(Block(line).get(), 2 * kCap));
 }
 

@@ -133,7 +133,7 @@ TEST(SUITE, PagesTensorsThatExceedTheCap) {
     tensors.push_back(static_cast<char*>(c10.allocate(kTensorBytes)));
     set_under(kCap, tensors.back(), mark, kTensorBytes);
   }
-  Pace pace(kCap);
+  const Pace pace(kCap);
   char mark = 0;
   for (char* const tensor : tensors) {
     const std::vector<char> expected(kTensorBytes, mark++);

@@ -59,8 +59,8 @@ class Pressure {
 std::array<char, 2 * kCap> static_array;
 
 TEST_F(Capped, SmallBlocksMappingsAndStaticDataArePaged) {
-  std::list<std::array<char, 1000>> objects(2 * kCap / 1000);
-  for (auto& object : objects) fill(object.data(), object.size());
+  std::list<std::array<char, 1000>> objects;
+  while (objects.size() < 2 * kCap / 1000) fill(objects.emplace_back().data(), 1000);
   char* const mapped = map_zeros(2 * kCap, MAP_POPULATE);
   fill(mapped, 2 * kCap);
   fill(static_array.data(), static_array.size());

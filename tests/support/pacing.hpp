@@ -27,7 +27,7 @@ class Pace {
   /// Waits after every so many bytes, of all passes together, so that short ones are paced too.
   void after(std::size_t bytes) const {
     static constinit std::atomic<std::size_t> unchecked_bytes = 0;
-    if ((unchecked_bytes += bytes) < kBytesBetweenChecks) return;
+    if (unchecked_bytes.fetch_add(bytes) + bytes < kBytesBetweenChecks) return;
     unchecked_bytes = 0;
     wait();
   }

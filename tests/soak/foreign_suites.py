@@ -131,7 +131,7 @@ def is_the_same(name):
     for key in differing:
         print(f"  {key}: {plain.get(key)} plainly, and {served.get(key)} under tenure run")
     excused = SEE_THE_CAP if cap else ()
-    return bool(plain) and all(any(test in key for test in excused) for key in differing)
+    return bool(plain) and all(key[-1].endswith(excused) for key in differing)
 
 
 if __name__ == "__main__":

@@ -60,11 +60,16 @@ bool had_larger_child(std::size_t peak_bytes) noexcept {
   return 1024 * static_cast<std::size_t>(children.ru_maxrss) > peak_bytes + (std::size_t{8} << 20);
 }
 
+/// A job that ends soon after its load may have been seen at rest only while it fell apart, so what
+/// lasted is not given alone if the load saved much more.
 [[maybe_unused]] void describe_sharing(fmt::memory_buffer& line) {
-  const auto [bytes, has_lasted] = share_index->most_saved();
-  if (bytes == 0) return (void)fmt::format_to(fmt::appender(line), "; it shared nothing");
-  fmt::format_to(fmt::appender(line), "; sharing saved {}{}", format_bytes(bytes),
-                 has_lasted ? "" : " for a moment");
+  const auto out = fmt::appender(line);
+  const auto [lasting, loading] = share_index->most_saved();
+  if (lasting == 0 && loading == 0) return (void)fmt::format_to(out, "; it shared nothing");
+  fmt::format_to(out, "; sharing saved ");
+  if (lasting != 0) fmt::format_to(out, "{}", format_bytes(lasting));
+  if (loading > lasting + lasting / 8)
+    fmt::format_to(out, "{}{} while loading", lasting != 0 ? ", and " : "", format_bytes(loading));
 }
 
 /// The line fits the buffer's own storage, and a size a string's, so this does not allocate.

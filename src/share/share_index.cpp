@@ -44,8 +44,7 @@ void ShareIndex::ring() noexcept {
 }
 
 ShareIndex::Saving ShareIndex::most_saved() const noexcept {
-  const std::size_t lasting = table_.most_lasting_bytes;
-  return {lasting != 0 ? lasting : table_.most_saved_bytes.load(), lasting != 0};
+  return {table_.most_lasting_bytes, table_.most_loading_bytes};
 }
 
 /// The parent's thread may have been changing the list.
@@ -197,7 +196,7 @@ void ShareIndex::report(std::size_t mapped_bytes, std::size_t charged_bytes,
   for (const Member* const member : others_) mapped_bytes += member->mapped_bytes;
   const std::size_t saved = mapped_bytes - std::min(mapped_bytes, copied_bytes());
   std::atomic<std::size_t>& record =
-      is_loading ? table_.most_saved_bytes : table_.most_lasting_bytes;
+      is_loading ? table_.most_loading_bytes : table_.most_lasting_bytes;
   for (std::size_t most = record; most < saved;) record.compare_exchange_weak(most, saved);
 }
 

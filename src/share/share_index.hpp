@@ -58,10 +58,10 @@ class ShareIndex {
   /// Ends the member's wait, or its next one.
   void ring() noexcept;
   struct Saving {
-    std::size_t bytes = 0;
-    bool has_lasted = false;  ///< beyond a load
+    std::size_t lasting_bytes = 0;
+    std::size_t loading_bytes = 0;  ///< which counts what a load holds only for a moment
   };
-  /// The most that the job has saved at once, and if any has lasted, the most of that.
+  /// The most that the job has saved at once, after a load and during one.
   [[nodiscard]] Saving most_saved() const noexcept;
   /// True for the first process that asks.
   [[nodiscard]] bool claim_note() noexcept { return !table_.has_spoken.exchange(true); }
@@ -115,7 +115,7 @@ class ShareIndex {
   struct Table {
     std::atomic<int> member_count;
     std::atomic<std::size_t> used_members;
-    std::atomic<std::size_t> most_saved_bytes;
+    std::atomic<std::size_t> most_loading_bytes;
     std::atomic<std::size_t> most_lasting_bytes;
     std::atomic<bool> has_spoken;
     std::array<Member, 1024> members;

@@ -68,7 +68,7 @@ def test_workers_hold_a_table_once_and_the_summary_says_so(workers, way):
     mapped, memory = figures(done)
     assert mapped >= TABLE_MIB
     assert memory < 3 * TABLE_MIB
-    (saved,) = re.findall(r"; sharing saved ([\d.]+) MiB", done.stderr)
+    (saved,) = re.findall(r"; sharing saved (?:[^,;]+, and )?([\d.]+) MiB", done.stderr)
     assert float(saved) == pytest.approx(3 * TABLE_MIB, rel=0.15)
 
 

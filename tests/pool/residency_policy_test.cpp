@@ -34,6 +34,14 @@ TEST_F(ResidencyPolicy, AllowsThePeakAndSlackOnlyForBlocksThatComeAndGo) {
   EXPECT_EQ(policy.retention.allowance().for_frames, kPeak + 4 * kMiB);
 }
 
+TEST_F(ResidencyPolicy, AReservationThatIsNeverTouchedEarnsNoSlack) {
+  constexpr std::size_t kReserved = 64 * kPeak;
+  allocate(kReserved + kPeak);
+  seen.other_bytes = -static_cast<std::ptrdiff_t>(kReserved);
+  compute(kPollSeconds);
+  EXPECT_EQ(policy.retention.allowance().for_frames, kReserved + kPeak * 26 / 25 + 4 * kMiB);
+}
+
 TEST_F(ResidencyPolicy, KeepsNothingOnceTheProcessHasRestedForASecond) {
   use(kPeak);
   rest(0.9);

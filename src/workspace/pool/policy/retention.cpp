@@ -108,9 +108,12 @@ Allowance Retention::allowance_with(std::size_t busy_bytes) const noexcept {
 }
 
 Allowance Retention::allowance_for(const Demand& demand) const noexcept {
-  // Slack spares moves to the blocks that come and go, so blocks that stay earn none.
+  // Slack spares moves to the blocks that come and go. Blocks that stay earn none, and nor does
+  // a reservation that the program has not touched.
+  const std::size_t untouched =
+      demand.process > 0 ? less(demand.busy, static_cast<std::size_t>(demand.process)) : 0;
   const auto with = [&](pool_tuning::Slack slack) {
-    return std::min(slack.above(demand.busy),
+    return std::min(untouched + slack.above(demand.busy - untouched),
                     demand.busy + less(demand.busy, demand.trough) + slack.bytes);
   };
   const std::size_t usual =

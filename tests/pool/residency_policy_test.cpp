@@ -200,9 +200,11 @@ TEST_F(ResidencyPolicy, IdlePagesYieldAtOnceToGrowthElsewhereButNotToNoise) {
   seen.other_bytes = 3 * kMiB;
   poll_after(0.01);
   EXPECT_EQ(now.resident, kPeak);
-  seen.other_bytes = 100 * kMiB;
+  seen.other_bytes = 43 * kMiB;
   poll_after(0.01);
-  EXPECT_EQ(now.resident, kPeak * 26 / 25 + 8 * kMiB - 100 * kMiB);
+  EXPECT_EQ(now.resident, kPeak * 26 / 25 + 8 * kMiB - 83 * kMiB) << "it stays one poll ahead";
+  poll_after(0.01);
+  EXPECT_EQ(policy.retention.allowance().for_frames, kPeak * 26 / 25 + 8 * kMiB - 43 * kMiB);
 }
 
 TEST_F(ResidencyPolicy, IdlePagesYieldWhatTheCgroupIsShortOfEvenIfKeptWarm) {

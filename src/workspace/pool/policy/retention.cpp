@@ -44,7 +44,6 @@ void Retention::observe(const Observation& seen, Seconds elapsed, Seconds rested
     unobserved_.process =
         with_sign(unobserved_.busy) + std::min(other, last_other_bytes_.value_or(other));
   }
-  last_other_bytes_ = seen.other_bytes;
   by_time_.advance(elapsed / std::max(clock_.window(), PoolClock::kSlice), present);
   by_backoff_.advance(elapsed / std::max(backoff_.learnt().wait, PoolClock::kSlice), present);
   by_time_.add(unobserved_.merge(present));
@@ -54,6 +53,7 @@ void Retention::observe(const Observation& seen, Seconds elapsed, Seconds rested
   by_time_.add(present);
   unobserved_ = Demand::of(now);
   yield_bytes_ = pressure(seen, now);
+  last_other_bytes_ = seen.other_bytes;
 }
 
 /// By how much the allowance must fall short of the usual one: by what the rest of the process has
@@ -62,8 +62,11 @@ std::size_t Retention::pressure(const Observation& seen, const Holdings& now) co
   const Demand demand = Demand(by_time_.total()).merge(by_backoff_.total());
   const std::ptrdiff_t harmless =
       demand.process - with_sign(demand.busy) + with_sign(pool_tuning::kTightSlack.bytes);
-  const auto gained =
-      static_cast<std::size_t>(std::max(seen.other_bytes.value_or(harmless), harmless) - harmless);
+  const std::ptrdiff_t other = seen.other_bytes.value_or(harmless);
+  // It will have grown as much again by the next observation.
+  const std::ptrdiff_t ahead =
+      std::max<std::ptrdiff_t>(other - last_other_bytes_.value_or(other), 0);
+  const auto gained = static_cast<std::size_t>(other > harmless ? other - harmless + ahead : 0);
   if (seen.shortage_bytes == 0) return gained;
   const std::size_t most = less(now.resident, seen.shortage_bytes);
   return std::max(gained, less(allowance_for(demand_by_time()).for_frames, most));

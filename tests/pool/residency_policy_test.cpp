@@ -269,8 +269,10 @@ TEST_F(ResidencyPolicy, ALargeBlockIsLazyUntilOneOfItsKindHasBeenSeen) {
   EXPECT_EQ(policy.fill.choose(7 * kMiB, false), Fill::Warm);
   EXPECT_EQ(policy.fill.choose(8 * kMiB, false), Fill::Lazy);
   EXPECT_EQ(policy.fill.choose(4 * kMiB, true), Fill::Lazy);
-  policy.fill.note_density(8 * kMiB, false, 0.4);
-  EXPECT_EQ(policy.fill.choose(8 * kMiB, false), Fill::Lazy);
+  for (const std::size_t bytes : {31 * kMiB, 32 * kMiB})
+    policy.fill.note_density(bytes, false, 0.4);
+  EXPECT_EQ(policy.fill.choose(31 * kMiB, false), Fill::AsIs);
+  EXPECT_EQ(policy.fill.choose(32 * kMiB, false), Fill::Lazy);
   EXPECT_EQ(detail::ResidencyPolicy({.memory = {}}).fill.choose(kPeak, false), Fill::Warm);
 }
 

@@ -44,6 +44,14 @@ TEST(Adaptive, RepeatedRequestsLeaveTheirMemoryToAnyOther) {
   EXPECT_EQ(workspace.stats().resident_bytes, 0);
 }
 
+TEST(Adaptive, ABufferForShortReadsKeepsItsPages) {
+  Workspace workspace("w", {.keep_warm = kForEver});
+  repeat_requests(workspace, 4 * kMiB);
+  const std::size_t committed = workspace.stats().pages_committed;
+  repeat_requests(workspace, 4 * kMiB);
+  EXPECT_EQ(workspace.stats().pages_committed, committed);
+}
+
 TEST(Adaptive, RepeatedRequestsAreStillCheckedZeroedAndAligned) {
   Workspace workspace;
   void* const below = workspace.allocate(68 * kKiB);

@@ -41,8 +41,8 @@ class FillPolicy {
     if (used_share >= pool_tuning::kFilledShare) {
       known.fill = Fill::Warm;
       known.last_filled = clock_.now();
-    } else if (clock_.is_recent(known.last_filled)) {
-      known.fill = Fill::AsIs;  // fresh pages would cost the filled ones their faults
+    } else if (bytes < pool_tuning::kSmallestLazyBlock || clock_.is_recent(known.last_filled)) {
+      known.fill = Fill::AsIs;  // fresh pages would cost more in faults than they save in memory
     } else {
       known.brief_run.note(was_brief);
       // A zeroed block would have to clear all that it borrows.

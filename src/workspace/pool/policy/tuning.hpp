@@ -62,6 +62,9 @@ inline constexpr double kMostPollsSkipped = 8;
 
 /// A block counts as filled from this share of its pages on.
 inline constexpr double kFilledShare = 0.5;
+/// Below this size, glibc hands a freed block out again with its pages, so a buffer for short reads
+/// costs neither a system call nor a fault. Larger blocks get fresh pages from it too.
+inline constexpr std::size_t kSmallestLazyBlock = 32 * kMebibyte;
 /// A frame of which this share is in use wastes little as a huge page.
 inline constexpr double kShareForHuge = 7.0 / 8;
 /// The first touch of a huge page can cost as much as so many rounds of small faults.

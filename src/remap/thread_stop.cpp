@@ -33,6 +33,7 @@ extern "C" {
 int __clone(int (*function)(void*), void* stack_end, int flags, void* argument, ...);
 /// Where the kernel tells a thread which core it runs on, from glibc 2.35 on.
 [[gnu::weak, gnu::visibility("default")]] extern const std::ptrdiff_t __rseq_offset;
+[[gnu::weak, gnu::visibility("default")]] extern const unsigned __rseq_size;
 }
 // NOLINTEND(readability-identifier-naming)
 
@@ -109,10 +110,23 @@ void append(OwnVector<Extent>& list, Extent memory) {
 /// What libc and the kernel write for a thread around any call.
 void append_storage(OwnVector<Extent>& list, std::uintptr_t errno_address,
                     std::uintptr_t thread_pointer, std::uintptr_t control_block) {
-  constexpr std::size_t kMostBlockBytes = 4096;
+  // The thread's number, its robust locks and its state of cancellation lie in the first kilobyte.
+  // The whole block takes 2,304 bytes on x86-64, and there the stack's mapping ends with it.
+  constexpr std::size_t kWrittenBlockBytes = 2048;
   append(list, {errno_address, sizeof errno});
-  append(list, {control_block, kMostBlockBytes});
-  if (&__rseq_offset != nullptr) append(list, {thread_pointer + __rseq_offset, 64});
+  append(list, {control_block, kWrittenBlockBytes});
+  constexpr unsigned kLeastRseqBytes = 32;  // which glibc registers though it may report fewer
+  if (&__rseq_offset != nullptr)
+    append(list, {thread_pointer + __rseq_offset, std::max(kLeastRseqBytes, __rseq_size)});
+}
+
+/// The part of the caller's stack that stays in RAM, so that the next stop waits for no disk. A
+/// thread's stack ends at its control block, and a block of the program's may come next.
+Extent stack_around(std::uintptr_t frame) noexcept {
+  constexpr std::size_t kReach = std::size_t{64} << 10;
+  const std::uintptr_t control_block = pthread_self();
+  const std::size_t above = control_block > frame ? control_block - frame : kReach;
+  return {frame - kReach, kReach + std::min(above, kReach)};
 }
 
 /// Under Yama, a process must name those that may trace it. Naming itself admits its children.
@@ -186,9 +200,7 @@ ThreadStop::Outcome ThreadStop::stop_all() {
   in_use_.clear();
   append(in_use_, stack_);
   append(in_use_, table_of_waiting_calls());
-  // The next stop would otherwise wait for the disk while the program runs.
-  constexpr std::size_t kReachOfCaller = std::size_t{64} << 10;
-  append(in_use_, {callers_frame_ - kReachOfCaller, 2 * kReachOfCaller});
+  append(in_use_, stack_around(callers_frame_));
   append(in_use_, {address_of(threads_.data()), kMostThreads * sizeof(Thread)});
   append(in_use_, {address_of(stacks_.data()), kMostThreads * sizeof(std::uintptr_t)});
   append(in_use_, {address_of(in_use_.data()), in_use_.capacity() * sizeof(Extent)});

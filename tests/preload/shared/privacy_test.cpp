@@ -226,6 +226,9 @@ class ModelledTensor {
 void run_threads(std::uint64_t process) {
   constexpr int kSharedSteps = 300;
   std::atomic<int> shared_steps = 0;
+  // While the first large request makes the workspace, other threads get glibc's blocks, which
+  // start on no page.
+  const Tensor first(0, kMiB);
   std::vector<std::jthread> threads;
   threads.reserve(3);
   for (std::uint64_t thread = 0; thread < 3; ++thread) {

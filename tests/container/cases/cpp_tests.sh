@@ -8,6 +8,8 @@ run_ctest() {
   excluded+='|TrainProgram|EachNetwork'
   # This one needs a processor that is much faster than its disk, which an emulated one is not.
   excluded+='|FramePager.ReadsALoopAheadAndKeepsMostOfWhatFits'
+  # And this one a processor that returns from a fault and reads a page within 100 microseconds.
+  excluded+='|FramePager.LeavesABlockThatIsReadAtRandomToTheKernel'
 
   env -u TMPDIR ctest --test-dir "$BUILD" --output-on-failure --no-tests=error --timeout 900 \
     --parallel 2 --exclude-regex "$excluded" "$@" | grep --line-buffered -Ev '^ +Start +[0-9]+: '

@@ -13,6 +13,7 @@
 
 #include "preload/capped/capped.hpp"
 #include "support/child.hpp"
+#include "support/huge_pages.hpp"
 #include "support/restrictions.hpp"
 
 namespace tenure::test {
@@ -22,10 +23,12 @@ TEST_F(Capped, AProcessThatFitsTakesNoSignalAndIsNeverStopped) {
   if (cost_of_large_pages() != 0)
     GTEST_SKIP() << "beside a parent with large pages, the child rightly rehearses a stop";
   in_child([] {
+    // Huge pages swell the processes, and within a quarter of the cap a stop is rehearsed.
+    const std::size_t bytes = has_huge_frames_unasked() ? kCap / 4 : kCap / 3;
     // A signal's handler would return through this.
     filter_system_calls({SYS_rt_sigreturn}, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
-    const Block kept = filled(kCap / 3);
-    for (int step = 0; step < 20; ++step) EXPECT_TRUE(is_filled(filled(kCap / 3).get(), kCap / 3));
+    const Block kept = filled(bytes);
+    for (int step = 0; step < 20; ++step) EXPECT_TRUE(is_filled(filled(bytes).get(), bytes));
     rusage helpers{};
     getrusage(RUSAGE_CHILDREN, &helpers);
     EXPECT_EQ(helpers.ru_maxrss, 0);

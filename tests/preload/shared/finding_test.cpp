@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "preload/shared/shared.hpp"
+#include "support/huge_pages.hpp"
 #include "support/restrictions.hpp"
 
 namespace tenure::test {
@@ -120,7 +121,11 @@ TEST(Sharing, TheFilledPartOfASparseBlockIsShared) {
   };
   const Worker worker([&] { return pack(), std::vector<Tensor>(); });
   std::uint64_t* const block = pack();
-  EXPECT_TRUE(eventually([&] { return copies_in(block, 40 * kMiB).mapped_bytes == kFilled; }));
+  const std::uint64_t* const filled = block + kMiB / 2 / 8;
+  EXPECT_TRUE(eventually([&] { return copies_in(filled, kFilled).mapped_bytes == kFilled; }));
+  // The zeros that fill up a huge page take memory too.
+  EXPECT_LE(copies_in(block, 40 * kMiB).mapped_bytes,
+            has_huge_frames_unasked() ? 4 * kMiB : kFilled);
   std::free(block);
 }
 

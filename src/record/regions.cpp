@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <span>
 #include <utility>
 
@@ -18,6 +19,14 @@ bool is_middle_resident(Extent memory) noexcept {
   unsigned char state = 0;
   const std::uintptr_t page = align_down(memory.address + memory.bytes / 2, kernel_page_bytes());
   return syscall(SYS_mincore, page, 1L, &state) == 0 && state % 2 != 0;
+}
+
+/// Most of a vast region is untouched, and `memcmp` passes over that many times as fast.
+std::size_t count_resident(std::span<const unsigned char> states) noexcept {
+  const auto is_resident = [](unsigned char state) { return state % 2 != 0; };
+  const bool are_alike = std::memcmp(states.data(), states.data() + 1, states.size() - 1) == 0;
+  if (are_alike) return is_resident(states[0]) ? states.size() : 0;
+  return std::ranges::count_if(states, is_resident);
 }
 
 }  // namespace
@@ -129,15 +138,17 @@ void Regions::measure_some(std::uint64_t now_ms, bool may_be_paged) noexcept {
     if (counts_in_full && now_ms < region.made_ms + kTimeToFillMs) continue;
     const Extent pages = touched_pages({next->first, std::min(region.bytes, kMostMeasuredBytes)});
     while (measured_bytes_ < pages.bytes) {
-      if (read_clock(CLOCK_MONOTONIC) > until) return;
+      if (read_clock(CLOCK_MONOTONIC) > until) {
+        // The rest of a vast region can take several more turns, and can only add to this.
+        if (resident_bytes_ > region.charge.bytes)
+          settle(next->first, region, resident_bytes_, now_ms, may_be_paged);
+        return;
+      }
       const std::size_t count =
           std::min(page_states_.size(), (pages.bytes - measured_bytes_) / kernel_page_bytes());
       const std::size_t bytes = count * kernel_page_bytes();
-      if (syscall(SYS_mincore, pages.address + measured_bytes_, bytes, page_states_.data()) == 0) {
-        const auto is_resident = [](unsigned char state) { return state % 2 != 0; };
-        resident_bytes_ += kernel_page_bytes() *
-                           std::ranges::count_if(std::span(page_states_).first(count), is_resident);
-      }
+      if (syscall(SYS_mincore, pages.address + measured_bytes_, bytes, page_states_.data()) == 0)
+        resident_bytes_ += kernel_page_bytes() * count_resident({page_states_.data(), count});
       measured_bytes_ += bytes;
     }
     settle(next->first, region, resident_bytes_, now_ms, may_be_paged);

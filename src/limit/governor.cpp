@@ -15,6 +15,7 @@
 #include <new>
 #include <utility>
 
+#include "base/align.hpp"
 #include "base/clock.hpp"
 #include "limit/command_words.hpp"
 #include "remap/frozen_memory.hpp"
@@ -80,21 +81,25 @@ Seconds Governor::poll() noexcept {
     judge(memory, now);
     if (has_paged_) notices_.show_rate(now);
   }
-  most_promised_bytes_ =
-      do_promises_fit_ ? Cushion::mark_under(memory.ceiling) - unpromised_bytes_ : SIZE_MAX;
+  most_promised_bytes_ = do_promises_fit_
+                             ? less(Cushion::mark_under(memory.ceiling) - unpromised_bytes_,
+                                    memory.others.unfilled_bytes)
+                             : SIZE_MAX;
   const Seconds interval = time_to_next_poll(memory, now);
   poll_due_at_ = read_clock(CLOCK_MONOTONIC) + interval;
   return interval;
 }
 
 /// Only growth that nothing bounds needs a cushion. Frames ask before they grow, and the blocks of
-/// the pool cannot outgrow their sizes.
+/// the pool cannot outgrow their sizes. The other processes may fill theirs at the same time.
 void Governor::follow_growth(const MemoryStatus& memory, Seconds now) noexcept {
-  const std::size_t promised = process_.promised_bytes();
+  const std::size_t own_promises = process_.promised_bytes();
+  const std::size_t filled = meter_.status().anonymous_bytes + meter_.status().shared_bytes;
+  limit_.ledger().report_unfilled(has_paged_ ? 0 : less(own_promises, filled));
+  const std::size_t promised = own_promises + memory.others.unfilled_bytes;
   const bool has_promised_more =
       promised > std::exchange(promised_bytes_, promised) + Cushion::slack_under(memory.ceiling);
-  unpromised_bytes_ =
-      std::clamp(unpromised_bytes_, memory.used - std::min(memory.used, promised), memory.used);
+  unpromised_bytes_ = std::clamp(unpromised_bytes_, less(memory.used, own_promises), memory.used);
   const bool do_promises_fit =
       !has_paged_ && unpromised_bytes_ + promised <= Cushion::mark_under(memory.ceiling);
   if (std::exchange(do_promises_fit_, do_promises_fit) != do_promises_fit)

@@ -65,7 +65,7 @@ void JobLedger::join() noexcept {
     break;
   }
   report({}, {});
-  own_->stored_bytes = 0;
+  own_->unfilled_bytes = own_->stored_bytes = 0;
   own_->read_at = Seconds();
   own_->is_replacing = false;
   for (std::atomic<pid_t>& target : own_->write_targets) target = 0;
@@ -98,8 +98,9 @@ void JobLedger::report(const Figures& own, Seconds now) noexcept {
 JobLedger::Others JobLedger::others(Seconds now) const noexcept {
   Others all;
   for_each_other([&](const Entry& entry) {
-    const std::size_t pageable =
-        now - entry.reported_at.load() < kLately ? entry.pageable_bytes.load() : 0;
+    const bool is_watched = now - entry.reported_at.load() < kLately;
+    const std::size_t pageable = is_watched ? entry.pageable_bytes.load() : 0;
+    if (is_watched) all.unfilled_bytes += entry.unfilled_bytes;
     ++all.count;
     all.figures.private_bytes += entry.private_bytes;
     all.figures.library_bytes = std::max(all.figures.library_bytes, entry.library_bytes.load());

@@ -34,6 +34,7 @@ class JobLedger {
     std::size_t count = 0;
     Figures figures;
     std::size_t most_pageable_bytes = 0;  ///< of any one
+    std::size_t unfilled_bytes = 0;       ///< that they are likely to fill
     /// Of those that have lately been reading their memory back.
     std::size_t hungry_count = 0;
     std::size_t hungry_pageable_bytes = 0;
@@ -55,6 +56,8 @@ class JobLedger {
   [[nodiscard]] bool has_member(pid_t process) const noexcept;
 
   void report(const Figures& own, Seconds now) noexcept;
+  /// Takes what this process has been given in large blocks, and has yet to touch.
+  void report_unfilled(std::size_t bytes) noexcept { own_->unfilled_bytes = bytes; }
   [[nodiscard]] Others others(Seconds now) const noexcept;
   /// Strikes out those that have ended, or have become another program, without a word.
   void review(Seconds now) noexcept;
@@ -96,6 +99,7 @@ class JobLedger {
     Bytes pageable_bytes;
     Bytes copy_bytes;
     Bytes inherited_copy_bytes;
+    Bytes unfilled_bytes;
     Bytes stored_bytes;
     std::atomic<Seconds> reported_at;
     std::atomic<Seconds> read_at;

@@ -38,7 +38,7 @@ class MakersTurn {
 }  // namespace
 
 struct alignas(64) SharedSegment::Label {
-  std::array<char, 16> product{"tenure-share-4"};  // the number changes with the data's layout
+  std::array<char, 16> product{"tenure-share-5"};  // the number changes with the data's layout
   Key key;
 
   friend bool operator==(const Label&, const Label&) = default;

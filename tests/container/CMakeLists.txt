@@ -1,5 +1,5 @@
 # The programs that the cases run on the emulated machine. None allocates from a workspace.
-foreach(program load async_read replay)
+foreach(program load async_read replay stalled_fill)
   add_executable(container_${program} workloads/${program}.cpp)
   target_include_directories(container_${program} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   # Otherwise the compiler could drop an allocation, and the checks of its bytes with it.

@@ -42,6 +42,14 @@ case_together() {
   finishes 200 at_once 4 "${auto[@]}" container_load sweep 100 1
 }
 
+# Two blocks that each fit, and are filled at once, leave room for a moment without a watcher.
+case_stalled() {
+  local before
+  for before in 50 55 60 65 70; do
+    finishes 200 at_once 2 "${auto[@]}" container_stalled_fill $before $((120 - before))
+  done
+}
+
 beside_neighbour() {
   "$@" &
   sleep 4

@@ -30,9 +30,11 @@ constinit JobTable::Member* own_member = nullptr;
 /// A large block is touched after its request, so it shows only in the next measurement.
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool has_unmeasured_blocks = false;
 
-/// The kernel knows the peak of a single process.
+/// Only a leader tells of the peak, and the kernel knows that of a single process.
+bool is_measured() noexcept { return job_table->leader != 0 && job_table->processes > 1; }
+
 void measure_job_if_due() noexcept {
-  if (job_table->processes < 2 || is_confined) return;
+  if (!is_measured() || is_confined) return;
   const int errno_before = errno;
   job_table->quick_measures.run_if_due([] { job_table->measure(/*is_last_chance=*/false); });
   errno = errno_before;
@@ -77,11 +79,12 @@ void add_growth(JobTable::Count& sum, JobTable::Count& reported, std::size_t tot
 
 void enter_job(bool is_leader) noexcept {
   job_table = JobTable::find();
-  if (is_leader && (job_table == nullptr || job_table->leader != getpid())) {
+  if (job_table == nullptr || (is_leader && job_table->leader != getpid())) {
     if (job_table != nullptr) shmdt(job_table);
-    job_table = JobTable::make();
+    job_table = JobTable::make(is_leader ? getpid() : 0);
   }
   if (job_table == nullptr) return;
+  detail::share_resident_changes(job_table->workspace_bytes);
   own_member = &job_table->take_place(getpid(), 0);
 }
 
@@ -97,7 +100,7 @@ void enter_job_after_fork() noexcept {
 void leave_job() noexcept {
   pid_t process = job_table != nullptr ? getpid() : 0;
   if (process == 0 || own_member->process != process) return;  // a child of `vfork` is no member
-  if (job_table->processes > 1) job_table->measure(/*is_last_chance=*/true);
+  if (is_measured()) job_table->measure(/*is_last_chance=*/true);
   // The leader's figure would also tell of what the process was before `tenure run`.
   rusage own{};
   if (process != job_table->leader && getrusage(RUSAGE_SELF, &own) == 0)
@@ -135,7 +138,7 @@ void follow_growth_of_job() noexcept {
   if (resident / kStepBytes == steps_before.load(std::memory_order_relaxed)) [[likely]]
     return;
   steps_before.store(resident / kStepBytes, std::memory_order_relaxed);
-  if (!may_sample || is_sampling || job_table->processes < 2) return;
+  if (!may_sample || is_sampling || !is_measured()) return;
   if (std::max(resident, detail::anonymous_resident_bytes()) < kLeastBytesForAThread) return;
   is_sampling = true;
   detail::Releaser::ask();

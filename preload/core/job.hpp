@@ -1,6 +1,6 @@
 #pragma once
 
-// The figures of a *job*: the process that prints the line at exit, and all that descend from it.
+// The figures of a *job*: the first process, and all that descend from it.
 // They lie in shared memory, so those of a process that was killed count too. In a process that
 // belongs to no job, these calls do nothing. They keep errno, take no lock and never allocate,
 // except for the first and for `follow_growth_of_job`.
@@ -14,7 +14,7 @@
 namespace tenure::preload {
 
 /// Call at the start. The process that is to print leads a new job, and any other joins its
-/// parent's.
+/// parent's, or else begins one without a leader.
 void enter_job(bool is_leader) noexcept;
 void enter_job_after_fork() noexcept;
 /// Call when the process ends.

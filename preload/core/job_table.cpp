@@ -67,7 +67,7 @@ std::size_t walk_pages(JobTable::Member& member) noexcept {
 
 }  // namespace
 
-JobTable* JobTable::make() noexcept {
+JobTable* JobTable::make(pid_t leader) noexcept {
   const int segment = shmget(IPC_PRIVATE, sizeof(JobTable), 0600);
   void* memory = shmat(segment, nullptr, 0);
   shmctl(segment, IPC_RMID, nullptr);
@@ -77,7 +77,7 @@ JobTable* JobTable::make() noexcept {
   }
   if (memory == MAP_FAILED) return nullptr;
   auto* const table = static_cast<JobTable*>(memory);
-  table->leader = getpid();
+  table->leader = leader;
   table->token = std::chrono::steady_clock::now().time_since_epoch().count();
   std::array<char, 48> name{};
   std::snprintf(name.data(), name.size(), "%d token %ld", segment, table->token);

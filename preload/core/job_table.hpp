@@ -32,7 +32,7 @@ struct JobTable {
   /// A System V segment that is removed at once, and so goes with the last process that has it.
   /// Descendants find it through the environment. Where there are no such segments, only forked
   /// children have it. Null if there is no memory for it.
-  [[nodiscard]] static JobTable* make() noexcept;
+  [[nodiscard]] static JobTable* make(pid_t leader) noexcept;
   /// That of an ancestor, or null.
   [[nodiscard]] static JobTable* find() noexcept;
 
@@ -44,10 +44,11 @@ struct JobTable {
   void measure(bool is_last_chance) noexcept;
   void raise_peak(std::size_t bytes) noexcept;
 
-  pid_t leader;
+  pid_t leader;        ///< which prints the line at exit, or 0
   std::int64_t token;  ///< tells it from a later segment with the same number
   Count processes;
   Count peak_bytes;
+  std::atomic<std::ptrdiff_t> workspace_bytes;  ///< as for `share_resident_changes`
   std::atomic<bool> has_passed_cap;
   detail::TimeShare quick_measures;
   detail::TimeShare slow_measures;

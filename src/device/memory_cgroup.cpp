@@ -69,16 +69,16 @@ MemoryCgroup::MemoryCgroup(std::string_view root) noexcept {
   }
 }
 
-std::size_t MemoryCgroup::shortage_bytes() const noexcept {
-  std::size_t shortage = 0;
+MemoryCgroup::Room MemoryCgroup::room(std::size_t coming_bytes) const noexcept {
+  Room room;
   for (const Limit& limit : std::span(limits_).first(limit_count_)) {
     const std::size_t most = limit.bytes - limit.bytes / 10;
-    const std::size_t used = usage_of(limit.folder_length);
-    if (used <= most) continue;
-    shortage =
-        std::max(shortage, used - std::min(used, most + reclaimable_of(limit.folder_length)));
+    std::size_t used = usage_of(limit.folder_length) + coming_bytes;
+    if (used > most) used = less(used, reclaimable_of(limit.folder_length));
+    room.least_bytes = std::min(room.least_bytes, less(limit.bytes, used));
+    room.shortage_bytes = std::max(room.shortage_bytes, less(used, most));
   }
-  return shortage;
+  return room;
 }
 
 std::optional<MemoryCgroup::Tightest> MemoryCgroup::tightest() const noexcept {

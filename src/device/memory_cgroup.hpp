@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -15,9 +16,14 @@ class MemoryCgroup {
   /// The paths under /proc and /sys are taken to start at `root`, which tests point at a fake tree.
   explicit MemoryCgroup(std::string_view root) noexcept;
 
-  /// How many bytes must be freed now for every limit to have a tenth to spare. The kernel's caches
-  /// of pages and of names count as free, because it drops them before it kills anything.
-  [[nodiscard]] std::size_t shortage_bytes() const noexcept;
+  /// The kernel's caches of pages and of names count as free, because it drops them before it kills
+  /// anything.
+  struct Room {
+    std::size_t least_bytes = SIZE_MAX;  ///< so much or more is free under every limit
+    std::size_t shortage_bytes = 0;      ///< to be freed for every limit to have a tenth to spare
+  };
+  /// As it will be once so many more bytes have been touched.
+  [[nodiscard]] Room room(std::size_t coming_bytes = 0) const noexcept;
 
   /// The cgroup with the lowest limit.
   struct Tightest {

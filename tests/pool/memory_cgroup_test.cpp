@@ -66,7 +66,7 @@ class FakeCgroupTree {
   [[nodiscard]] detail::MemoryCgroup open() const {
     return detail::MemoryCgroup(folder_.path("root"));
   }
-  [[nodiscard]] std::size_t shortage() const { return open().shortage_bytes(); }
+  [[nodiscard]] std::size_t shortage() const { return open().room().shortage_bytes; }
 
  private:
   void write_at(const std::string& name, const std::string& text) const {
@@ -159,9 +159,17 @@ TEST_P(EitherCgroup, EachLimitHasItsOwnPageCache) {
 TEST_P(EitherCgroup, ReadsLimitsOnceAndUsageEveryTime) {
   tree.set("/outer/inner", "1000", "0");
   const detail::MemoryCgroup cgroup = tree.open();
-  EXPECT_EQ(cgroup.shortage_bytes(), 0);
+  EXPECT_EQ(cgroup.room().shortage_bytes, 0);
   tree.set("/outer/inner", "5000", "950");
-  EXPECT_EQ(cgroup.shortage_bytes(), 50);
+  EXPECT_EQ(cgroup.room().shortage_bytes, 50);
+}
+
+TEST_P(EitherCgroup, CountsWhatIsAboutToBeFilled) {
+  tree.set("/outer/inner", "1000", "600");
+  tree.set_cache("/outer/inner", 10, 10);
+  EXPECT_EQ(tree.open().room().least_bytes, 400);
+  EXPECT_EQ(tree.open().room(350).least_bytes, 70);
+  EXPECT_EQ(tree.open().room(350).shortage_bytes, 30);
 }
 
 TEST_P(EitherCgroup, AGarbledLimitOrUsageHidesOnlyItsOwnGroup) {
@@ -183,9 +191,9 @@ TEST_P(EitherCgroup, GarbledStatisticsCountAsNoPageCache) {
 TEST_P(EitherCgroup, IsNotShortOnceItsFilesHaveGone) {
   tree.set("/outer/inner", "1000", "1000");
   const detail::MemoryCgroup cgroup = tree.open();
-  ASSERT_EQ(cgroup.shortage_bytes(), 100);
+  ASSERT_EQ(cgroup.room().shortage_bytes, 100);
   tree.remove("");
-  EXPECT_EQ(cgroup.shortage_bytes(), 0);
+  EXPECT_EQ(cgroup.room().shortage_bytes, 0);
   EXPECT_EQ(tree.shortage(), 0);
 }
 

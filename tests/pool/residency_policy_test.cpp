@@ -215,6 +215,46 @@ TEST_F(ResidencyPolicy, IdlePagesYieldWhatTheCgroupIsShortOfEvenIfKeptWarm) {
   EXPECT_EQ(pool.now.resident, kPeak - 30 * kMiB);
 }
 
+TEST_F(ResidencyPolicy, AProcessThatSleepsYieldsWhatTheRestOfItsJobGains) {
+  SimulatedPool worker;
+  worker.seen.sibling_bytes = 500 * kMiB;
+  worker.poll_after(0);
+  worker.use(kPeak);
+  worker.rest(0.3);
+  EXPECT_EQ(worker.now.resident, kPeak);
+  worker.seen.sibling_bytes += 50 * kMiB;
+  worker.rest(0.1);
+  EXPECT_EQ(worker.now.resident, kPeak * 26 / 25 + 4 * kMiB - 50 * kMiB);
+}
+
+TEST_F(ResidencyPolicy, ALoopThatWaitsLessThanItWorksYieldsNothingToItsJob) {
+  for (int step = 0; step < 5; ++step) {
+    for (int layer = 0; layer < 4; ++layer) use(kPeak), compute(0.125);
+    seen.sibling_bytes += kPeak;
+    rest(0.25);
+    EXPECT_EQ(now.resident, kPeak);
+  }
+}
+
+TEST_F(ResidencyPolicy, PagesThatAreKeptWarmYieldNothingToTheJob) {
+  SimulatedPool pool({.memory = kRam, .keep_warm = Seconds(100)});
+  pool.use(kPeak);
+  pool.rest(0.25);
+  pool.seen.sibling_bytes = kPeak;
+  pool.rest(2);
+  EXPECT_EQ(pool.now.resident, kPeak);
+}
+
+TEST_F(ResidencyPolicy, IdlePagesAreWatchedCloselyInAContainerThatIsNearlyFull) {
+  SimulatedPool pool({.memory = kRam, .keep_warm = Seconds(100)});
+  pool.use(kPeak);
+  for (const double seconds : {0.1, 5.0}) {
+    pool.rest(seconds);
+    EXPECT_LT(pool.policy.polls.next(pool.now, true, 30 * kMiB).value().count(), 0.002);
+    EXPECT_GT(pool.policy.polls.next(pool.now, true, 3000 * kMiB).value().count(), 0.003);
+  }
+}
+
 TEST_F(ResidencyPolicy, AsksOnceForPollsAndOnceMoreForFasterOnes) {
   use(kMiB / 2);
   EXPECT_FALSE(policy.polls.is_needed(now));

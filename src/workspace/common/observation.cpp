@@ -11,6 +11,7 @@ namespace {
 
 constinit std::atomic<std::ptrdiff_t> resident_in_workspaces = 0;
 constinit std::atomic<std::ptrdiff_t> peak_in_workspaces = 0;
+constinit std::atomic<std::ptrdiff_t>* resident_in_job = nullptr;
 
 }  // namespace
 
@@ -22,10 +23,16 @@ Observation observe_process() noexcept {
     seen.other_bytes =
         static_cast<std::ptrdiff_t>(anonymous) - std::max(before, resident_in_workspaces.load());
   }
+  if (resident_in_job != nullptr) seen.sibling_bytes = *resident_in_job - resident_in_workspaces;
   return seen;
 }
 
+void share_resident_changes(std::atomic<std::ptrdiff_t>& count_of_job) noexcept {
+  resident_in_job = &count_of_job;
+}
+
 void count_resident_change(std::ptrdiff_t bytes) noexcept {
+  if (resident_in_job != nullptr) *resident_in_job += bytes;
   const std::ptrdiff_t resident = resident_in_workspaces += bytes;
   for (std::ptrdiff_t peak = peak_in_workspaces; peak < resident;) {
     if (peak_in_workspaces.compare_exchange_weak(peak, resident)) break;

@@ -54,10 +54,14 @@ void run_releaser(void* /*unused*/) noexcept {
 
   MemoryCgroup cgroup(Releaser::cgroup_root);
   Seconds cgroup_age{};
-  for (;;) {
+  for (std::optional<std::ptrdiff_t> siblings_then;;) {
     const std::uint32_t wakes_seen = releaser.wakes;
     Observation seen = observe_process();
-    seen.shortage_bytes = cgroup.shortage_bytes();
+    // What another process has just taken, it is about to fill.
+    const MemoryCgroup::Room room = cgroup.room(seen.growth_of_siblings(siblings_then));
+    siblings_then = seen.sibling_bytes;
+    seen.shortage_bytes = room.shortage_bytes;
+    seen.room_bytes = room.least_bytes;
     std::optional<Seconds> wait = Registration::poll_all(seen);
     for (const Releaser::Chore* chore = first_chore; chore != nullptr; chore = chore->next) {
       if (const std::optional<Seconds> other = chore->poll(seen))

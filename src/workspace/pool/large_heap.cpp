@@ -433,7 +433,7 @@ std::optional<Seconds> LargeHeap::poll(const Observation& seen, bool is_wanted) 
   policy_.observe(seen, table_.holdings());
   const std::size_t released = supply_.shrink(kMostBytesAtOnce);
   const std::optional<Seconds> wait =
-      policy_.polls.next(table_.holdings(), is_wanted || table_.can_release());
+      policy_.polls.next(table_.holdings(), is_wanted || table_.can_release(), seen.room_bytes);
   if (released != 0 && !table_.can_release()) {
     table_.tidy();
     addresses_.trim();

@@ -18,6 +18,13 @@ case_fork() {
   finishes 200 "${auto[@]}" container_load change-in-children 150 2
 }
 
+# Without a cap, the idle pages of one worker make way for the next one's block.
+case_turns() {
+  control_finishes 100 container_load take-turns 80 12
+  finishes 100 tenure run -- container_load take-turns 80 12
+  finishes 100 tenure run --quiet --keep-warm 30s -- container_load take-turns 80 12
+}
+
 left_nothing() {
   local left
   left=$(ls -A /dev/shm; ls -A --ignore lost+found /disk; tail -n +2 /proc/sysvipc/shm)

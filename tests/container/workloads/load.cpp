@@ -160,6 +160,25 @@ void change_in_children(std::size_t bytes, std::size_t children) {
   block.check_all();
 }
 
+/// One child after another fills a block and frees it, and they all stay until the last is done.
+void take_turns(std::size_t bytes, std::size_t children) {
+  sigset_t signals{};
+  sigaddset(&signals, SIGUSR1);
+  sigaddset(&signals, SIGCHLD);
+  REQUIRE(sigprocmask(SIG_BLOCK, &signals, nullptr) == 0);
+  for (std::size_t child = 0; child < children; ++child) {
+    if (fork() == 0) {
+      REQUIRE(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+      void* const block = std::malloc(bytes);
+      NumberedPages(block, bytes).fill();
+      std::free(block);
+      kill(getppid(), SIGUSR1);
+      pause();
+    }
+    REQUIRE(sigwaitinfo(&signals, nullptr) == SIGUSR1);
+  }
+}
+
 /// Looks for files that do not exist. The kernel keeps each name in a slab that it can reclaim.
 void look_up(std::size_t count) {
   for (std::size_t number = 0; number < count; ++number) {
@@ -194,6 +213,8 @@ void run(const std::string& command, const std::vector<std::string>& arguments) 
     map_beside_block(number(0) * kMiB);
   } else if (command == "change-in-children") {  // MIB CHILDREN
     change_in_children(number(0) * kMiB, number(1));
+  } else if (command == "take-turns") {  // MIB CHILDREN
+    take_turns(number(0) * kMiB, number(1));
   } else if (command == "hold") {  // MIB
     hold(number(0) * kMiB);
   } else if (command == "rest") {  // MIB SECONDS

@@ -10,7 +10,7 @@
 namespace tenure::detail {
 
 /// Decides when the releaser looks at a pool: soon enough to see the rest of the process grow on
-/// top of idle pages, and otherwise as seldom as it can.
+/// top of idle pages, or its container fill up, and otherwise as seldom as it can.
 class PollSchedule {
  public:
   PollSchedule(const PoolClock& clock, const Retention& retention) noexcept
@@ -26,8 +26,9 @@ class PollSchedule {
     return true;
   }
 
-  /// Nothing once there is no reason to poll.
-  [[nodiscard]] std::optional<Seconds> next(const Holdings& now, bool can_release) noexcept {
+  /// Nothing once there is no reason to poll. The room is that under the container's limit.
+  [[nodiscard]] std::optional<Seconds> next(const Holdings& now, bool can_release,
+                                            std::size_t room_bytes = SIZE_MAX) noexcept {
     // A loop has nothing to release at its peak, and should not start a thread in each step.
     is_on_ = can_release || clock_.since_last_request() < pool_tuning::kWindow;
     const std::optional<Seconds> was_calm_since = std::exchange(calm_since_, std::nullopt);
@@ -35,8 +36,11 @@ class PollSchedule {
       idle_that_needs_poll_ = now.idle() + pool_tuning::kIdleWorthWatching;
       return std::nullopt;
     }
-    if (clock_.rest() > pool_tuning::kWindow)
-      return PoolClock::kSlice;  // it sleeps, and does not grow
+    const Seconds until_full = std::min(Seconds(static_cast<double>(std::max(room_bytes, kHaste)) /
+                                                pool_tuning::kFastestGrowthOfAContainer),
+                                        PoolClock::kSlice);
+    if (clock_.rest() > pool_tuning::kWindow)  // it sleeps, and does not grow
+      return now.idle() < kHaste ? PoolClock::kSlice : until_full;
     const Demand& demand = retention_.demand_of_window();
     const bool is_hasty = less(now.resident, demand.trough) >= kHaste;
     idle_that_needs_poll_ = is_hasty ? SIZE_MAX : kHaste;
@@ -50,7 +54,7 @@ class PollSchedule {
         now.resident, static_cast<std::size_t>(std::max<std::ptrdiff_t>(demand.process, 0)));
     const std::size_t tolerated = touched / pool_tuning::kHoleSlack.divisor + kHaste;
     return std::min(Seconds(trust * static_cast<double>(tolerated) / pool_tuning::kFastestGrowth),
-                    PoolClock::kSlice);
+                    until_full);
   }
 
   /// Takes the time between two observations, and returns how much of it the process ran. A poll

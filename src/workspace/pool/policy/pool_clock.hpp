@@ -38,6 +38,7 @@ class PoolClock {
     if (was_active) last_request_ = now_;
     if (was_active || cpu_in_rest_ > kSlice + pool_tuning::kMostCpuAtRest * rest_)
       rest_ = cpu_in_rest_ = {};
+    follow_sleep(elapsed, !was_active && cpu_time <= pool_tuning::kMostCpuAtRest * elapsed);
     return rested;
   }
 
@@ -68,8 +69,18 @@ class PoolClock {
 
   [[nodiscard]] Seconds rest() const noexcept { return rest_; }
   [[nodiscard]] bool is_resting() const noexcept { return !has_request_ && rest_ > longest_rest(); }
+  /// Whether in this rest it has slept for longer than it had been awake, or for a whole window.
+  [[nodiscard]] bool is_mostly_asleep() const noexcept { return is_mostly_asleep_; }
 
  private:
+  /// A sleep of less than a slice may be a wait for a core, so it counts as time awake afterwards.
+  void follow_sleep(Seconds elapsed, bool has_slept) noexcept {
+    if (!has_slept && sleep_ > kSlice) woke_at_ = now_;
+    sleep_ = has_slept ? sleep_ + elapsed : Seconds();
+    const Seconds awake = std::min(now_ - sleep_ - woke_at_, pool_tuning::kWindow);
+    is_mostly_asleep_ = rest_ != Seconds() && (is_mostly_asleep_ || sleep_ > awake);
+  }
+
   [[nodiscard]] Seconds longest_rest() const noexcept {
     return keep_warm_.value_or(pool_tuning::kWindow);
   }
@@ -82,6 +93,9 @@ class PoolClock {
   Seconds last_cycle_length_{};
   Seconds rest_{};
   Seconds cpu_in_rest_{};
+  Seconds sleep_{};
+  Seconds woke_at_{};
+  bool is_mostly_asleep_ = false;
   bool has_request_ = false;  // since the last observation
   Seconds last_request_ = -Seconds::max();
 };

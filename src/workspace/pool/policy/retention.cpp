@@ -52,12 +52,16 @@ void Retention::observe(const Observation& seen, Seconds elapsed, Seconds rested
   if (clock_.is_resting() && clock_.rest() > backoff_.learnt().rest) by_backoff_ = {};
   by_time_.add(present);
   unobserved_ = Demand::of(now);
+  if (clock_.rest() == Seconds()) taken_by_siblings_ = 0;
+  taken_by_siblings_ += seen.growth_of_siblings(last_sibling_bytes_);
+  last_sibling_bytes_ = seen.sibling_bytes;
   yield_bytes_ = pressure(seen, now);
   last_other_bytes_ = seen.other_bytes;
 }
 
 /// By how much the allowance must fall short of the usual one: by what the rest of the process has
-/// gained since the peak, beyond noise, or by what the container lacks.
+/// gained since the peak, beyond noise, and the rest of the job while this process slept, or by
+/// what the container lacks.
 std::size_t Retention::pressure(const Observation& seen, const Holdings& now) const noexcept {
   const Demand demand = Demand(by_time_.total()).merge(by_backoff_.total());
   const std::ptrdiff_t harmless =
@@ -66,7 +70,8 @@ std::size_t Retention::pressure(const Observation& seen, const Holdings& now) co
   // It will have grown as much again by the next observation.
   const std::ptrdiff_t ahead =
       std::max<std::ptrdiff_t>(other - last_other_bytes_.value_or(other), 0);
-  const auto gained = static_cast<std::size_t>(other > harmless ? other - harmless + ahead : 0);
+  auto gained = static_cast<std::size_t>(other > harmless ? other - harmless + ahead : 0);
+  if (clock_.is_mostly_asleep() && !clock_.is_fixed()) gained += taken_by_siblings_;
   if (seen.shortage_bytes == 0) return gained;
   const std::size_t most = less(now.resident, seen.shortage_bytes);
   return std::max(gained, less(allowance_for(demand_by_time()).for_frames, most));

@@ -86,6 +86,8 @@ class Retention {
   DeviceSlack device_slack_;
   std::optional<std::size_t> plan_span_;
   std::optional<std::ptrdiff_t> last_other_bytes_;
+  std::optional<std::ptrdiff_t> last_sibling_bytes_;
+  std::size_t taken_by_siblings_ = 0;  // in this rest, whatever they have released
   std::size_t yield_bytes_ = 0;
 };
 

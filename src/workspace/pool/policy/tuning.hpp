@@ -54,6 +54,8 @@ inline constexpr std::size_t kIdleWorthWatching = kMebibyte;
 inline constexpr std::size_t kIdleWorthHaste = 10 * kMebibyte;
 /// How fast the rest of a process can grow, in bytes a second.
 inline constexpr double kFastestGrowth = 5e9;
+/// The same for all of a container's processes, with huge pages.
+inline constexpr double kFastestGrowthOfAContainer = 20e9;
 /// Each poll holds up a team of threads, so a loop that has long grown nowhere else is polled so
 /// many times less often. A process that has missed so many polls was stopped.
 inline constexpr double kMostPollsSkipped = 8;

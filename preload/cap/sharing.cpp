@@ -82,6 +82,10 @@ class ThisProcess final : public detail::SharingProcess {
     return process_cap->governor().run_in_stop(std::ref(note_and_work));
   }
 
+  void note_copies(std::size_t mapped_bytes, std::size_t charged_bytes) noexcept override {
+    process_cap->limit().note_copies(mapped_bytes, charged_bytes, /*inherited_bytes=*/SIZE_MAX);
+  }
+
   /// They cannot be paged, so they must leave room for what is.
   [[nodiscard]] std::size_t most_copied_bytes() const noexcept override {
     return process_cap->limit().bytes() / 3 * 2;

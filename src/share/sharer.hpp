@@ -29,6 +29,8 @@ class SharingProcess {
   [[nodiscard]] virtual SharedBlocks& marks() noexcept = 0;
   /// Runs the work with the threads stopped. Returns null if it has, and otherwise why not.
   virtual const char* run_in_stop(const std::function<void(const RemapGuard&)>& work) noexcept = 0;
+  /// Takes the sharer's two figures in each stop, so that a cap never counts a piece twice.
+  virtual void note_copies(std::size_t mapped_bytes, std::size_t charged_bytes) noexcept = 0;
   /// How large the job's copies may be together.
   [[nodiscard]] virtual std::size_t most_copied_bytes() const noexcept = 0;
 

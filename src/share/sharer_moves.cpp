@@ -117,6 +117,7 @@ void Sharer::move_all(Seconds lingering) {
 /// A copy adds to the job's memory until its pieces have moved, so each is filled just before.
 void Sharer::move_in_stop(const RemapGuard& guard) noexcept {
   bool is_filled = false;
+  std::size_t mapped_bytes = mapped_bytes_;
   for (std::size_t index = 0; index < moves_.size(); ++index) {
     Move& move = moves_[index];
     if (move.is_to_new_copy && move.copy.offset == 0) {
@@ -125,9 +126,11 @@ void Sharer::move_in_stop(const RemapGuard& guard) noexcept {
       is_filled = files_.fill(move.copy.file, std::span(moved_pages_).subspan(index, end - index));
     }
     if (!move.is_to_new_copy || is_filled) move.result = replace(guard, move);
-    if (move.is_to_new_copy && move.result == Move::Result::Done)
-      index_.announce(move.piece->key.value, move.copy);
+    if (move.result != Move::Result::Done) continue;
+    if (move.is_to_new_copy) index_.announce(move.piece->key.value, move.copy);
+    if (!move.piece->is_shared()) mapped_bytes += move.piece->pages.bytes;
   }
+  process_.note_copies(mapped_bytes, index_.own().charged_bytes);
 }
 
 /// Only the bytes decide.

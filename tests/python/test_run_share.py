@@ -102,6 +102,23 @@ def test_under_a_cap_a_shared_page_counts_once(workers, disk):
     assert "goes on above" not in done.stderr
 
 
+def test_under_a_cap_a_piece_that_one_process_maps_many_times_counts_once(disk):
+    script = """if True:
+        import time, numpy
+        tables = [numpy.full(12_500_000, value + 1.0) for value in range(8)]
+        for _ in range(100):
+            total = sum(table.sum() for table in tables)
+            if open("/proc/self/maps").read().count("tenure-share") > 200:
+                break
+            time.sleep(0.1)
+        print(total)"""
+    options = ["--share", "--memory", "200MiB", "--directory", disk]
+    done = tenure_run(*options, sys.executable, "-c", script)
+    assert done.stdout == "450000000.0\n"
+    assert "sharing saved" in done.stderr
+    assert "goes on above" not in done.stderr
+
+
 def test_copies_leave_a_cap_room_to_page(workers, disk):
     options = ["--share", "--memory", "100MiB", "--directory", disk]
     done = tenure_run(*options, *workers, "fork", WANTED_MIB=0)

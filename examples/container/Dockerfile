@@ -16,12 +16,12 @@ ENV PATH=/opt/venv/bin:$PATH
 COPY --from=wheel /wheels /wheels
 RUN python3 -m venv /opt/venv && pip install --no-cache-dir /wheels/tenure-*.whl
 
-# Put your own program here. This one embeds text, and makes no workspace of its own.
+# Put your own program here. This one embeds text.
 WORKDIR /app
 RUN pip install --no-cache-dir fastapi huggingface_hub onnxruntime prometheus_client 'tokenizers<1' uvicorn \
     && hf download Xenova/all-MiniLM-L6-v2 onnx/model.onnx tokenizer.json --local-dir model
 COPY examples/serving/*.py ./
-ENV BACKEND=onnx MODEL=/app/model USE_TENURE=0
+ENV BACKEND=onnx MODEL=/app/model
 CMD ["uvicorn", "service:app", "--host", "0.0.0.0"]
 
 # The volume on /scratch is the only place that the container writes to.

@@ -14,7 +14,8 @@ double second_of_trim(double busy_share, std::size_t recent_peak, std::size_t sh
   policy.begin({});
   for (int quarter = 1; quarter < 400; ++quarter) {
     const detail::Seconds now(quarter / 4.0);
-    const detail::Observation seen{now, busy_share * now, {}, shortage};
+    const detail::Observation seen{
+        .now = now, .cpu_time = busy_share * now, .shortage_bytes = shortage};
     if (policy.is_due(seen, 500 * kHeapMiB, 100 * kHeapMiB, recent_peak * kHeapMiB))
       return now.count();
   }

@@ -33,11 +33,15 @@ class FreezeRig final : detail::RemapRules {
   std::size_t freeze(std::size_t most_frames = SIZE_MAX) {
     std::size_t bytes = 0;
     in_stop([&] {
-      while (!freezer.survey(0)) {
+      // A frame of which compaction is moving a page is left for the next survey.
+      for (std::size_t before = SIZE_MAX; most_frames != 0 && bytes != before;) {
+        before = bytes;
+        while (!freezer.survey(0)) {
+        }
+        for (std::optional<std::size_t> freed;
+             most_frames != 0 && (freed = freezer.page_out_next(0)); --most_frames)
+          bytes += *freed;
       }
-      for (std::optional<std::size_t> freed;
-           most_frames-- != 0 && (freed = freezer.page_out_next(0));)
-        bytes += *freed;
     });
     return bytes;
   }

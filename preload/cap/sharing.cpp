@@ -16,6 +16,7 @@
 #include "base/clock.hpp"
 #include "base/fatal.hpp"
 #include "base/thread.hpp"
+#include "device/machine.hpp"
 #include "os/direct_mapping.hpp"
 #include "os/process_files.hpp"
 #include "os/uninterrupted.hpp"
@@ -62,6 +63,10 @@ std::size_t private_bytes() noexcept {
   return less(detail::resident_bytes_in_workspaces(), mapped_bytes());
 }
 
+void note_held() noexcept {
+  signals.schedule.note_held(detail::anonymous_resident_bytes() + share_index->copied_bytes());
+}
+
 class ThisProcess final : public detail::SharingProcess {
   std::vector<Extent> blocks() override {
     if (has_frames()) return {};
@@ -105,6 +110,7 @@ void run_pass(detail::Sharer& sharer, detail::Sharer::Occasion occasion, Seconds
                                    sharer.inherited_bytes());
   signals.schedule.note_pass(occasion, outcome, private_before, sharer.mapped_bytes(),
                              share_index->has_company(), detail::read_clock(CLOCK_MONOTONIC));
+  note_held();
   // One stop may fail for no lasting reason.
   if (outcome.obstacle != nullptr && outcome.obstacle != detail::kPassingObstacle)
     obstacle = outcome.obstacle;
@@ -122,12 +128,13 @@ bool share_until_stopped() {
       return obstacle = "it has closed itself to debuggers, and so to ptrace", false;
     const std::uint32_t round = ++signals.rounds_begun;
     const Seconds now = detail::read_clock(CLOCK_MONOTONIC);
+    note_held();
     if (const auto occasion = signals.schedule.occasion(private_bytes(), has_rung, now))
       run_pass(*sharer, *occasion, now);
     signals.rounds_ended = round;
     detail::futex_wake_all(signals.rounds_ended);
-    const Seconds wait = signals.schedule.next_pass() - detail::read_clock(CLOCK_MONOTONIC);
-    has_rung = share_index->wait(std::max(wait, Seconds()));
+    has_rung =
+        share_index->wait(signals.schedule.longest_wait(detail::read_clock(CLOCK_MONOTONIC)));
   }
   return true;
 }

@@ -31,6 +31,13 @@ class ShareSchedule {
     return is_loading_ && (filled_bytes_ += bytes) >= step_;
   }
 
+  /// Takes the process's resident private memory plus the job's copies, at each wake and after each
+  /// pass. One large block is filled without a call, and so is a copy of it by another process.
+  void note_held(std::size_t bytes) noexcept {
+    held_bytes_ = bytes;
+    least_held_bytes_ = std::min(least_held_bytes_, bytes);
+  }
+
   /// Nothing if no pass is due. `has_rung` tells of news from this process or another.
   [[nodiscard]] std::optional<Sharer::Occasion> occasion(std::size_t private_bytes, bool has_rung,
                                                          Seconds now) noexcept {
@@ -45,8 +52,11 @@ class ShareSchedule {
     if (has_rung) next_quick_ = std::min(next_quick_.value_or(news_from_), news_from_);
     if (now < blocked_until_)
       return mark_ = std::max<std::size_t>(mark_, private_bytes), std::nullopt;
-    if (!is_larger && filled_bytes_ < step_ && now < next_pass()) return std::nullopt;
+    const bool has_filled =
+        filled_bytes_ >= step_ || (next_quick_ && held_bytes_ - least_held_bytes_ >= step_);
+    if (!is_larger && !has_filled && now < next_pass()) return std::nullopt;
     filled_bytes_ = 0;
+    least_held_bytes_ = held_bytes_;
     return Sharer::Occasion{.is_thorough = now >= next_thorough_,
                             .is_loading = now < loading_until_,
                             .has_grown = is_larger};
@@ -77,11 +87,17 @@ class ShareSchedule {
     blocked_until_ = now + blocked_for_;
   }
 
+  /// How long the thread may sleep. While a quick pass is pending, it watches what is held.
+  [[nodiscard]] Seconds longest_wait(Seconds now) const noexcept {
+    const Seconds wait = std::max(next_pass() - now, Seconds());
+    return next_quick_ && now >= blocked_until_ ? std::min(wait, kShortestQuickWait) : wait;
+  }
+
+ private:
   [[nodiscard]] Seconds next_pass() const noexcept {
     return std::max(blocked_until_, std::min(next_thorough_, next_quick_.value_or(next_thorough_)));
   }
 
- private:
   static constexpr std::size_t kLeastStep = std::size_t{16} << 20;
   static constexpr Seconds kPauseThatEndsLoading{1};
   static constexpr Seconds kTimeToSettle{5};
@@ -96,6 +112,8 @@ class ShareSchedule {
   std::atomic<std::size_t> recent_peak_ = 0;
   std::atomic<std::size_t> filled_bytes_ = 0;
   std::atomic<bool> is_loading_ = false;
+  std::size_t held_bytes_ = 0;
+  std::size_t least_held_bytes_ = 0;  // since the last pass began
   Seconds news_from_{};
   Seconds next_forgetting_{};
   Seconds loading_until_{};

@@ -46,6 +46,29 @@ TEST_F(ScheduleOfSharing, LookingTakesASmallShareOfTheTime) {
   EXPECT_TRUE(pass(kMiB, 131));
 }
 
+TEST_F(ScheduleOfSharing, ASlowLookLeavesNoMoreOfALoadUnseen) {
+  const Sharer::Outcome slow{.expects_more = true, .looking_time = Seconds(0.05)};
+  schedule.note_held(30 * kMiB);
+  pass(500 * kMiB, 100, slow);
+  EXPECT_LE(schedule.longest_wait(Seconds(100)), Seconds(0.005));
+  schedule.note_held(40 * kMiB);
+  EXPECT_FALSE(pass(500 * kMiB, 100.01));
+  schedule.note_held(50 * kMiB);
+  EXPECT_TRUE(pass(500 * kMiB, 100.02, slow));
+  EXPECT_FALSE(pass(500 * kMiB, 100.03));
+  // The pass has given some back.
+  schedule.note_held(10 * kMiB);
+  schedule.note_held(30 * kMiB);
+  EXPECT_TRUE(pass(500 * kMiB, 100.04));
+}
+
+TEST_F(ScheduleOfSharing, ALoopThatRefillsItsBlocksIsNotWatched) {
+  pass(500 * kMiB, 100, {.looking_time = Seconds(0.05)});
+  EXPECT_GT(schedule.longest_wait(Seconds(100)), Seconds(1));
+  schedule.note_held(400 * kMiB);
+  EXPECT_FALSE(pass(500 * kMiB, 100.5));
+}
+
 TEST_F(ScheduleOfSharing, AProcessThatCannotBeStoppedIsLeftAloneForLongerEachTime) {
   int passes = 0;
   for (std::size_t tick = 0; tick < 600; ++tick) {

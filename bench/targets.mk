@@ -2,7 +2,7 @@
 BENCH := $(PYTHON_PATHS) PYTHONPATH="$(SITE):$(CURDIR)/bench" "$(PYTHON_ENV)/bin/python"
 
 .PHONY: bench bench-torch bench-gpu-memory bench-recording bench-record bench-paging bench-memory
-.PHONY: bench-sharing bench-ordinary bench-run bench-onnxruntime bench-serving
+.PHONY: bench-sharing bench-ordinary bench-run bench-onnxruntime bench-serving bench-turns
 .PHONY: bench-replay bench-pauses bench-run-costs bench-hosts bench-operations bench-files
 
 # Single operations, and then the traces in the folder TRACES under each allocator.
@@ -66,6 +66,10 @@ bench-ordinary: python
 bench-pauses: python
 	@tools/install-packages allocators
 	@$(BENCH) bench/ordinary/pauses.py $(ARGS)
+
+bench-turns: python
+	@tools/install-packages allocators
+	@$(BENCH) bench/ordinary/turns.py $(ARGS)
 
 bench-run: bench-hosts
 	@$(MAKE) bench-run-costs ARGS=

@@ -1,11 +1,11 @@
 #include "trace/whole_file.hpp"
 
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <random>
-#include <string>
 #include <utility>
 
 #include "base/system_error.hpp"
@@ -25,7 +25,7 @@ WholeFile::WholeFile(std::filesystem::path path) : path_(std::move(path)) {
     file_ = std::fopen(path_.c_str(), "we");
   } else if (!exists || ::access(path_.c_str(), W_OK) == 0) {
     target_ = exists ? std::filesystem::canonical(path_) : path_;
-    draft_ = target_.parent_path() / (".tenure-" + std::to_string(std::random_device()()));
+    draft_ = target_.parent_path() / fmt::format(".tenure-{:08x}", std::random_device()());
     file_ = std::fopen(draft_.c_str(), "wxe");
     if (file_ != nullptr && exists) ::fchmod(::fileno(file_), existing.st_mode);
   }

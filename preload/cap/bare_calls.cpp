@@ -13,8 +13,11 @@ struct SetUp {
   bool takes_any_register;
 };
 
+constexpr SetUp kLooseSetUp{.most_bytes = 64, .takes_any_register = true};
+
 #if defined(__x86_64__)
 constexpr std::string_view kTrap = "\x0f\x05";  // syscall
+constexpr SetUp kConvincingSetUp{.most_bytes = 24, .takes_any_register = false};
 
 /// `mov REGISTER, NUMBER`, in its forms for 32 and for 64 bits. The kernel reads rax.
 bool loads(std::string_view code, std::uint32_t number, bool takes_any_register) noexcept {
@@ -25,9 +28,10 @@ bool loads(std::string_view code, std::uint32_t number, bool takes_any_register)
 }
 #else
 constexpr std::string_view kTrap{"\x01\x00\x00\xd4", 4};  // svc 0
+/// This trap is too long to be there by chance.
+constexpr SetUp kConvincingSetUp = kLooseSetUp;
 
-/// `movz REGISTER, NUMBER`, of either width. This trap is too long to be there by chance, so any
-/// register will do.
+/// `movz REGISTER, NUMBER`, of either width.
 bool loads(std::string_view code, std::uint32_t number, bool /*takes_any_register*/) noexcept {
   std::uint32_t instruction = 0;
   code.copy(reinterpret_cast<char*>(&instruction), sizeof instruction);
@@ -61,14 +65,12 @@ bool makes_bare_system_call(const void* code, std::uint16_t number) noexcept {
   if (whole.empty()) return false;
   const auto middle = static_cast<std::size_t>(static_cast<const char*>(code) - whole.data());
   const std::size_t first = middle - std::min(middle, kReachOfASourceFile);
-  return has_call(whole.substr(first, 2 * kReachOfASourceFile), number,
-                  {.most_bytes = 64, .takes_any_register = true});
+  return has_call(whole.substr(first, 2 * kReachOfASourceFile), number, kLooseSetUp);
 }
 
 bool makes_bare_system_call(const LoadedObject& object, std::uint16_t number) noexcept {
   return std::ranges::any_of(object.segments, [&](const LoadedObject::Segment& segment) {
-    return has_call(code_in(object, segment), number,
-                    {.most_bytes = 24, .takes_any_register = false});
+    return has_call(code_in(object, segment), number, kConvincingSetUp);
   });
 }
 

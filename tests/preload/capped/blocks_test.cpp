@@ -89,10 +89,11 @@ TEST_F(Capped, ABlockGrowsInSmallStepsToMoreThanTheCap) {
 
 TEST_F(Capped, LargeBlocksMakeRoomAsTheRestGrows) {
   const Block block = filled(kCap * 3 / 4);
-  const std::list<std::array<char, 1000>> objects(kCap / 4 / 1000);
+  std::list<std::array<char, 1000>> objects;
+  while (objects.size() < kCap / 2 / 1000) fill(objects.emplace_back().data(), 1000);
   void* const mapped =
-      mmap(nullptr, kCap / 5, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  std::memset(mapped, 1, kCap / 5);
+      mmap(nullptr, kCap / 3, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  set_under(kCap, mapped, 1, kCap / 3);
   EXPECT_TRUE(is_filled(block.get(), kCap * 3 / 4));
 }
 

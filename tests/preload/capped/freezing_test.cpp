@@ -308,7 +308,13 @@ TEST_F(Capped, NoHelperShowsToTheProgramOrOutlivesIt) {
       if (round % 2 == 0 && !HasFailure()) execl("/bin/true", "true", nullptr);
       _exit(HasFailure() ? 1 : 0);
     });
-    ASSERT_EQ(waitpid(-1, nullptr, WNOHANG | __WALL), -1);
+    // This process's own helper is there for a moment, but an orphan would stay.
+    siginfo_t child{};
+    for (int tries = 0; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+         ++tries) {
+      ASSERT_LT(tries, 1000) << "process " << child.si_pid << " was left behind";
+      usleep(5000);
+    }
   }
 }
 

@@ -332,6 +332,7 @@ void describe_paging(const PagingFigures& job, fmt::memory_buffer& line) {
 void add_insight_of_cap(Recorder::Insight& insight) noexcept {
   if (!is_cap_on()) return;
   insight.copy_bytes = shared_piece_bytes();
+  insight.saved_bytes = saved_by_sharing();
   insight.cap_bytes = process_cap->limit().is_unlimited() ? 0 : process_cap->limit().bytes();
   insight.has_paged = process_cap->governor().has_paged();
 }

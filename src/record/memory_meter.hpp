@@ -27,17 +27,18 @@ class MemoryMeter {
   /// A forked child starts by sharing all that it has with its parent.
   explicit MemoryMeter(bool is_forked) noexcept;
 
-  /// Nothing without /proc.
-  [[nodiscard]] std::optional<Reading> read() noexcept;
+  /// Nothing without /proc. It is told what `--share` saves, which changes much faster than the
+  /// kernel's shares can be counted.
+  [[nodiscard]] std::optional<Reading> read(std::size_t saved_bytes) noexcept;
 
  private:
-  void count_shares() noexcept;
+  void count_shares(std::size_t saved_bytes) noexcept;
   void read_limit(Reading& reading) noexcept;
 
   bool is_forked_;
   std::optional<CgroupMeter> cgroup_;
   std::size_t parents_bytes_ = 0;
-  std::size_t others_mapped_bytes_ = 0;
+  std::size_t others_mapped_bytes_ = 0;  // apart from what is saved
   std::uint64_t machines_kills_ = 0;
   bool skips_share_count_ = false;
   TimeShare share_counts_;

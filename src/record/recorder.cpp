@@ -136,7 +136,7 @@ void Recorder::take_sample(const Insight& insight) noexcept {
   const std::unique_lock metering(meter_lock_, std::try_to_lock);
   if (!metering) return;
   is_sample_due_ = false;
-  std::optional<MemoryMeter::Reading> reading = meter_.read();
+  std::optional<MemoryMeter::Reading> reading = meter_.read(insight.saved_bytes);
   const std::lock_guard guard(lock_);
   sampled_ms_ = now_ms();
   if (!reading || is_frozen()) return;

@@ -29,6 +29,7 @@ class Recorder {
     std::size_t pool_bytes = 0;   ///< behind the large blocks, or kept for them
     std::size_t arena_bytes = 0;  ///< the same for Python's objects
     std::size_t copy_bytes = 0;   ///< of its blocks, in shared memory
+    std::size_t saved_bytes = 0;  ///< the part of those that falls to other processes
     std::size_t cap_bytes = 0;    ///< 0 for none
     bool has_paged = false;
   };

@@ -45,8 +45,11 @@ class ShareSchedule {
       mark_ = std::min<std::size_t>(mark_, std::max(recent_peak_.exchange(0), private_bytes));
       next_forgetting_ = now + kMemoryOfPeak;
     }
+    if (now > changed_at_ + kPauseThatEndsLoading) gained_in_load_ = peak_of_load_ = 0;
     const bool is_larger = has_grown(private_bytes);
+    if (is_larger) changed_at_ = now;
     if (is_larger) loading_until_ = now + kPauseThatEndsLoading;
+    if (has_churned()) loading_until_ = {};
     is_loading_ = now < loading_until_;
     // The news of several processes is taken in one pass.
     if (has_rung) next_quick_ = std::min(next_quick_.value_or(news_from_), news_from_);
@@ -59,7 +62,8 @@ class ShareSchedule {
     least_held_bytes_ = held_bytes_;
     return Sharer::Occasion{.is_thorough = now >= next_thorough_,
                             .is_loading = now < loading_until_,
-                            .has_grown = is_larger};
+                            .has_grown = is_larger,
+                            .is_churning = has_churned()};
   }
 
   /// `private_bytes` is as of the pass's start.
@@ -68,6 +72,11 @@ class ShareSchedule {
                  Seconds now) noexcept {
     const std::size_t highest = std::max<std::size_t>(mark_, private_bytes);
     mark_ = highest - std::min(highest, outcome.gained_bytes);
+    if (!has_churned()) {
+      gained_in_load_ += outcome.gained_bytes;
+      peak_of_load_ = std::max(peak_of_load_, mark_ + mapped_bytes);
+    }
+    if (outcome.gained_bytes != 0) changed_at_ = now;
     step_ = std::max(kLeastStep, (mark_ + mapped_bytes) / 32);
     if (outcome.has_loaded_more) loading_until_ = now + kPauseThatEndsLoading;
     // One large block is filled without a further request.
@@ -94,12 +103,20 @@ class ShareSchedule {
   }
 
  private:
+  /// Whether it has shared many times what it has ever held, without a pause. That is no load but
+  /// a loop whose temporaries are alike in each worker, and they are not worth the copying.
+  [[nodiscard]] bool has_churned() const noexcept {
+    return gained_in_load_ > kMostTurnovers * peak_of_load_;
+  }
+
   [[nodiscard]] Seconds next_pass() const noexcept {
     return std::max(blocked_until_, std::min(next_thorough_, next_quick_.value_or(next_thorough_)));
   }
 
   static constexpr std::size_t kLeastStep = std::size_t{16} << 20;
   static constexpr Seconds kPauseThatEndsLoading{1};
+  /// A load passes each byte through a few forms.
+  static constexpr std::size_t kMostTurnovers = 8;
   static constexpr Seconds kTimeToSettle{5};
   static constexpr Seconds kMemoryOfPeak{60};
   static constexpr Seconds kShortestQuickWait{0.005};
@@ -114,6 +131,9 @@ class ShareSchedule {
   std::atomic<bool> is_loading_ = false;
   std::size_t held_bytes_ = 0;
   std::size_t least_held_bytes_ = 0;  // since the last pass began
+  std::size_t gained_in_load_ = 0;
+  std::size_t peak_of_load_ = 0;
+  Seconds changed_at_{};  // when it last grew or gained
   Seconds news_from_{};
   Seconds next_forgetting_{};
   Seconds loading_until_{};

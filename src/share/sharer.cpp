@@ -139,8 +139,8 @@ void Sharer::review_private(Piece& piece, bool must_look) {
   const bool is_loaded_twice =
       occasion_.is_loading && meeting.partner == ShareIndex::Partner::Foreign;
   const bool is_settled = now_ - piece.keyed_at >= time_to_settle(piece);
-  const bool may_hurry =
-      (has_foreign_copy || is_loaded_twice) && piece.strikes == 0 && !piece.key.is_uniform;
+  const bool may_hurry = (has_foreign_copy || is_loaded_twice) && !occasion_.is_churning &&
+                         piece.strikes == 0 && !piece.key.is_uniform;
   const bool has_partner = meeting.partner != ShareIndex::Partner::None;
   outcome_.has_unsettled |= has_partner || meeting.copy.file != 0;
   if (!is_settled && !may_hurry) return;

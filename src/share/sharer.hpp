@@ -53,6 +53,8 @@ class Sharer {
     bool is_loading = false;
     /// The process is larger than it has lately been, so pieces that are new are being loaded.
     bool has_grown = false;
+    /// What it shares is soon freed, so every piece must settle first, even one that has a copy.
+    bool is_churning = false;
   };
 
   struct Outcome {

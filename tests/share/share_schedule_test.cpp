@@ -69,6 +69,35 @@ TEST_F(ScheduleOfSharing, ALoopThatRefillsItsBlocksIsNotWatched) {
   EXPECT_FALSE(pass(500 * kMiB, 100.5));
 }
 
+TEST_F(ScheduleOfSharing, ALoopWhoseTemporariesAreAlikeInEachWorkerIsNoLoad) {
+  const auto hurried_passes = [&](double start, std::size_t private_bytes) {
+    int count = 0;
+    for (int step = 0; step < 100; ++step) {
+      const Seconds now(start + step / 10.0);
+      const auto occasion = schedule.occasion(private_bytes, /*has_rung=*/false, now);
+      if (!occasion) continue;
+      const std::size_t gained = occasion->has_grown && !occasion->is_churning ? private_bytes : 0;
+      count += occasion->is_loading ? 1 : 0;
+      schedule.note_pass(*occasion, {.gained_bytes = gained}, private_bytes, gained, true, now);
+    }
+    return count;
+  };
+  EXPECT_EQ(hurried_passes(100, 64 * kMiB), 9);
+  EXPECT_FALSE(schedule.has_grown(64 * kMiB));
+  // After a pause, growth is taken for a load again.
+  EXPECT_EQ(hurried_passes(120, 200 * kMiB), 9);
+}
+
+TEST_F(ScheduleOfSharing, ALoadThatKeepsWhatItSharesGoesOn) {
+  for (std::size_t step = 1; step <= 30; ++step) {
+    const Seconds now(100 + static_cast<double>(step) / 10);
+    const std::size_t bytes = 200 * kMiB;
+    const auto occasion = schedule.occasion(bytes, /*has_rung=*/false, now);
+    ASSERT_TRUE(occasion && occasion->is_loading);
+    schedule.note_pass(*occasion, {.gained_bytes = bytes}, bytes, step * bytes, true, now);
+  }
+}
+
 TEST_F(ScheduleOfSharing, AProcessThatCannotBeStoppedIsLeftAloneForLongerEachTime) {
   int passes = 0;
   for (std::size_t tick = 0; tick < 600; ++tick) {

@@ -11,6 +11,7 @@
 #include "preload/cap/sharing.hpp"
 #include "preload/core/large_blocks.hpp"
 #include "preload/core/next_malloc.hpp"
+#include "share/shared_blocks.hpp"
 
 namespace tenure::preload {
 namespace {
@@ -55,16 +56,22 @@ void free_capped(void* block) noexcept {
 }
 
 /// A block with a long pin must end before its pages are another's, and a shared one is known by
-/// its address.
+/// its address. So the pool may move neither.
 void* resize_capped(void* block, std::size_t bytes, const void* caller) noexcept {
   if (!is_cap_on() || detail::may_hold_locks) return resize_large(block, bytes);
-  const bool is_shared = is_sharing_on() && may_be_shared(block);
-  const std::size_t old_bytes = is_shared || has_long_pins_on_blocks() ? usable_size(block) : 0;
-  if (old_bytes == 0 || !(is_shared || has_long_pin_in({detail::address_of(block), old_bytes}))) {
+  const bool may_have_pieces = is_sharing_on() && may_be_shared(block);
+  const std::size_t old_bytes =
+      may_have_pieces || has_long_pins_on_blocks() ? usable_size(block) : 0;
+  const bool is_shared = may_have_pieces && old_bytes >= detail::SharedBlocks::kLeastBytes;
+  const bool is_pinned = old_bytes != 0 && has_long_pins_on_blocks() &&
+                         has_long_pin_in({detail::address_of(block), old_bytes});
+  if (!is_pinned && (!is_shared || bytes >= detail::SharedBlocks::kLeastBytes)) {
     note_request(bytes, caller);
-    void* const resized = resize_large(block, bytes);
+    if (is_shared) unshare_tail(block, bytes);
+    void* const resized = resize_large(block, bytes, /*may_move=*/!is_shared);
     process_cap->note_free();
-    return resized;
+    if (is_sharing_on() && resized != nullptr) share_if_grown();
+    if (resized != nullptr || !is_shared) return resized;
   }
   void* const moved = allocate_capped({bytes}, caller);
   if (moved == nullptr) return nullptr;

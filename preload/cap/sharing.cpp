@@ -19,6 +19,7 @@
 #include "device/machine.hpp"
 #include "os/direct_mapping.hpp"
 #include "os/process_files.hpp"
+#include "os/process_status.hpp"
 #include "os/uninterrupted.hpp"
 #include "preload/cap/cap.hpp"
 #include "preload/cap/cap_threads.hpp"
@@ -120,6 +121,8 @@ void run_pass(detail::Sharer& sharer, detail::Sharer::Occasion occasion, Seconds
 bool share_until_stopped() {
   const std::string folder = fmt::format("/proc/{}/fd", getpid());
   detail::programs_descriptors = folder.c_str();
+  if (detail::largest_file_bytes() < detail::kFrameBytes)
+    return obstacle = "`ulimit -f` leaves no room for a copy", false;
   ThisProcess process;
   const auto sharer = std::make_unique<detail::Sharer>(*share_index, process);
   for (bool has_rung = true; !signals.is_stopping;) {
@@ -233,12 +236,18 @@ bool may_be_shared(const void* block) noexcept {
 }
 
 void unshare_block(const void* block) noexcept {
-  const std::size_t bytes = usable_size(block);
-  if (bytes < detail::SharedBlocks::kLeastBytes) return;  // the mark is a neighbour's
+  if (usable_size(block) < detail::SharedBlocks::kLeastBytes) return;  // the mark is a neighbour's
+  shared_blocks.unmark(detail::address_of(block));
+  unshare_tail(block, 0);
+}
+
+void unshare_tail(const void* block, std::size_t kept_bytes) noexcept {
+  const std::size_t end = detail::align_down(usable_size(block), detail::kernel_page_bytes());
+  const std::size_t first =
+      detail::align_up(std::min(kept_bytes, end), detail::kernel_page_bytes());
+  if (first == end) return;
   const detail::Uninterrupted uninterrupted;
-  const Extent pages{detail::address_of(block),
-                     detail::align_down(bytes, detail::kernel_page_bytes())};
-  shared_blocks.unmark(pages.address);
+  const Extent pages{detail::address_of(block) + first, end - first};
   signals.freed_bytes += pages.bytes;
   if (!has_frames()) detail::discard_frozen(pages, nullptr);
 }

@@ -34,6 +34,8 @@ void share_if_filled(std::size_t bytes) noexcept;
 [[nodiscard]] bool may_be_shared(const void* block) noexcept;
 /// Call before such a block is freed.
 void unshare_block(const void* block) noexcept;
+/// Call before it is resized where it lies. What is past `kept_bytes` loses its contents.
+void unshare_tail(const void* block, std::size_t kept_bytes) noexcept;
 
 /// Whether the process has ever mapped a copy, or is about to.
 [[nodiscard]] bool has_shared() noexcept;

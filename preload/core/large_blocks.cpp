@@ -210,7 +210,7 @@ std::size_t usable_size(const void* block) noexcept {
   return bytes - process_workspace.load()->padding;
 }
 
-void* resize_large(void* block, std::size_t bytes) noexcept {
+void* resize_large(void* block, std::size_t bytes, bool may_move) noexcept {
   if (bytes > detail::kMaxBytes) return nullptr;
   const std::size_t padding = process_workspace.load()->padding;
   const bool is_guarded = padding == 0;
@@ -223,7 +223,9 @@ void* resize_large(void* block, std::size_t bytes) noexcept {
   if (visit.is_nested() || !is_serving || has_fork_advice) return nullptr;
   grown_blocks.forget(block);
   try {
-    void* const resized = detail::owner_of(block)->reallocate(block, size);
+    detail::Owner& owner = *detail::owner_of(block);
+    if (!may_move && !owner.resize_in_place(block, size)) return nullptr;
+    void* const resized = may_move ? owner.reallocate(block, size) : block;
     if (resized != nullptr && !is_guarded) grown_blocks.remember(resized, size);
     follow_growth_of_job();
     tend_glibc_heap(resized, bytes);

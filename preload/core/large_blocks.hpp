@@ -46,7 +46,7 @@ void free_large(void* block) noexcept;
 /// 0 in a signal handler that has interrupted one of these calls.
 [[nodiscard]] std::size_t usable_size(const void* block) noexcept;
 /// Null if the workspace cannot, and the block is then as it was.
-[[nodiscard]] void* resize_large(void* block, std::size_t bytes) noexcept;
+[[nodiscard]] void* resize_large(void* block, std::size_t bytes, bool may_move = true) noexcept;
 
 [[noreturn]] void abort_for_dead_block(const char* call, const void* block) noexcept;
 

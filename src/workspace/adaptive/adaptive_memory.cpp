@@ -81,7 +81,8 @@ void* AdaptiveMemory::reallocate(void* block, std::size_t bytes) {
         "a block that the parent process can see can only be freed in the child; allocate a new "
         "one, and copy it"));
   }
-  if (void* const resized = with_idle_pages_reclaimed([&] { return top_->resize(block, bytes); })) {
+  if (void* const resized = with_idle_pages_reclaimed(
+          [&] { return top_->resize(block, bytes, Resizing::MayMove); })) {
     return resized;
   }
   void* const copy = allocate({bytes, settings_.configuration.alignment});
@@ -93,6 +94,11 @@ void* AdaptiveMemory::reallocate(void* block, std::size_t bytes) {
   }
   top_->free(block);
   return copy;
+}
+
+bool AdaptiveMemory::resize_in_place(void* block, std::size_t bytes) {
+  return top_->size_of(block) != 0 && !is_inherited() &&
+         top_->resize(block, bytes, Resizing::InPlace) != nullptr;
 }
 
 std::shared_ptr<Pager> AdaptiveMemory::pager_for(const void* block) noexcept {

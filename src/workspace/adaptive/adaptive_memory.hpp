@@ -34,6 +34,7 @@ class AdaptiveMemory final : public Owner {
   bool take_back(void* block) noexcept override;
   std::size_t size_of(const void* block) noexcept override { return top_->size_of(block); }
   void* reallocate(void* block, std::size_t bytes) override;
+  bool resize_in_place(void* block, std::size_t bytes) override;
   void advise_huge(const void* first, std::size_t bytes) noexcept override {
     pool_.large_heap().advise_huge({address_of(first), bytes});
   }

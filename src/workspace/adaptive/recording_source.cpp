@@ -26,13 +26,13 @@ FreeResult RecordingSource::free(void* block) noexcept {
 }
 
 /// To a recording, a block of another size is a new one.
-void* RecordingSource::resize(void* block, std::size_t bytes) {
+void* RecordingSource::resize(void* block, std::size_t bytes, Resizing resizing) {
   const std::size_t old_bytes = inner.size_of(block);
   // A small block can hardly ever grow in place.
   if (bytes > old_bytes && SmallHeap::owner_of(block) != nullptr) return nullptr;
   recorder_.freed(block);
   try {
-    if (void* const resized = inner.resize(block, bytes)) return record(resized, bytes);
+    if (void* const resized = inner.resize(block, bytes, resizing)) return record(resized, bytes);
   } catch (...) {
     record(block, old_bytes);
     throw;

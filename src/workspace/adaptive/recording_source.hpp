@@ -20,7 +20,7 @@ class RecordingSource final : public SourceWrapper {
 
   void* allocate(const Request& request) override;
   FreeResult free(void* block) noexcept override;
-  void* resize(void* block, std::size_t bytes) override;
+  void* resize(void* block, std::size_t bytes, Resizing resizing) override;
   SavedBlock save(const void* block) noexcept override;
   void evict(void* block) noexcept override;
   void* restore(const SavedBlock& saved, bool is_last_resort) override;

@@ -37,7 +37,9 @@ class StreamOrderedSource final : public SourceWrapper {
   FreeResult free(void* block) noexcept override;
   std::size_t size_of(const void* block) noexcept override;
   /// A copy goes through `allocate` and `free`, which order it.
-  void* resize(void* /*block*/, std::size_t /*bytes*/) override { return nullptr; }
+  void* resize(void* /*block*/, std::size_t /*bytes*/, Resizing /*resizing*/) override {
+    return nullptr;
+  }
 
   /// Frees the blocks that need no longer be held back.
   void let_go_of_old_blocks() noexcept;

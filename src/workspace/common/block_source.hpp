@@ -21,6 +21,8 @@ struct SavedBlock {
   std::uint32_t origin = 0;  ///< a recording's name for the code that made it
 };
 
+enum class Resizing { MayMove, InPlace };
+
 /// One layer of an adaptive workspace's memory: the pool, or a feature that wraps it. Thread-safe.
 class BlockSource {
  public:
@@ -37,7 +39,7 @@ class BlockSource {
   [[nodiscard]] virtual std::size_t size_of(const void* block) noexcept = 0;
 
   /// The address of a live block at its new size, or null if the caller has to make a copy.
-  virtual void* resize(void* block, std::size_t bytes) = 0;
+  virtual void* resize(void* block, std::size_t bytes, Resizing resizing) = 0;
 
   // A large block can leave RAM and come back, and counts as live all the while.
 
@@ -59,7 +61,9 @@ class SourceWrapper : public BlockSource {
   void* allocate(const Request& request) override { return inner.allocate(request); }
   FreeResult free(void* block) noexcept override { return inner.free(block); }
   std::size_t size_of(const void* block) noexcept override { return inner.size_of(block); }
-  void* resize(void* block, std::size_t bytes) override { return inner.resize(block, bytes); }
+  void* resize(void* block, std::size_t bytes, Resizing resizing) override {
+    return inner.resize(block, bytes, resizing);
+  }
   SavedBlock save(const void* block) noexcept override { return inner.save(block); }
   void evict(void* block) noexcept override { inner.evict(block); }
   void* restore(const SavedBlock& saved, bool is_last_resort) override {

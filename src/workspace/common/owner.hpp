@@ -22,6 +22,10 @@ class Owner {
   /// The block's address at its new size, which is not 0, or null if no live
   /// block of an adaptive workspace starts there. If it throws, the block is as it was.
   [[nodiscard]] virtual void* reallocate(void* block, std::size_t bytes) = 0;
+  /// The same for a block that must keep its address. Returns whether it could.
+  [[nodiscard]] virtual bool resize_in_place(void* /*block*/, std::size_t /*bytes*/) {
+    return false;
+  }
 
   /// Takes the program's wish for huge pages under a part of a live block.
   virtual void advise_huge(const void* /*first*/, std::size_t /*bytes*/) noexcept {}

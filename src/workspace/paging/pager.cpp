@@ -96,8 +96,8 @@ void* Pager::allocate(const Request& request) {
   return block;
 }
 
-void* Pager::resize(void* block, std::size_t bytes) {
-  void* resized = inner.resize(block, bytes);
+void* Pager::resize(void* block, std::size_t bytes, Resizing resizing) {
+  void* resized = inner.resize(block, bytes, resizing);
   if (resized != nullptr || SmallHeap::owner_of(block) != nullptr) return resized;
 
   // If the block has to move, the parts of frames at its two ends are copied.
@@ -106,7 +106,7 @@ void* Pager::resize(void* block, std::size_t bytes) {
   with_room_for(bytes - old_bytes + std::min(old_bytes, 2 * kFrameBytes), guard,
                 [&](bool /*is_last_resort*/) {
                   const Unlocked unlocked(guard);
-                  resized = inner.resize(block, bytes);
+                  resized = inner.resize(block, bytes, resizing);
                   return resized != nullptr;
                 });
   timetable_.note_live(live_bytes());

@@ -60,7 +60,7 @@ class Pager final : public SourceWrapper {
   /// Makes room first, and throws HardLimit rather than return null.
   void* allocate(const Request& request) override;
   /// The same for a large block.
-  void* resize(void* block, std::size_t bytes) override;
+  void* resize(void* block, std::size_t bytes, Resizing resizing) override;
   // A block that has been taken over is not live for these two.
   FreeResult free(void* block) noexcept override;
   std::size_t size_of(const void* block) noexcept override;

@@ -47,7 +47,7 @@ class LargeHeap {
   Placed allocate(const Request& request);
   FreeResult free(void* block) noexcept;
   /// The block must be live.
-  Placed resize(void* block, std::size_t bytes);
+  Placed resize(void* block, std::size_t bytes, Resizing resizing);
   /// Its size is 0 if no live block starts there.
   [[nodiscard]] BlockNote note_of(const void* block) noexcept;
   /// The extent starts in one of its frames, and may have any length.

@@ -10,7 +10,7 @@
 
 namespace tenure::detail {
 
-Placed LargeHeap::resize(void* block, std::size_t bytes) {
+Placed LargeHeap::resize(void* block, std::size_t bytes, Resizing resizing) {
   const std::uintptr_t address = address_of(block);
   Guard guard(lock_);
   free_parked();
@@ -23,6 +23,7 @@ Placed LargeHeap::resize(void* block, std::size_t bytes) {
     learn_density(address, *addresses_.note_of(address));
   }
   if (!addresses_.resize(address, pages.bytes)) {
+    if (resizing == Resizing::InPlace) return {};
     return {relocate(address, *addresses_.note_of(address), bytes, guard)};
   }
 

@@ -116,7 +116,7 @@ std::size_t Pool::size_of(const void* block) noexcept {
   return small_heap != nullptr ? small_heap->size_of(block) : large_heap_.note_of(block).requested;
 }
 
-void* Pool::resize(void* block, std::size_t bytes) {
+void* Pool::resize(void* block, std::size_t bytes, Resizing resizing) {
   if (SmallHeap* const small_heap = SmallHeap::owner_of(block)) {
     const bool is_resized = small_heap->resize(block, bytes);
     Releaser::wake_if_asked();
@@ -124,7 +124,7 @@ void* Pool::resize(void* block, std::size_t bytes) {
   }
   for (;;) {
     settle_own_small_heap();
-    const Placed placed = large_heap_.resize(block, bytes);
+    const Placed placed = large_heap_.resize(block, bytes, resizing);
     Releaser::wake_if_asked();
     if (!placed.is_over_limit) return placed.block;
     require_room_under_limit(bytes - size_of(block));

@@ -33,7 +33,7 @@ class Pool final : public BlockSource {
   void* allocate(const Request& request) override;
   FreeResult free(void* block) noexcept override;
   std::size_t size_of(const void* block) noexcept override;
-  void* resize(void* block, std::size_t bytes) override;
+  void* resize(void* block, std::size_t bytes, Resizing resizing) override;
 
   SavedBlock save(const void* block) noexcept override;
   void evict(void* block) noexcept override;

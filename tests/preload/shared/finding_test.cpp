@@ -238,6 +238,17 @@ TEST(Sharing, WithoutPtraceItSaysSoOnceAndSharesNothing) {
             "with ptrace\n");
 }
 
+TEST(Sharing, UnderATinyLimitOnFilesItSaysSo) {
+  testing::internal::CaptureStderr();
+  in_child([] {
+    set_limit(RLIMIT_FSIZE, kMiB);
+    const Tensor model(1, kModelBytes);
+  });
+  EXPECT_EQ(testing::internal::GetCapturedStderr(),
+            "tenure: shared_tests cannot share its memory, because `ulimit -f` leaves no room for "
+            "a copy\n");
+}
+
 TEST(Sharing, NeedsNoCallThatAnOlderDockerForbids) {
   in_child([] {
     for (const int call : {SYS_process_vm_readv, SYS_process_vm_writev, SYS_kcmp, SYS_userfaultfd})

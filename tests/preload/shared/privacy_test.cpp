@@ -53,6 +53,30 @@ TEST_F(SharingIsUnseen, ReallocKeepsTheBytes) {
   }
 }
 
+TEST_F(SharingIsUnseen, ReallocCopiesNothingWhereThereIsRoom) {
+  const char* const first = model->data();
+  model->reallocate(kModelBytes / 2);
+  ASSERT_EQ(model->data(), first);
+  EXPECT_EQ(copies_in(first + kModelBytes / 2, kModelBytes / 2).mapped_bytes, 0);
+  for (std::size_t bytes = kModelBytes / 2; bytes < kModelBytes; bytes += kMiB) {
+    model->reallocate(bytes + kMiB);
+    ASSERT_EQ(model->data(), first);
+    std::memset(model->data() + bytes, 'r', kMiB);
+  }
+  EXPECT_EQ(shared_bytes(*model), kModelBytes / 2);
+  EXPECT_TRUE(model->is_intact() && is_all(first + kModelBytes / 2, kModelBytes / 2, 'r'));
+}
+
+TEST_F(SharingIsUnseen, CallocGivesZerosWhereItsTailLay) {
+  model->reallocate(5 * kMiB + 1000);
+  for (const std::size_t bytes : {kMiB / 8, kMiB, 16 * kMiB}) {
+    char* const block = static_cast<char*>(std::calloc(bytes, 1));
+    EXPECT_TRUE(is_all(block, bytes, 0));
+    std::free(block);
+  }
+  EXPECT_TRUE(model->is_intact());
+}
+
 TEST_F(SharingIsUnseen, ADiscardGivesZeros) {
   char* const first = model->data();
   ASSERT_EQ(madvise(first + kMiB, 4 * kMiB, MADV_DONTNEED), 0);

@@ -29,12 +29,14 @@ WORKERS = """
             table = [numpy.random.default_rng(seed).random(2**20) for seed in range(12)]
         wanted = float(os.environ.get("WANTED_MIB", 96))
         deadline = time.monotonic() + 60
-        while mapped_mib() < wanted and time.monotonic() < deadline:
+        while (mapped := mapped_mib()) < wanted and time.monotonic() < deadline:
             time.sleep(0.05)
         barrier.wait()
         total = sum(part.sum() for part in table)
         time.sleep(0.5)
-        results.put((total, mapped_mib(), memory("Pss_Anon") + memory("Pss_Shmem")))
+        # A piece that was shared half filled can be private again, until it has settled.
+        mapped = max(mapped, mapped_mib())
+        results.put((total, mapped, memory("Pss_Anon") + memory("Pss_Shmem")))
         barrier.wait()
 
     if __name__ == "__main__":

@@ -9,6 +9,7 @@
 #include <functional>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "os/process_files.hpp"
 #include "os/uninterrupted.hpp"
@@ -36,6 +37,7 @@ constinit std::array<KnownRing, 256> ring_records{};
 constinit std::atomic<std::size_t> ring_count = 0;
 constinit detail::ProcessFiles own_files;  // since a search can run while other threads are stopped
 constinit const char* last_reason = nullptr;
+constinit bool may_have_lost_proc = false;
 constinit detail::ProcessStatus memory_at_last_search;
 
 std::span<KnownRing> known_rings() noexcept {
@@ -88,8 +90,8 @@ const char* search_for_unknown_rings() noexcept {
 const char* find_unseen_access(Search search) noexcept {
   if (std::ranges::any_of(known_rings(), has_taken_unseen_requests)) return kUsesUring;
   const detail::ProcessStatus now = own_files.status.read();
-  const bool is_due =
-      search == Search::Thorough || may_have_mapped_a_ring(memory_at_last_search, now);
+  const bool is_due = std::exchange(may_have_lost_proc, false) || search == Search::Thorough ||
+                      may_have_mapped_a_ring(memory_at_last_search, now);
   if (is_due || last_reason != nullptr) last_reason = search_for_unknown_rings();
   if (last_reason != nullptr) return last_reason;
   memory_at_last_search = now;
@@ -169,6 +171,7 @@ void forget_ring_mappings(detail::Extent pages) noexcept {
 void keep_files_for_searches(bool with_folder) noexcept {
   const RingChange change;
   own_files.keep_open(with_folder);
+  may_have_lost_proc = !with_folder;
 }
 
 void disown_rings_in_child() noexcept {

@@ -88,6 +88,8 @@ void Governor::run_errand(Errand errand, Seconds now) noexcept {
   if (!is_way_clear_) process_.with_rules_locked(std::ref(look));
   const ThreadStop::Outcome outcome =
       obstacle == nullptr ? stop_for(std::ref(work)) : ThreadStop::Outcome::Failed;
+  // The cause may be a new obstacle, such as a `chroot`.
+  if (outcome == ThreadStop::Outcome::Forbidden) process_.with_rules_locked(std::ref(look));
   const Seconds ended_at = read_clock(CLOCK_MONOTONIC);
   // The threads that go on can keep this one from its core.
   if (worked_until) cushion_.note_delay(delay + (ended_at - *worked_until), now);
@@ -103,7 +105,7 @@ void Governor::run_errand(Errand errand, Seconds now) noexcept {
   written_bytes_ = freezer_->written_bytes() + pager_stats_.written_bytes;
   if (freezer_->written_bytes() != 0) note_paging();
 
-  lacks_guard_ = outcome == ThreadStop::Outcome::Forbidden;
+  lacks_guard_ = outcome == ThreadStop::Outcome::Forbidden && obstacle == nullptr;
   if (lacks_guard_) {
     notices_.say_guard_is_missing(meter_.status().is_traced);
     meter_.note_immovable(true);

@@ -107,7 +107,9 @@ inline constexpr std::size_t kMostResident = 3 * kCap / 2;
 
 class Capped : public testing::Test {
  protected:
-  void TearDown() override { EXPECT_LE(peak_resident_bytes(), kMostResident); }
+  void TearDown() override {
+    EXPECT_LE(peak_resident_bytes(), kMostResident + cost_of_large_pages());
+  }
 };
 
 /// A test that maps files, whose pages are the kernel's. Only the rest must be under the cap.

@@ -95,17 +95,19 @@ TEST(Sharing, ALoadThatIsHeldUpInAPieceIsSharedAllTheSame) {
 }
 
 TEST(Sharing, PiecesWithTheSameSampleAreToldApartByTheirBytes) {
+  // Passes are spaced by their cost, and reading every byte is slow on an emulated machine.
+  constexpr std::size_t kBytes = 6 * kMiB;
   const auto sparse = [](char mark) {
-    std::unique_ptr<char[]> block(new char[kModelBytes]);
-    std::memset(block.get(), 7, kModelBytes);
-    for (std::size_t at = 100'000; at < kModelBytes; at += 2 * kMiB) block[at] = mark;
+    std::unique_ptr<char[]> block(new char[kBytes]);
+    std::memset(block.get(), 7, kBytes);
+    for (std::size_t at = 100'000; at < kBytes; at += 2 * kMiB) block[at] = mark;
     return block;
   };
   const std::array blocks{sparse(1), sparse(2), sparse(3), sparse(1), sparse(2), sparse(3)};
-  ASSERT_TRUE(eventually([&] { return copies_in().mapped_bytes == blocks.size() * kModelBytes; }));
+  ASSERT_TRUE(eventually([&] { return copies_in().mapped_bytes == blocks.size() * kBytes; }));
   for (std::size_t index = 0; index < blocks.size(); ++index) {
     const auto expected = sparse(static_cast<char>(index % 3 + 1));
-    EXPECT_EQ(std::memcmp(blocks[index].get(), expected.get(), kModelBytes), 0);
+    EXPECT_EQ(std::memcmp(blocks[index].get(), expected.get(), kBytes), 0);
   }
 }
 

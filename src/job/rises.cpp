@@ -27,15 +27,33 @@ constexpr std::size_t kLeastPileBytes = std::size_t{2} << 20;
 std::map<std::size_t, Change> changes_in(std::span<const std::size_t> floors) {
   const std::size_t highest = std::ranges::max(floors);
   std::map<std::size_t, Change> changes;
+  const std::size_t slight = highest / 64;
   std::size_t level = 0;
+  std::size_t high = 0;
   for (std::size_t window = 0; window < floors.size(); ++window) {
-    const std::size_t floor = floors[window];
-    if (floor <= level + highest / 64 && floor + std::max(level / 4, highest / 16) >= level)
-      continue;
+    std::size_t floor = floors[window];
+    // An epoch that ends slightly higher than the last has not passed it.
+    if (floor <= high + slight) floor = std::min(floor, high);
+    if (floor <= level + slight && floor + std::max(level / 4, highest / 16) >= level) continue;
+    high = std::max(high, floor);
     changes[window].bytes = static_cast<std::int64_t>(floor - level);
     level = floor;
   }
   return changes;
+}
+
+/// A stall keeps a temporary live through a window or two. Its end would be taken for the end of a
+/// pile, so such a spike is cut off where the floors go on from what they were before it.
+void cut_spikes(std::span<std::size_t> floors) {
+  for (const std::size_t width : {1, 2}) {
+    for (std::size_t first = 1; first + width < floors.size(); ++first) {
+      const std::size_t before = floors[first - 1];
+      const std::size_t after = floors[first + width];
+      if (after < before / 4 * 3) continue;
+      for (std::size_t& floor : floors.subspan(first, width))
+        floor = std::min(floor, std::max(before, after));
+    }
+  }
 }
 
 bool has_exited(const Process& process) { return process.header().ending == journal::Ending::Exit; }
@@ -169,6 +187,7 @@ std::optional<Rise> rise_in_samples(const Process& process, Measure measure) {
 
 std::optional<Rise> rise_of(std::vector<std::size_t> floors, Milliseconds window, bool has_exited) {
   if (floors.size() <= kLeastRises) return std::nullopt;
+  cut_spikes(floors);
   Rise rise;
   // A leak is freed too when `main` returns.
   const std::size_t highest = std::ranges::max(floors);

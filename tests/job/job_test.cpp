@@ -82,10 +82,24 @@ TEST(Rises, ALeakIsFoundWithItsRate) {
   }
 }
 
+TEST(Rises, AStallWhileTwoCopiesAreLiveHidesNoLeak) {
+  for (const std::size_t width : {1, 2}) {
+    for (std::size_t first = 1; first + width < 24; ++first) {
+      const auto level = [&](std::size_t at) {
+        return at >= first && at < first + width ? 10 * at : 5 * at;
+      };
+      const Rise rise = rise_with(level, first, true).value_or(Rise{});
+      EXPECT_NEAR(rise.bytes_per_second / (1 << 20), 5, 0.5) << first << " " << width;
+      EXPECT_FALSE(rise.has_stopped || rise.was_freed) << first << " " << width;
+    }
+  }
+}
+
 TEST(Rises, LoadsFullCachesAndEpochsAreNone) {
   for (unsigned seed = 0; seed < 50; ++seed) {
     EXPECT_FALSE(goes_on(rise_with([](std::size_t at) { return at < 3 ? 0 : 500; }, seed)));
-    EXPECT_FALSE(goes_on(rise_with([](std::size_t at) { return at % 8 * 30; }, seed)));
+    for (std::size_t epoch = 2; epoch <= 12; ++epoch)
+      EXPECT_FALSE(goes_on(rise_with([&](std::size_t at) { return at % epoch * 30; }, seed)));
     EXPECT_TRUE(rise_with([](std::size_t at) { return 20 * std::min<std::size_t>(at, 14); }, seed)
                     .value()
                     .has_stopped);

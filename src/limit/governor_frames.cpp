@@ -48,7 +48,6 @@ void Governor::start_frames() noexcept try {
         std::make_unique<FramePager>(static_cast<FrameBudget&>(*this), *store_, limit_.bytes());
     shown_pager_ = pager_.get();
   }
-  pager_->start_threads();
   process_.offer_blocks([&](std::span<const Extent> blocks) {
     if (!remap_guard_->list_mappings()) return;
     {
@@ -57,6 +56,8 @@ void Governor::start_frames() noexcept try {
     }
     (void)pager_->start(blocks, remap_guard_->mappings());
   });
+  // This can take long, and the program may grow unasked until its frames are closed.
+  pager_->start_threads();
 } catch (const std::exception& error) {
   notices_.note_obstacle(in_words_of_command(error).data());
 }

@@ -20,6 +20,21 @@ Mapping mapping_under(Extent frame, std::span<const Mapping> mappings) noexcept 
   return found != mappings.end() ? found->within(frame) : Mapping();
 }
 
+/// Visits each run of the frames under the memory that the store does not have yet.
+template <class Visit>
+void for_each_new_run(FrameStore& store, Extent memory, Visit visit) noexcept {
+  Extent run;
+  memory.for_each_frame([&](std::uintptr_t address) {
+    if (store.find(address)->address != 0) return;
+    if (address != run.end()) {
+      if (run.bytes != 0) visit(run);
+      run = {address, 0};
+    }
+    run.bytes += kFrameBytes;
+  });
+  if (run.bytes != 0) visit(run);
+}
+
 }  // namespace
 
 bool FramePager::reserve_for(std::span<const Extent> blocks) noexcept try {
@@ -48,12 +63,18 @@ bool FramePager::adopt_locked(std::span<const Extent> blocks,
                               std::span<const Mapping> mappings) noexcept {
   if (!reserve_for(blocks)) return false;
   for (const Extent block : blocks) {
-    block.for_each_frame([&](std::uintptr_t address) {
-      PagedFrame& frame = *store_.find(address);
-      if (frame.address != 0) return;
-      store_.take_foreign(address);
-      // It is closed first, so that no thread can write to it after it was found empty.
-      if (store_.close(frame)) store_.empty_foreign(frame, mapping_under(frame.extent(), mappings));
+    for_each_new_run(store_, block, [&](Extent run) {
+      // It is closed first, so that no thread can write to a frame after it was found empty, and
+      // all at once, or a thread that is filling it would keep ahead.
+      run.for_each_frame([&](std::uintptr_t address) {
+        store_.take_foreign(address);
+        store_.begin_closing(*store_.find(address));
+      });
+      store_.finish_closing();
+      store_.for_each_frame(run, [&](PagedFrame& frame) {
+        if (frame.access == Access::None)
+          store_.empty_foreign(frame, mapping_under(frame.extent(), mappings));
+      });
     });
     make_block(block, kSiteOfAdoption);
   }
@@ -61,13 +82,7 @@ bool FramePager::adopt_locked(std::span<const Extent> blocks,
 }
 
 void FramePager::take_new_frames(Extent memory) noexcept {
-  Extent run;
-  memory.for_each_frame([&](std::uintptr_t address) {
-    if (store_.find(address)->address != 0) return;
-    if (address != run.end()) store_.take_blank(std::exchange(run, {address, 0}));
-    run.bytes += kFrameBytes;
-  });
-  store_.take_blank(run);
+  for_each_new_run(store_, memory, [&](Extent run) { store_.take_blank(run); });
 }
 
 FramePager::Uncleared FramePager::attach(Extent block, bool is_zeroed, Site site) noexcept {

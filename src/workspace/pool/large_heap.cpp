@@ -432,8 +432,10 @@ std::optional<Seconds> LargeHeap::poll(const Observation& seen, bool is_wanted) 
   stop_parking();
   policy_.observe(seen, table_.holdings());
   const std::size_t released = supply_.shrink(kMostBytesAtOnce);
+  // A pager keeps its container nearly full on purpose, and hasty polls make it move more.
+  const std::size_t room_bytes = pool_has_frames() ? SIZE_MAX : seen.room_bytes;
   const std::optional<Seconds> wait =
-      policy_.polls.next(table_.holdings(), is_wanted || table_.can_release(), seen.room_bytes);
+      policy_.polls.next(table_.holdings(), is_wanted || table_.can_release(), room_bytes);
   if (released != 0 && !table_.can_release()) {
     table_.tidy();
     addresses_.trim();

@@ -182,14 +182,17 @@ std::size_t Governor::follow_traffic(Seconds now) noexcept {
   meter_.note_faults(static_cast<std::size_t>(usage.ru_minflt));
   const auto blocks = static_cast<std::size_t>(usage.ru_inblock);
   const auto misses = static_cast<std::size_t>(usage.ru_majflt);
-  const std::size_t all_read = 512 * (blocks - std::exchange(blocks_read_, blocks));
   if (std::exchange(misses_, misses) != misses) missed_at_ = now;
+  const PagerStats before = std::exchange(pager_stats_, pager_ ? pager_->stats() : PagerStats());
+  // The kernel counts a read as it begins and the pager as it ends, so only new highs are news.
+  const std::size_t by_kernel_in_all = less(512 * blocks, pager_stats_.read_bytes);
+  const std::size_t unexplained = less(by_kernel_in_all, read_without_pager_);
+  read_without_pager_ += unexplained;
   if (!is_store_open_) return 0;
 
-  const PagerStats before = std::exchange(pager_stats_, pager_ ? pager_->stats() : PagerStats());
   const std::size_t by_frames = pager_stats_.read_bytes - before.read_bytes;
   const bool is_missing = has_paged_ && now - missed_at_ < limit_tuning::kLately;
-  const std::size_t by_kernel = is_missing ? all_read - std::min(all_read, by_frames) : 0;
+  const std::size_t by_kernel = is_missing ? unexplained : 0;
   read_since_sweep_ += by_kernel;
   read_bytes_ += by_frames + by_kernel;
   written_bytes_ = freezer_->written_bytes() + pager_stats_.written_bytes;
@@ -199,8 +202,6 @@ std::size_t Governor::follow_traffic(Seconds now) noexcept {
   limit_.ledger().add_traffic({.read_bytes = by_frames + by_kernel, .written_bytes = written}, now);
   if (written != 0) stored_bytes_ = store_->stored_bytes();
 
-  const std::size_t by_kernel_in_all =
-      512 * blocks - std::min(512 * blocks, pager_stats_.read_bytes);
   if (has_paged_ && read_around_->observe(by_kernel_in_all, misses)) {
     const std::lock_guard guard(remap_lock_);
     if (remap_guard_->list_mappings()) freezer_->set_read_around(read_around_->is_on());

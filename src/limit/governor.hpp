@@ -182,7 +182,7 @@ class Governor final : FrameBudget {
   GrowthBrake brake_;
   PagingClock clock_;
   std::optional<ReadAround> read_around_;
-  std::size_t blocks_read_ = 0;
+  std::size_t read_without_pager_ = 0;  // the most bytes that it has seemed to be
   std::size_t misses_ = 0;
   Seconds missed_at_{};
   std::size_t reported_written_bytes_ = 0;

@@ -28,6 +28,9 @@ case_random_writes() { moves_percent_of_swap 150 100 container_load scatter 200 
 # The loop's peak is 492 MiB. With knowledge of the future, one could move about half as much as swap.
 case_training_trace() {
   moves_percent_of_swap 100 197 container_replay "$SOURCE/bench/traces/gpt-train.csv" 2
+  # The line at exit may pass the kernel's count by a twentieth at most.
+  said 'it read ([0-9]+)\.([0-9]) GiB'
+  read_at_least $(((10 * BASH_REMATCH[1] + BASH_REMATCH[2]) * 1024 * 95 / 1000))
 }
 
 # No byte is lost if the kernel takes a page just as that is being frozen.

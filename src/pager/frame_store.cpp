@@ -51,7 +51,7 @@ void FrameStore::take_blank(Extent frames) noexcept {
     gate_of(frame).close_despite_pins();
     gate_of(frame).set_attached(true);
   });
-  if (frames.bytes != 0) blank(frames);
+  blank(frames);
 }
 
 void FrameStore::take_foreign(std::uintptr_t address) noexcept {
